@@ -1,0 +1,21 @@
+//! Talks to API servers. `Connection` stays private: a `Target` can only read and dry-run, and a `Writer` can only be
+//! made for a sandbox on loopback.
+
+mod access;
+mod connection;
+mod credentials;
+mod discovery;
+mod openapi;
+mod paths;
+mod state;
+mod survey;
+mod target;
+mod throttle;
+mod transport;
+mod writer;
+
+pub use access::{Access, Endpoint};
+pub use state::{State, read_cluster_wide, read_namespace, service_range};
+pub use survey::{Wanted, survey};
+pub use target::{Right, Target};
+pub use writer::Writer;

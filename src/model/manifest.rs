@@ -1,0 +1,65 @@
+//! An object as the repository holds it, and where it came from.
+
+use std::{ops::Range, sync::Arc};
+
+use serde_json::Value;
+
+use super::{FieldPath, Finding, Place};
+
+#[derive(Debug, Default)]
+pub struct SourceFile {
+    /// As the user would type it.
+    pub name: String,
+    pub repo_path: Option<String>,
+    pub text: String,
+}
+
+impl SourceFile {
+    pub fn place(&self, line: usize) -> Place {
+        Place { file: self.name.clone(), repo_path: self.repo_path.clone(), line, column: 1, excerpt: None }
+    }
+}
+
+/// A document of a file. Positions of fields are not kept: the few that findings need are worked out afterwards.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub file: Arc<SourceFile>,
+    pub bytes: Range<usize>,
+    pub first_line: usize,
+    /// Where the object stands in the document, if that is a List.
+    pub prefix: FieldPath,
+}
+
+impl Origin {
+    pub fn whole(file: Arc<SourceFile>) -> Self {
+        Self { bytes: 0..file.text.len(), file, first_line: 1, prefix: FieldPath::default() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.file.text[self.bytes.clone()]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Check,
+    /// Deployed with the rest, but unchanged: it can meet a need, and gets no result.
+    Context,
+    /// A Namespace that the deployer creates if it is missing.
+    Implied,
+}
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub object: Value,
+    pub origin: Option<Origin>,
+    pub role: Role,
+    /// What reading or rendering it turned up.
+    pub findings: Vec<Finding>,
+}
+
+impl Manifest {
+    pub fn new(object: Value, origin: Option<Origin>) -> Self {
+        Self { object, origin, role: Role::Check, findings: Vec::new() }
+    }
+}

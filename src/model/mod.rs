@@ -1,0 +1,38 @@
+//! The values that the stages hand to each other. Nothing here does I/O.
+
+mod answer;
+mod facts;
+mod field;
+mod finding;
+mod manifest;
+mod object;
+mod quantity;
+mod report;
+mod request;
+mod rule;
+mod suggest;
+mod unit;
+
+pub use answer::{Answer, Fault, Reply};
+pub use facts::{ClusterFacts, ClusterInfo, Kinds, Live, Lookup, Resource};
+pub use field::{FieldPath, Segment};
+pub use finding::{Excerpt, Finding, Place, Waived};
+pub use manifest::{Manifest, Origin, Role, SourceFile};
+pub use object::{Object, ObjectKey};
+pub use quantity::Quantity;
+pub use report::{Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict};
+pub use request::{Request, Verb};
+pub use rule::{Effect, Rule};
+pub use suggest::{closest, did_you_mean};
+pub use unit::{Application, ArgoCd, ClusterRef, Deployer, Flux, IgnoredFields, Tracking, Unit};
+
+/// "1 object", "2 objects".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first `most` items, then how many more there are.
+pub fn list_some<T: AsRef<str>>(items: &[T], most: usize) -> String {
+    let shown = items.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if items.len() > most { format!("{shown} and {} more", items.len() - most) } else { shown }
+}

@@ -1,0 +1,69 @@
+//! What a deployer sends. Each deployer is a pure function from an object and its live state to an `Intent`, and
+//! `request` turns that into the write itself.
+
+mod argocd;
+mod auto;
+mod change;
+mod flux;
+mod helm;
+mod intent;
+mod kubectl;
+mod order;
+mod ownership;
+mod patch;
+mod pods;
+mod request;
+mod spinnaker;
+mod takeover;
+
+pub use argocd::option_findings as argocd_option_findings;
+pub use change::{Change, Item, KindStatus};
+pub use intent::{Conflicts, Intent, Method, OnInvalid, Takeover, Timing, Tool, UnknownFields};
+pub use order::{Order, order, step};
+pub use ownership::{MANAGER_ANNOTATION, fields_taken};
+pub use patch::apply_merge;
+pub use pods::{Workload, controller_pod};
+pub use request::{as_create, body_for_create, needs_schema, request, spare_name, transition, without_generated};
+use serde_json::Value;
+pub use takeover::predict;
+
+use crate::model::{Deployer, Object};
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub fn intent(item: &Item<'_>, live: Option<&Value>) -> Intent {
+    let object = item.object_in_place();
+    let (deployer, reason) = match &item.unit.deployer {
+        Deployer::Auto => auto::choose(&object, live),
+        given => (given.clone(), None),
+    };
+    let manager = object.annotation(MANAGER_ANNOTATION).map(Into::into).or_else(|| item.unit.field_manager.clone());
+    let mut intent = match &deployer {
+        Deployer::Auto => auto::last_resort(object),
+        Deployer::Kubectl { server_side, force_conflicts } => {
+            kubectl::intent(object, live, *server_side, *force_conflicts)
+        }
+        Deployer::ArgoCd(options) => argocd::intent(object, live, options, item),
+        Deployer::Flux(options) => flux::intent(object, live, options),
+        Deployer::HelmRelease => helm::intent(object),
+        Deployer::Spinnaker => spinnaker::intent(object, live),
+    };
+    intent.reason = reason;
+    intent.manager = manager.unwrap_or(intent.manager);
+    intent
+}
+
+/// The manager of a deployer's ordinary writes.
+pub fn usual_manager(deployer: &Deployer) -> &'static str {
+    match deployer {
+        Deployer::Auto => auto::MANAGER,
+        Deployer::Kubectl { server_side: true, .. } => kubectl::SERVER_SIDE_MANAGER,
+        Deployer::Kubectl { .. } | Deployer::Spinnaker => kubectl::CLIENT_SIDE_MANAGER,
+        Deployer::ArgoCd(_) => argocd::MANAGER,
+        Deployer::Flux(_) => flux::MANAGER,
+        Deployer::HelmRelease => helm::MANAGER,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,98 @@
+//! The JSON report. Fields may be added; those here keep their names and meanings.
+
+use serde::Serialize;
+
+use super::text::json_text;
+use crate::model::{Action, Checker, ClusterInfo, Effect, FieldChange, Finding, ObjectResult, Report, Summary, Waived};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    schema_version: u32,
+    outcome: &'static str,
+    incomplete: bool,
+    summary: Summary,
+    clusters: &'a [ClusterInfo],
+    commit: &'a Option<String>,
+    files_passed_over: usize,
+    results: Vec<Entry<'a>>,
+    findings: Vec<Item<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    unit: &'a str,
+    api_version: &'a str,
+    kind: &'a str,
+    namespace: &'a Option<String>,
+    name: &'a str,
+    file: Option<&'a str>,
+    line: Option<usize>,
+    verdict: &'static str,
+    checked_by: Option<&'static str>,
+    action: Option<&'static str>,
+    deployer: &'a Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: &'a Option<Vec<FieldChange>>,
+    findings: Vec<Item<'a>>,
+}
+
+#[derive(Serialize)]
+struct Item<'a> {
+    severity: &'static str,
+    effect: Effect,
+    rule: &'static str,
+    message: &'a str,
+    hint: &'a Option<String>,
+    field: Option<String>,
+    file: Option<&'a str>,
+    line: Option<usize>,
+    waived: &'a Option<Waived>,
+    already_failing: bool,
+}
+
+pub fn json(report: &Report) -> String {
+    json_text(&Document {
+        schema_version: 1,
+        outcome: report.outcome().name(),
+        incomplete: report.is_incomplete(),
+        summary: report.summary(),
+        clusters: &report.clusters,
+        commit: &report.commit,
+        files_passed_over: report.files_passed_over,
+        results: report.results.iter().map(entry).collect(),
+        findings: report.findings.iter().map(item).collect(),
+    })
+}
+
+fn entry(result: &ObjectResult) -> Entry<'_> {
+    Entry {
+        unit: &result.unit,
+        api_version: &result.api_version,
+        kind: &result.key.kind,
+        namespace: &result.key.namespace,
+        name: &result.key.name,
+        file: result.place.as_ref().map(|place| place.file.as_str()),
+        line: result.place.as_ref().map(|place| place.line),
+        verdict: result.verdict.name(),
+        checked_by: result.checked_by.map(Checker::name),
+        action: result.verdict.action().map(Action::name),
+        deployer: &result.deployer,
+        diff: &result.diff,
+        findings: result.findings.iter().map(item).collect(),
+    }
+}
+
+fn item(finding: &Finding) -> Item<'_> {
+    Item {
+        severity: finding.effect.severity(),
+        effect: finding.effect,
+        rule: finding.rule.name(),
+        message: &finding.message,
+        hint: &finding.hint,
+        field: finding.field.as_ref().map(ToString::to_string),
+        file: finding.place.as_ref().map(|place| place.file.as_str()),
+        line: finding.place.as_ref().map(|place| place.line),
+        waived: &finding.waived,
+        already_failing: finding.existing,
+    }
+}

@@ -1,0 +1,50 @@
+//! From answers and the whole change to verdicts and findings, or to a follow-up request. Small rules, one per file.
+
+pub mod addresses;
+pub mod alterations;
+mod cause;
+pub mod client;
+pub mod crd;
+pub mod deletions;
+pub mod diff;
+pub mod duplicates;
+mod explain;
+pub mod follow_up;
+mod judgement;
+mod matching;
+pub mod needs;
+pub mod ownership;
+pub mod pods;
+pub mod quota;
+mod redact;
+pub mod references;
+pub mod rehearsal;
+pub mod route;
+pub mod size;
+pub mod stand_in;
+pub mod usage;
+pub mod waivers;
+pub mod warnings;
+
+pub use cause::{Cause, Need, Refusal, is_about_the_object};
+pub use judgement::{Judgement, Probe, Trial};
+pub use matching::selects;
+pub use redact::Redactor;
+
+use crate::{
+    model::{ClusterFacts, Kinds},
+    plan::Change,
+};
+
+/// All that the rules may go by.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub change: &'a Change<'a>,
+    pub facts: &'a ClusterFacts,
+    pub kinds: &'a Kinds,
+    /// The target is an empty sandbox, so what it lacks says nothing about the real cluster.
+    pub blank: bool,
+}
+
+#[cfg(test)]
+mod tests;
