@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use k8s_openapi::{
     api::core::v1::Pod, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{clusters, examine::Examiner};
 use crate::{
@@ -87,10 +87,13 @@ pub async fn plan<'a>(examiner: &Examiner<'a>, judgements: &[Option<Judgement>])
         join_all(custom.map(async |resource| target.read(&crds, None, &resource.qualified_name()).await)),
         join_all(existing.clone().map(|name| read_namespace(target, Some(name)))),
     );
+    // One that cannot be read exists all the same.
+    let bare = |name: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    let copy_of_namespace = |name: &&str| world.facts.namespace(name).found().unwrap_or_else(|| bare(name));
     let copied = admission.objects.iter().filter(|object| !object.kind().ends_with("WebhookConfiguration")).cloned();
     let objects = copied
         .chain(crds.into_iter().flatten())
-        .chain(existing.filter_map(|name| world.facts.namespace(name).found()))
+        .chain(existing.map(copy_of_namespace))
         .collect();
     let mut state = State { objects, unread: admission.unread.clone() };
     per_namespace.into_iter().for_each(|more| state.extend(more));

@@ -1,0 +1,32 @@
+# For `include: remote`, which works from any GitLab instance. Set KUBEVET_IMAGE, and any other KUBEVET_* variable.
+kubevet:
+  stage: test
+  image:
+    name: $KUBEVET_IMAGE
+    entrypoint: [""]
+  variables:
+    GIT_DEPTH: "0"
+    KUBEVET_CHANGED_SINCE: auto
+    KUBEVET_COMMENT: "true"
+  script:
+    - |
+      export KUBEVET_CACHE_DIR="$CI_PROJECT_DIR/.kubevet-cache"
+      mkdir -p "$KUBEVET_CACHE_DIR" && echo '*' >"$KUBEVET_CACHE_DIR/.gitignore"
+      case "${KUBEVET_CLUSTER_STATE:+true}${KUBEVET_SANDBOX:-}${KUBEVET_REHEARSE:-}" in
+        *true*) command -v kube-apiserver >/dev/null || kubevet sandbox install ;;
+      esac
+      # The checkout belongs to the runner's user, and the image runs as another.
+      export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0="$CI_PROJECT_DIR"
+      set -f
+      kubevet check --junit kubevet-junit.xml --output gitlab-codequality=kubevet-codequality.json -- ${KUBEVET_PATHS:-}
+  cache:
+    key: kubevet
+    paths: [.kubevet-cache]
+    when: always
+  artifacts:
+    when: always
+    reports:
+      junit: kubevet-junit.xml
+      codequality: kubevet-codequality.json
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
