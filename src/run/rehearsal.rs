@@ -91,10 +91,7 @@ pub async fn plan<'a>(examiner: &Examiner<'a>, judgements: &[Option<Judgement>])
     let bare = |name: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
     let copy_of_namespace = |name: &&str| world.facts.namespace(name).found().unwrap_or_else(|| bare(name));
     let copied = admission.objects.iter().filter(|object| !object.kind().ends_with("WebhookConfiguration")).cloned();
-    let objects = copied
-        .chain(crds.into_iter().flatten())
-        .chain(existing.map(copy_of_namespace))
-        .collect();
+    let objects = copied.chain(crds.into_iter().flatten()).chain(existing.map(copy_of_namespace)).collect();
     let mut state = State { objects, unread: admission.unread.clone() };
     per_namespace.into_iter().for_each(|more| state.extend(more));
     // Owned by one manager, so that the change's version of a policy replaces the copy whole.

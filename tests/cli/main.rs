@@ -1,0 +1,22 @@
+//! Runs the real binary against a real control plane. One test program, so that all tests share that control plane.
+
+mod action;
+mod changes;
+mod check;
+mod comments;
+mod config;
+mod connection;
+mod credentials;
+mod deployers;
+mod faults;
+mod gitops_argocd;
+mod gitops_flux;
+mod hook;
+mod input;
+mod parity;
+mod properties;
+mod rendering;
+mod reports;
+mod sandbox;
+mod support;
+mod whole_change;
