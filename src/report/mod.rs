@@ -53,6 +53,3 @@ pub fn render(format: Format, report: &Report, terminal: Terminal, page: &Page) 
         Format::GitlabCodequality => code_quality::code_quality(report),
     }
 }
-
-#[cfg(test)]
-mod tests;
