@@ -10,7 +10,11 @@ use super::{
 
 #[test]
 fn every_spelling_of_a_repository_is_the_same() {
-    for url in ["git@Git.Example:team/shop.git", "https://user:token@git.example/team/shop/", "ssh://git@git.example:2222/team/shop.git"] {
+    for url in [
+        "git@Git.Example:team/shop.git",
+        "https://user:token@git.example/team/shop/",
+        "ssh://git@git.example:2222/team/shop.git",
+    ] {
         assert_eq!(normalize(url), "git.example/team/shop");
     }
 }
@@ -19,7 +23,12 @@ fn every_spelling_of_a_repository_is_the_same() {
 fn an_allowed_host_cannot_be_imitated() {
     let allowed = ["charts.example".to_owned()];
     assert_eq!(check_allowed("oci://charts.example:5000/a", &allowed), Ok(()));
-    for url in ["https://charts.example.evil.test", "https://charts.example@evil.test/", "https://evil.test#@charts.example/", "file:///etc"] {
+    for url in [
+        "https://charts.example.evil.test",
+        "https://charts.example@evil.test/",
+        "https://evil.test#@charts.example/",
+        "file:///etc",
+    ] {
         assert!(check_allowed(url, &allowed).is_err(), "{url}");
     }
 }
@@ -41,6 +50,10 @@ fn copy_rules_work_like_cp_and_stay_in_the_artifact() {
         ("@r/apps/*.yaml", "@artifact/", None),
         ("@r/apps/**", "@artifact/../", None),
     ] {
-        assert_eq!(copy_target(&json!({"from": from, "to": to}), Path::new("apps/base/a.yaml")), target.map(Into::into), "{from} {to}");
+        assert_eq!(
+            copy_target(&json!({"from": from, "to": to}), Path::new("apps/base/a.yaml")),
+            target.map(Into::into),
+            "{from} {to}"
+        );
     }
 }

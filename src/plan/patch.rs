@@ -104,8 +104,12 @@ fn list_of_maps(
         }
     }
     changes.sort_by_key(|change| modified.iter().position(|item| item[key] == change[key]));
-    let deleted = (0..original.len()).filter(|index| counterpart(original, *index, modified, key).is_none());
-    changes.extend(deleted.map(|index| json!({"$patch": "delete", key: original[index][key]})));
+    for index in (0..original.len()).filter(|index| counterpart(original, *index, modified, key).is_none()) {
+        // kubectl merges a change to a repeated key into the directive that deletes its twin, and so loses both.
+        let removes_fields = |change: &Value| change.entries("").any(|(_, value)| value.is_null());
+        changes.retain(|change| change[key] != original[index][key] || removes_fields(change));
+        changes.push(json!({"$patch": "delete", key: original[index][key]}));
+    }
     let same_order = modified.iter().map(|item| &item[key]).eq(current.iter().map(|item| &item[key]));
     let order =
         modified.iter().filter(|_| !changes.is_empty() || !same_order).map(|item| json!({key: item[key]})).collect();

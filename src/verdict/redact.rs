@@ -41,6 +41,9 @@ impl Redactor {
     pub fn learn_value(&mut self, secret: &str, value: &str) {
         let quoted = Value::from(value).to_string();
         let forms = [value, &BASE64_STANDARD.encode(value), &quoted[1..quoted.len() - 1]].map(str::to_owned);
+        // A request that is quoted inside a message is escaped once more at each level, but these parts never change.
+        let parts = value.split(|c: char| !c.is_ascii_graphic() || "\"\\<>&".contains(c)).filter(|part| part.len() > 3);
+        self.by_secret.entry(secret.into()).or_default().extend(parts.map(Into::into));
         for form in
             forms.into_iter().chain(value.lines().map(|line| line.trim().to_owned())).filter(|form| !form.is_empty())
         {

@@ -5,34 +5,49 @@ use super::{usage::*, *};
 use crate::model::{Quantity, Reply};
 
 fn cause(code: u16, message: &str) -> Cause {
-    Refusal::of(&Reply::Refused(Status { code, message: message.into(), ..Status::default() }.into()), &Value::Null).unwrap().cause
+    Refusal::of(&Reply::Refused(Status { code, message: message.into(), ..Status::default() }.into()), &Value::Null)
+        .unwrap()
+        .cause
 }
 
 #[test]
 fn a_403_is_the_checkers_fault_only_when_it_is_about_rights() {
-    assert_eq!(cause(403, r#"pods "a" is forbidden: exceeded quota: team, requested: pods=1"#), Cause::QuotaExceeded("team".into()));
+    assert_eq!(
+        cause(403, r#"pods "a" is forbidden: exceeded quota: team, requested: pods=1"#),
+        Cause::QuotaExceeded("team".into())
+    );
     assert_eq!(cause(403, r#"pods "a" is forbidden: violates PodSecurity "baseline:latest""#), Cause::PodSecurity);
     assert_eq!(cause(403, r#"pods "a" is forbidden: User "ci" cannot patch resource "pods""#), Cause::NoAccess);
 }
 
 #[test]
 fn a_webhook_cannot_pass_its_denial_off_as_something_excusable() {
-    for (code, words) in [(403, r#"serviceaccount "a" not found"#), (500, "failed calling webhook"), (429, "slow down")] {
-        assert_eq!(cause(code, &format!(r#"admission webhook "a" denied the request: {words}"#)), Cause::Webhook("a".into()));
+    for (code, words) in [(403, r#"serviceaccount "a" not found"#), (500, "failed calling webhook"), (429, "slow down")]
+    {
+        assert_eq!(
+            cause(code, &format!(r#"admission webhook "a" denied the request: {words}"#)),
+            Cause::Webhook("a".into())
+        );
     }
 }
 
 #[test]
 fn a_500_is_a_rejection_only_when_it_is_about_the_object() {
     assert!(cause(500, "etcdserver: leader changed").is_inconclusive());
-    assert!(!cause(500, "failed to create typed patch object (a/b; /v1, Kind=Pod): .x: field not declared in schema").is_inconclusive());
+    assert!(
+        !cause(500, "failed to create typed patch object (a/b; /v1, Kind=Pod): .x: field not declared in schema")
+            .is_inconclusive()
+    );
 }
 
 #[test]
 fn a_pod_uses_the_larger_of_its_start_and_its_steady_state() {
     let cpu = |amount: u32| json!({"resources": {"limits": {"cpu": amount}}});
     let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": 1}}});
-    let usage = |init| Usage::of_pod(&json!({"initContainers": [sidecar, cpu(init)], "containers": [cpu(1), cpu(2)]})).get("requests.cpu");
+    let usage = |init| {
+        Usage::of_pod(&json!({"initContainers": [sidecar, cpu(init)], "containers": [cpu(1), cpu(2)]}))
+            .get("requests.cpu")
+    };
     assert_eq!([usage(1), usage(9)], [4, 10].map(Quantity::whole));
 }
 

@@ -110,7 +110,12 @@ fn read_document(
     }
     let parsed = match syntax {
         Syntax::Json => parse_json(origin.text()),
-        _ => document::parse(origin.text(), dialect, budget),
+        _ => document::parse(origin.text(), dialect, budget).map_err(|as_yaml| {
+            // For what was meant as JSON, its own parser points closer to the fault.
+            let is_json =
+                origin.text().trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'));
+            (is_json && !as_yaml.is_limit).then(|| parse_json(origin.text()).err()).flatten().unwrap_or(as_yaml)
+        }),
     };
     let parsed = parsed.map_err(|error| {
         let finding = match error.is_limit {
@@ -145,8 +150,8 @@ fn parse_json(text: &str) -> Result<document::Parsed, document::Error> {
         as_yaml => as_yaml.map(|parsed| parsed.duplicate_keys).unwrap_or_default(),
     };
     let mut value = serde_json::from_str(text).map_err(|error| document::Error {
-        message: error.to_string(),
-        at: granit_parser::Marker::new(0, error.line(), error.column()),
+        message: error.to_string().split(" at line ").next().unwrap_or_default().into(),
+        at: granit_parser::Marker::new(0, error.line(), error.column().saturating_sub(1)),
         is_limit: false,
     })?;
     as_go_sends(&mut value);

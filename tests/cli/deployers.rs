@@ -195,11 +195,9 @@ fn the_predicted_migration_equals_the_real_one() {
         &deployment("web", "replicas: 0\n  minReadySeconds: 5", old)
             .replace("name: web", "name: web\n  labels: {gone: a}"),
     );
-    let theirs = "spec: {template: {spec: {containers: [{name: a, env: [{name: THEIRS, value: a}]}]}}}";
-    project.apply(
-        &["--server-side", "--field-manager=other"],
-        &object("apps/v1", "Deployment", "name: web, labels: {theirs: a}", theirs),
-    );
+    let theirs = r#"{"metadata": {"labels": {"theirs": "a"}},
+        "spec": {"template": {"spec": {"containers": [{"name": "a", "env": [{"name": "THEIRS", "value": "a"}]}]}}}}"#;
+    plane().admin(&["patch", "deployment/web", "--namespace", &project.namespace, "--patch", theirs], "");
     let manifest = deployment(
         "web",
         "replicas: 0",

@@ -25,7 +25,8 @@ pub fn intent(mut object: Value, live: Option<&Value>, app: &ArgoCd, item: &Item
     if let (Some(live), Some(application), true) = (live, &app.application, app.has("RespectIgnoreDifferences=true")) {
         findings.extend(ignored::keep_live_values(&mut object, live, &application.ignored));
     }
-    let intent = Intent { findings, ..by_options(object, live, app) };
+    let mut intent = by_options(object, live, app);
+    intent.findings.extend(findings);
     if let Some(application) = &app.application {
         if project::is_excluded(&intent.object, application) {
             let finding = Finding::warning(
