@@ -51,13 +51,15 @@ spec:
     KUBEVET_KUBE_VERSION: $[[ inputs.kube-version ]]
   script:
     - |
+      # The checkout belongs to the runner's user, and the image runs as another.
+      export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0="$CI_PROJECT_DIR"
+      # GitLab caches only inside the checkout, where a change could otherwise plant a program.
+      [ -z "$(git ls-files -- .kubevet-cache)" ] || rm -rf .kubevet-cache
       export KUBEVET_CACHE_DIR="$CI_PROJECT_DIR/.kubevet-cache"
       mkdir -p "$KUBEVET_CACHE_DIR" && echo '*' >"$KUBEVET_CACHE_DIR/.gitignore"
       case "${KUBEVET_CLUSTER_STATE:+true}${KUBEVET_SANDBOX:-}${KUBEVET_REHEARSE:-}" in
         *true*) command -v kube-apiserver >/dev/null || kubevet sandbox install ;;
       esac
-      # The checkout belongs to the runner's user, and the image runs as another.
-      export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0="$CI_PROJECT_DIR"
       set -f
       kubevet check --junit kubevet-junit.xml --output gitlab-codequality=kubevet-codequality.json -- ${KUBEVET_PATHS:-}
   cache:

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     forge::Platform,
     load::{Tree, git::Git},
-    model::{Finding, Outcome, Report, Rule},
+    model::{Effect, Finding, Outcome, Report, Rule},
     report::Detail,
     run::{self, Revisions, Scope},
     stop::Stop,
@@ -73,6 +73,13 @@ async fn report(
         };
     if since.is_none() && platform.is_some() {
         settings.findings.extend(edited_config(platform, &tree, &config_path));
+    }
+    if platform.zip(tree.git.as_ref()).is_some_and(|(platform, git)| platform.lacks_the_request(git)) {
+        let effect = if since.is_some() { Effect::NoVerdict } else { Effect::Warning };
+        let finding = Finding::new(effect, Rule::Usage, "the checkout does not hold the pull request's commits");
+        settings
+            .findings
+            .push(finding.hint("check out `github.event.pull_request.head.sha`, or run on `pull_request`"));
     }
     let stop = Stop::on_signal_or_after(options.timeout).context("cannot handle signals")?;
     // Dialling the cluster starts here, so that it overlaps with asking git and reading the files.

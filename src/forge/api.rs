@@ -11,7 +11,7 @@ use crate::model::Object;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub enum Api {
-    GitHub(Octocrab),
+    GitHub(Box<Octocrab>),
     GitLab { client: reqwest::Client, base: String, token: String },
 }
 
@@ -46,7 +46,7 @@ fn passing(error: impl std::error::Error) -> Failure {
 impl Api {
     pub fn github(base: &str, token: &str) -> Result<Self, Failure> {
         let builder = Octocrab::builder().base_uri(base).map_err(unusable)?.personal_token(token);
-        builder.build_with_reqwest(client()?).map(Self::GitHub).map_err(unusable)
+        builder.build_with_reqwest(client()?).map(|octocrab| Self::GitHub(octocrab.into())).map_err(unusable)
     }
 
     pub fn gitlab(base: &str, token: &str) -> Result<Self, Failure> {

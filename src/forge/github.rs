@@ -37,9 +37,23 @@ pub fn base(event: &Value, git: &Git) -> Option<String> {
             .or_else(|| event.optional_text("repository.default_branch").map(Into::into))
             .map(|name| format!("origin/{name}"))
     };
-    // After a forced push, the commit before it is gone.
-    let named = named.filter(|_| !event.is_true("forced"));
+    // A push to a branch is judged with the pushes before it, and after a forced one the commit before is gone.
+    let is_topic = event
+        .text("ref")
+        .strip_prefix("refs/heads/")
+        .is_some_and(|name| name != event.text("repository.default_branch"));
+    let named = named
+        .filter(|_| !event.is_true("forced") && !(is_topic && branch().is_some_and(|it| git.commit(&it).is_some())));
     merged.map(|_| "HEAD^1".into()).or(named.map(Into::into)).or_else(branch)
+}
+
+/// On `pull_request_target`, the default checkout is the base, and has nothing of the request.
+pub fn lacks_the_request(event: &Value, git: &Git) -> bool {
+    let is_checked_out = |head: &str| {
+        git.commit(head).is_some_and(|head| git.text(&["merge-base", "--is-ancestor", &head, "HEAD"]).is_ok())
+    };
+    variable("GITHUB_EVENT_NAME").is_some_and(|name| name == "pull_request_target")
+        && !is_checked_out(event.text("pull_request.head.sha"))
 }
 
 fn number_in_event(event: &Value) -> Option<u64> {

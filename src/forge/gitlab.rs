@@ -7,6 +7,7 @@ use super::{
     comment::Thread,
     is_commit, variable,
 };
+use crate::load::git::Git;
 
 pub fn commit_and_files_url() -> (Option<String>, Option<String>) {
     // The first is set only where the second is a merge commit that nobody wrote.
@@ -17,13 +18,16 @@ pub fn commit_and_files_url() -> (Option<String>, Option<String>) {
     )
 }
 
-pub fn base() -> Option<String> {
-    let names = ["CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "CI_MERGE_REQUEST_DIFF_BASE_SHA", "CI_COMMIT_BEFORE_SHA"];
-    names
-        .into_iter()
-        .filter_map(variable)
-        .find(|id| is_commit(id))
-        .or_else(|| Some(format!("origin/{}", variable("CI_DEFAULT_BRANCH")?)))
+pub fn base(git: &Git) -> Option<String> {
+    let commit = |name: &str| variable(name).filter(|id| is_commit(id));
+    let default_branch = || Some(format!("origin/{}", variable("CI_DEFAULT_BRANCH")?));
+    // A push to a branch is judged with the pushes before it.
+    let is_topic = variable("CI_COMMIT_BRANCH") != variable("CI_DEFAULT_BRANCH");
+    commit("CI_MERGE_REQUEST_TARGET_BRANCH_SHA")
+        .or_else(|| commit("CI_MERGE_REQUEST_DIFF_BASE_SHA"))
+        .or_else(|| default_branch().filter(|branch| is_topic && git.commit(branch).is_some()))
+        .or_else(|| commit("CI_COMMIT_BEFORE_SHA"))
+        .or_else(default_branch)
 }
 
 pub async fn thread(number: Option<u64>, token: &str) -> Result<Option<Thread>, Failure> {

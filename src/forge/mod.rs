@@ -50,11 +50,15 @@ impl Platform {
         variable(self.token_variable()).is_some()
     }
 
+    pub fn lacks_the_request(&self, git: &Git) -> bool {
+        matches!(self, Self::GitHub(event) if github::lacks_the_request(event, git))
+    }
+
     /// What `--changed-since auto` compares with.
     pub fn base(&self, git: &Git) -> Option<String> {
         match self {
             Self::GitHub(event) => github::base(event, git),
-            Self::GitLab => gitlab::base(),
+            Self::GitLab => gitlab::base(git),
         }
     }
 }

@@ -7,6 +7,39 @@ use crate::model::Object;
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 pub const PLUGIN_LISTS: [&str; 3] = ["generators", "transformers", "validators"];
 
+/// Every key that leads to a path, a chart or a plugin.
+const KEYS: &str = "resources bases components crds configurations generators transformers validators patches \
+    patchesStrategicMerge patchesJson6902 replacements configMapGenerator secretGenerator openapi helmCharts helmGlobals \
+    helmChartInflationGenerator path paths files envs env targetFilePath valuesFile additionalValuesFiles chartHome \
+    configHome repo name kind";
+
+/// Go matches keys whatever their case, so `Files` names files too. `None` if one key stands in two spellings.
+pub fn with_usual_keys(config: &Value) -> Option<Value> {
+    fn respell(value: &Value, depth: usize) -> Option<Value> {
+        let usual = |key: &str| {
+            KEYS.split(' ').find(|it| it.to_uppercase() == key.to_lowercase().to_uppercase()).unwrap_or(key).to_owned()
+        };
+        match value {
+            Value::Array(items) => items.iter().map(|item| respell(item, depth)).collect(),
+            // Below the entries of its lists, keys are the user's own.
+            Value::Object(map) if depth < 2 => {
+                let respelt: Value = map
+                    .iter()
+                    .map(|(key, value)| Some((usual(key), respell(value, depth + 1)?)))
+                    .collect::<Option<_>>()?;
+                (respelt.entries("").count() == map.len()).then_some(respelt)
+            }
+            other => Some(other.clone()),
+        }
+    }
+    respell(config, 0)
+}
+
+/// A patch or a plugin's configuration may stand in place of its path.
+pub fn looks_inline(entry: &str) -> bool {
+    entry.contains('\n') || entry.contains(": ") || entry.starts_with('{')
+}
+
 /// Files, folders and remote bases.
 pub fn resources(kustomization: &Value) -> impl Iterator<Item = &str> {
     ["resources", "bases", "components"].into_iter().flat_map(|key| kustomization.texts(key))
@@ -34,8 +67,6 @@ pub fn files(config: &Value) -> Vec<&str> {
     for chart in charts {
         files.extend(chart.texts("additionalValuesFiles").chain(chart.optional_text("valuesFile")));
     }
-    // A patch may stand in place of its path.
-    files.retain(|entry| !entry.contains('\n') && !entry.contains(": ") && !entry.starts_with('{'));
     files
 }
 

@@ -16,7 +16,7 @@ use super::{
     kustomize::{self, Flags, Kustomize},
 };
 use crate::{
-    gitops::{Obstacle, application, application_set::Repository, clusters, plain},
+    gitops::{Obstacle, application, application_set::Repository, clusters, kustomization, plain},
     model::{ClusterRef, Deployer, FieldPath, Finding, Object, ObjectKey, Origin},
     plan, yaml,
 };
@@ -97,7 +97,26 @@ impl Source<'_> {
         self.spec.optional_text("helm.releaseName").unwrap_or(self.app.name())
     }
 
+    /// A file that a pattern matched until it was deleted is no input any more, but its folder is.
+    fn folders_of_patterns(&self) -> Vec<PathBuf> {
+        let patterns = self.spec.texts("helm.valueFiles").filter_map(|entry| entry.split_once(['*', '?', '[']));
+        let folder = |(fixed, _): (&str, &str)| {
+            let fixed = fixed.rsplit_once('/').map_or("", |(folder, _)| folder);
+            let from_root =
+                fixed.starts_with(['$', '/']).then(|| fixed.split_once('/').map_or("", |(_, rest)| rest).into());
+            Some(
+                self.loader
+                    .tree
+                    .resolve(Path::new(""), from_root.unwrap_or_else(|| Path::new(self.spec.text("path")).join(fixed)))
+                    .ok()?
+                    .real,
+            )
+        };
+        patterns.filter_map(folder).collect()
+    }
+
     fn add_to(mut self, job: &mut Job) -> Result<(), Obstacle> {
+        job.settings.extend(self.folders_of_patterns());
         if let Some(name) = self.spec.optional_text("chart") {
             let url = self.spec.text("repoURL");
             let repository = if url.contains("://") { url.into() } else { format!("oci://{url}") };
@@ -121,6 +140,9 @@ impl Source<'_> {
             }
             job.settings.push(file);
         }
+        // One of these coming or going changes the source's type, or whether there is a source at all.
+        let markers = kustomization::FILE_NAMES.iter().chain(&["Chart.yaml"]).map(|name| folder.join(name));
+        job.settings.extend(markers.chain([folder.clone()]).filter(|path| !tree.root.join(path).exists()));
         let by_files = || match (kustomize::file_in(&tree, &folder), tree.is_file(&folder.join("Chart.yaml"))) {
             (Some(_), _) => "kustomize",
             (None, true) => "helm",
@@ -252,11 +274,7 @@ impl Repository for Loader<'_> {
     fn files(&self, generator: &Value) -> Result<Vec<String>, Obstacle> {
         let tree =
             self.tree.for_source(generator.text("repoURL"), generator.text("revision"), &self.options.repo_urls)?;
-        Ok(tree
-            .walk(Path::new(""), |walk| _ = walk.git_ignore(true))
-            .iter()
-            .map(|file| file.display().to_string())
-            .collect())
+        Ok(tree.walk_committable(Path::new(""), |_| {}).iter().map(|file| file.display().to_string()).collect())
     }
 
     fn read(&self, generator: &Value, path: &str) -> Result<String, Obstacle> {

@@ -59,9 +59,8 @@ impl Closure {
         self.configuration(tree, &folder, file);
         let plugins = kustomization::PLUGIN_LISTS.iter().flat_map(|key| file.texts(key)).map(|entry| (entry, true));
         for (entry, is_plugin) in kustomization::resources(file).map(|entry| (entry, false)).chain(plugins) {
-            if is_plugin && (entry.contains('\n') || entry.contains(": ") || entry.starts_with('{')) {
+            if is_plugin && kustomization::looks_inline(entry) {
                 self.plugins(tree, &folder, entry);
-                continue;
             }
             let Some(path) = self.add(tree, &folder, entry) else { continue };
             if !tree.is_dir(&path) {
@@ -88,9 +87,15 @@ impl Closure {
 
     fn plugins(&mut self, tree: &Tree, folder: &Path, text: &str) {
         let source = std::sync::Arc::new(crate::model::SourceFile { text: text.into(), ..Default::default() });
-        let contents = yaml::read_manifests(&source, yaml::Dialect::Kustomize);
+        let contents = yaml::read_documents(&source, yaml::Dialect::Kustomize);
         self.has_unseen_parts |= !contents.findings.is_empty();
-        contents.manifests.iter().for_each(|plugin| self.configuration(tree, folder, &plugin.object));
+        for document in &contents.manifests {
+            match kustomization::with_usual_keys(&document.object).filter(|it| it.is_object() && it["items"].is_null())
+            {
+                Some(plugin) => self.configuration(tree, folder, &plugin),
+                None => self.has_unseen_parts = true,
+            }
+        }
     }
 
     fn configuration(&mut self, tree: &Tree, folder: &Path, config: &Value) {
@@ -125,13 +130,14 @@ impl Closure {
 
     /// Returns the real path of a local entry.
     fn add(&mut self, tree: &Tree, folder: &Path, entry: &str) -> Option<PathBuf> {
-        if remote::is_remote(entry) && !tree.root.join(folder).join(entry).exists() {
+        // Whatever else an entry looks like, Kustomize may in the end try it as a path.
+        let place = || tree.place(&kustomize::file_in(tree, folder).unwrap_or_else(|| folder.join(entry)));
+        let resolved = tree.resolve(folder, entry).map_err(|finding| self.refuse(finding.at(place()))).ok()?;
+        if remote::is_remote(entry) && !kustomization::looks_inline(entry) && !tree.root.join(&resolved.real).exists() {
             self.remotes.push(entry.into());
             self.has_unseen_parts = true;
             return None;
         }
-        let place = || tree.place(&kustomize::file_in(tree, folder).unwrap_or_else(|| folder.join(entry)));
-        let resolved = tree.resolve(folder, entry).map_err(|finding| self.refuse(finding.at(place()))).ok()?;
         if resolved.named != resolved.real {
             self.links.push((resolved.named, resolved.real.clone()));
         }

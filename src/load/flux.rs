@@ -181,6 +181,9 @@ impl Declared<'_> {
             }
             "OCIRepository" => {
                 let source = self.find(SOURCES, reference).await.ok_or_else(unknown)?;
+                if source.optional_text("spec.ref.digest").is_some() {
+                    return Err(Obstacle::Unsupported("its chart is pinned by digest".into()));
+                }
                 let (repository, name) = source.text("spec.url").rsplit_once('/').unwrap_or_default();
                 let version = source.optional_text("spec.ref.semver").unwrap_or(source.text("spec.ref.tag"));
                 Helm::remote(
@@ -192,6 +195,7 @@ impl Declared<'_> {
                 let (tree, _) = self.source(reference).await?;
                 let folder = tree.resolve(Path::new(""), chart.text("chart"))?.real;
                 let mut helm = Helm::local(&tree, &folder, &release);
+                helm.uses_default_values = chart.list("valuesFiles").is_empty();
                 for name in chart.texts("valuesFiles") {
                     helm.values.push(Values::File {
                         path: tree.resolve(Path::new(""), name)?.real,
@@ -252,7 +256,7 @@ impl Declared<'_> {
 
 fn source_files(tree: &Tree, folder: &Path) -> Vec<PathBuf> {
     let mut files =
-        tree.walk(folder, |walk| _ = walk.parents(true).git_ignore(true).add_custom_ignore_filename(".sourceignore"));
+        tree.walk_committable(folder, |walk| _ = walk.parents(true).add_custom_ignore_filename(".sourceignore"));
     files.retain(|file| {
         !file.components().any(|part| flux::IGNORED.iter().any(|name| part.as_os_str() == name.trim_end_matches('/')))
     });

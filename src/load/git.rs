@@ -1,6 +1,7 @@
 //! The few things that kubevet asks of git.
 
 use std::{
+    collections::HashSet,
     ffi::OsStr,
     io::Write,
     os::unix::ffi::OsStrExt,
@@ -60,6 +61,11 @@ impl Git {
         listed.lines().filter_map(|line| line.split_once(' ')).map(|(_, url)| url.into()).collect()
     }
 
+    pub fn tracked_though_ignored(&self) -> Vec<PathBuf> {
+        self.paths(&["ls-files", "--cached", "--ignored", "--exclude-per-directory=.gitignore", "-z"])
+            .unwrap_or_default()
+    }
+
     pub fn merge_base(&self, revision: &str, head: &str) -> Result<String> {
         let base = self.commit(revision);
         if let Some(found) = base.as_ref().and_then(|base| self.text(&["merge-base", base, head]).ok()) {
@@ -89,7 +95,13 @@ impl Git {
     /// Writes a commit's files, or only some, to a temporary folder. Unlike `git archive`, this has no attribute by
     /// which a commit could hide a file.
     pub fn export(&self, commit: &str, only: Option<&[PathBuf]>) -> Result<TempDir> {
-        let (folder, scratch) = (tempfile::Builder::new().prefix("kubevet-tree-").tempdir()?, tempfile::tempdir()?);
+        let folder = tempfile::Builder::new().prefix("kubevet-tree-").tempdir()?;
+        self.export_into(folder.path(), commit, only)?;
+        Ok(folder)
+    }
+
+    fn export_into(&self, folder: &Path, commit: &str, only: Option<&[PathBuf]>) -> Result<()> {
+        let scratch = tempfile::tempdir()?;
         let with_index = |arguments: &[&str], input: &[u8]| {
             let mut command = self
                 .command(&[&["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"], arguments].concat());
@@ -97,15 +109,27 @@ impl Git {
             output(command, input)
         };
         with_index(&["read-tree", commit], &[])?;
-        let listed = with_index(&["ls-files", "-z"], &[])?;
-        let only: Option<std::collections::HashSet<_>> =
-            only.map(|paths| paths.iter().map(|path| path.as_os_str().as_bytes()).collect());
-        let wanted = listed
-            .split_inclusive(|byte| *byte == 0)
-            .filter(|path| only.as_ref().is_none_or(|only| only.contains(&path[..path.len() - 1])));
-        let prefix = format!("--prefix={}/", folder.path().display());
-        with_index(&["checkout-index", "-z", "--stdin", &prefix], &wanted.collect::<Vec<_>>().concat())?;
-        Ok(folder)
+        let listed = with_index(&["ls-files", "--stage", "-z"], &[])?;
+        let only: Option<HashSet<_>> = only.map(|paths| paths.iter().map(PathBuf::as_path).collect());
+        let (mut wanted, mut submodules) = (Vec::new(), Vec::new());
+        // Each entry is `<mode> <id> <stage>\t<path>`.
+        for entry in listed.split(|byte| *byte == 0) {
+            let Some(tab) = entry.iter().position(|byte| *byte == b'\t') else { continue };
+            let (about, path) =
+                (String::from_utf8_lossy(&entry[..tab]), Path::new(OsStr::from_bytes(&entry[tab + 1..])));
+            if only.as_ref().is_none_or(|only| only.contains(path)) {
+                wanted.extend(entry[tab + 1..].iter().chain(&[0]));
+                submodules.extend(
+                    about.strip_prefix("160000 ").and_then(|rest| Some((path, rest.split(' ').next()?.to_owned()))),
+                );
+            }
+        }
+        with_index(&["checkout-index", "-z", "--stdin", &format!("--prefix={}/", folder.display())], &wanted)?;
+        for (path, commit) in submodules.into_iter().filter(|(path, _)| self.root.join(path).join(".git").exists()) {
+            // One that lacks the commit stays empty, as one that was never initialised is in the work tree.
+            _ = Self { root: self.root.join(path) }.export_into(&folder.join(path), &commit, None);
+        }
+        Ok(())
     }
 }
 

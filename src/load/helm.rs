@@ -9,8 +9,9 @@ use std::{
 use regex::Regex;
 
 use super::{
-    Loader, Tree,
+    Loader, Tree, chart_schema,
     charts::{self, RemoteChart},
+    job::not_rendered,
     local_chart::LocalChart,
     program::{self, Failure, staging_failed},
     tree::copy,
@@ -31,6 +32,8 @@ pub struct Helm {
     /// For `--set-file`.
     pub files: Vec<(String, Values)>,
     pub includes_crds: bool,
+    /// False where `values` take the place of a local chart's own `values.yaml`.
+    pub uses_default_values: bool,
 }
 
 pub enum Values {
@@ -61,6 +64,7 @@ impl Helm {
             flags: Vec::new(),
             files: Vec::new(),
             includes_crds: true,
+            uses_default_values: true,
         }
     }
 
@@ -116,6 +120,7 @@ impl Helm {
         let _slot = program::slot().await;
         let scratch = tempfile::tempdir().map_err(staging_failed)?;
         let chart = self.stage(loader, &helm, scratch.path()).await.map_err(here)?;
+        chart_schema::vet(&chart, &loader.options.allowed_hosts).map_err(|why| here(not_rendered(why).into()))?;
         let mut command = program::sealed(&helm, scratch.path());
         let namespace = self
             .namespace
@@ -161,7 +166,8 @@ impl Helm {
         };
         chart.refusal.clone().map_or(Ok(()), Err)?;
         let folder = scratch.join("chart");
-        for (place, real) in &chart.files {
+        for (place, real) in chart.files.iter().filter(|(place, _)| self.uses_default_values || place != "values.yaml")
+        {
             copy(&tree.root.join(real), &folder.join(place)).map_err(staging_failed)?;
         }
         for (place, dependency) in &chart.missing {

@@ -21,6 +21,8 @@ pub struct Job {
     pub findings: Vec<Finding>,
     /// For what was found by walking: the file that makes it a unit.
     pub found_as: Option<PathBuf>,
+    /// The command line names it outright.
+    pub is_named: bool,
     /// The folders of its sources. What lies there is not checked a second time, as if nothing declared it.
     pub folders: Vec<PathBuf>,
     /// Files that shape the whole unit without being part of a source.

@@ -51,11 +51,15 @@ pub fn file_in(tree: &Tree, folder: &Path) -> Option<PathBuf> {
 /// A folder without a kustomization reads as an empty one.
 pub fn read(tree: &Tree, folder: &Path) -> Result<Value, Box<Finding>> {
     let Some(path) = file_in(tree, folder) else { return Ok(json!({})) };
-    let contents = yaml::read_documents(&tree.read_reference(Path::new(""), path)?, Dialect::Kubectl);
-    match contents.findings.into_iter().next() {
-        Some(finding) => Err(finding.into()),
-        None => Ok(contents.manifests.into_iter().next().map_or_else(|| json!({}), |document| document.object)),
-    }
+    let contents = yaml::read_documents(&tree.read_reference(Path::new(""), &path)?, Dialect::Kubectl);
+    contents.findings.into_iter().next().map_or(Ok(()), Err)?;
+    let file = contents.manifests.into_iter().next().map_or_else(|| json!({}), |document| document.object);
+    kustomization::with_usual_keys(&file).ok_or_else(|| {
+        Finding::error(Rule::RenderError, "one key stands twice, in different case")
+            .hint("remove one")
+            .at(tree.place(&path))
+            .into()
+    })
 }
 
 impl Kustomize {

@@ -1,6 +1,7 @@
 //! From paths to units with their manifests: finds what the repository deploys, and renders it.
 
 mod argocd;
+mod chart_schema;
 mod charts;
 mod closure;
 mod expand;

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use regex::Regex;
 use tokio::{process::Command, sync::Semaphore};
 
 use super::{Loader, job::not_rendered};
@@ -77,7 +78,15 @@ pub fn staging_failed(error: std::io::Error) -> Box<Finding> {
 }
 
 fn message(stderr: &[u8]) -> String {
+    // These errors quote a value, which may be a Secret's, from text that never became an object.
+    static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(unknown anchor|(?:invalid|unsupported) map key|cannot (?:unmarshal|decode) !!\w+|invalid utf8 bytes).*|line \[.*\] has")
+            .expect("a valid pattern")
+    });
     let text = String::from_utf8_lossy(stderr);
+    let text = QUOTE.replace_all(&text, |found: &regex::Captures<'_>| {
+        found.get(1).map_or_else(|| "a line has".into(), |it| format!("{} ***", it.as_str()))
+    });
     let is_noise =
         |line: &&str| line.trim().is_empty() || line.starts_with("# Warning") || line.starts_with("Use --debug");
     text.lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n").trim_start_matches("Error: ").into()

@@ -76,8 +76,12 @@ pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
     let cycles = |job: &Job| matches!(&job.recipes[..], [Recipe::Kustomize(build)] if build.closure.is_cyclic);
     let is_unit =
         |named: bool, job: &Job| named || cycles(job) || job.found_as.as_ref().is_none_or(|file| !used.contains(file));
-    let units: Vec<_> =
-        rendered.into_iter().filter_map(|((_, named), job)| job.filter(|job| is_unit(*named, job))).collect();
+    let units: Vec<_> = rendered
+        .into_iter()
+        .filter_map(|((_, named), job)| {
+            job.filter(|job| is_unit(*named, job)).map(|job| Job { is_named: *named, ..job })
+        })
+        .collect();
 
     let mut seen = HashSet::new();
     let in_kustomization = |file: &Path| candidates.kustomizations.iter().any(|(folder, _)| file.starts_with(folder));
@@ -85,13 +89,14 @@ pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
     let (files, unlisted): (Vec<_>, Vec<_>) =
         candidates.files.iter().cloned().partition(|(file, named)| *named || !in_kustomization(file));
     scan.passed_over += unlisted.len();
-    for ((file, _), contents) in files.iter().zip(read_all(tree, &files, dialect)) {
+    for ((file, named), contents) in files.iter().zip(read_all(tree, &files, dialect)) {
         match contents {
             None => scan.passed_over += 1,
             Some(contents) => scan.jobs.push(Job {
                 unit: Unit { name: name.into(), ..bare.clone() },
                 recipes: vec![Recipe::Plain(file.clone(), contents)],
                 found_as: Some(file.clone()),
+                is_named: *named,
                 ..Job::default()
             }),
         }
@@ -116,9 +121,10 @@ impl Candidates {
             file.ends_with("Chart.yaml") || kustomization::FILE_NAMES.iter().any(|name| file.ends_with(name))
         };
         let start = if is_marker(start) { start.parent().unwrap_or(start) } else { start };
+        let is_whole_repository = tree.git.is_some() && start.as_os_str().is_empty();
         if tree.is_file(start) {
             return self.files.push((start.into(), true));
-        } else if kustomize::file_in(tree, start).is_some() {
+        } else if kustomize::file_in(tree, start).is_some() && !is_whole_repository {
             return self.kustomizations.push((start.into(), true));
         } else if tree.is_file(&start.join("Chart.yaml")) {
             return self.charts.push((start.into(), true));
@@ -131,9 +137,7 @@ impl Candidates {
                 .iter()
                 .any(|it| excluded.matched_path_or_any_parents(it, false).is_ignore())
         };
-        let mut files = tree.walk(start, |walk| {
-            _ = walk.git_ignore(true).parents(tree.git.is_some()).require_git(tree.root.join(".git").exists())
-        });
+        let mut files = tree.walk_committable(start, |_| {});
         files.retain(|file| !is_excluded(file) && !file.ends_with(".kubevet.yaml"));
         let has_kustomization = |folder: &Path| kustomize::file_in(tree, folder).is_some();
         let charts = files.iter().filter(|file| file.ends_with("Chart.yaml")).filter_map(|file| file.parent());

@@ -30,6 +30,7 @@ pub struct Tree {
     pinned: Mutex<HashMap<String, Arc<Tree>>>,
     remotes: OnceLock<Vec<String>>,
     head: OnceLock<Option<String>>,
+    tracked_though_ignored: OnceLock<Vec<PathBuf>>,
     _temporary: Option<TempDir>,
 }
 
@@ -52,6 +53,7 @@ impl Tree {
             pinned: Mutex::default(),
             remotes: OnceLock::new(),
             head: OnceLock::new(),
+            tracked_though_ignored: OnceLock::new(),
             _temporary: None,
         }
     }
@@ -206,6 +208,21 @@ impl Tree {
 
     pub fn read_reference(&self, folder: &Path, reference: impl AsRef<Path>) -> Result<Arc<SourceFile>, Box<Finding>> {
         self.read(&self.resolve(folder, reference)?.real)
+    }
+
+    /// Leaves out what `.gitignore` matches, unless git tracks it all the same.
+    pub fn walk_committable(&self, folder: &Path, configure: impl FnOnce(&mut ignore::WalkBuilder)) -> Vec<PathBuf> {
+        if self.root != self.checkout {
+            return self.walk(folder, configure);
+        }
+        let is_git = self.git.is_some();
+        let mut files = self.walk(folder, |walk| configure(walk.git_ignore(true).parents(is_git).require_git(is_git)));
+        let forced =
+            self.tracked_though_ignored.get_or_init(|| self.git.iter().flat_map(Git::tracked_though_ignored).collect());
+        files.extend(forced.iter().filter(|file| file.starts_with(folder) && self.is_file(file)).cloned());
+        files.sort();
+        files.dedup();
+        files
     }
 
     /// Every file and symlink below `folder`, in order, by the rules that `configure` sets.

@@ -141,7 +141,7 @@ fn summary(report: &Report, terminal: Terminal) -> String {
         )
     });
     let passed_over = (report.files_passed_over > 0)
-        .then(|| format!("passed over {} without manifests", count(report.files_passed_over, "file")));
+        .then(|| format!("passed over {} with nothing to deploy", count(report.files_passed_over, "file")));
     let details: Vec<_> = clusters.chain(passed_over).collect();
     let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join("; ")) };
     format!("{}: {}{}\n", paint(verdict_word(report), color, terminal), counts(report), defused(&one_line(&details)))

@@ -28,13 +28,14 @@ pub struct Cluster {
 }
 
 type Connected<T> = Result<T, Box<Finding>>;
+type Connection = OnceCell<Connected<Rc<Cluster>>>;
 
 pub struct Clusters<'a> {
     settings: &'a Settings,
     stop: &'a Stop,
     /// The default cluster is dialled at once, so that its round trips overlap with reading the files.
     early: RefCell<Option<JoinHandle<Connected<Target>>>>,
-    cells: RefCell<HashMap<ClusterRef, Rc<OnceCell<Connected<Rc<Cluster>>>>>>,
+    cells: RefCell<HashMap<ClusterRef, Rc<Connection>>>,
 }
 
 pub async fn connect(access: Access, context: Option<String>, stop: Stop) -> Connected<Target> {

@@ -77,8 +77,9 @@ impl Scope {
             let files = git.changed_files(&base, head)?;
             let config = tree.holding(config).filter(|config| files.contains(config));
             scope.findings.extend(config.iter().map(|config| config_changed().at(tree.place(config))));
-            // Where a link now leads is not traced.
-            let affects_anything = config.is_some() || files.iter().any(|file| tree.root.join(file).is_symlink());
+            // What has changed behind a link, or inside a submodule, is not traced.
+            let affects_anything =
+                config.is_some() || files.iter().any(|file| tree.root.join(file).is_symlink() || tree.is_dir(file));
             repository.comparison =
                 Some(Comparison { base, changed: (!affects_anything).then(|| Changed::new(&files)), files });
         }

@@ -120,3 +120,45 @@ fn of_200_overlays_only_those_that_use_the_change_are_even_rendered() {
     let units = checked();
     assert!(units.len() == 20 && units.iter().all(|unit| unit.ends_with('3')), "{units:?}");
 }
+
+#[test]
+fn a_push_is_judged_with_the_rest_of_its_branch_and_a_base_checkout_gives_no_verdict() {
+    let mut project = Project::new();
+    let base = branch_off(&project);
+    project.git(&["update-ref", "refs/remotes/origin/main", &base]);
+    let before = project.write("bad.yaml", &config_map("bad", "{a: 1}")).commit();
+    let head = project.write("good.yaml", &config_map("good", "{}")).commit();
+    Forge::start(Platform::GitHub, &mut project);
+    set_event(
+        &mut project,
+        &json!({"before": before, "ref": "refs/heads/topic", "repository": {"default_branch": "main"}}),
+    );
+    project.check(&["--changed-since=auto"]).exits(1);
+    project.git(&["checkout", "--quiet", "main"]);
+    set_event(&mut project, &json!({"pull_request": {"base": {"sha": base}, "head": {"sha": head}}}));
+    project
+        .set("GITHUB_EVENT_NAME", "pull_request_target")
+        .check(&["--changed-since=auto"])
+        .exits(2)
+        .says("does not hold");
+}
+
+#[test]
+fn submodules_and_tracked_files_that_gitignore_matches_are_part_of_the_change() {
+    let (project, library) = (Project::new(), Project::without_namespace());
+    library.write("a.yaml", &config_map("shared", "{}")).commit();
+    project.write(".gitignore", "*secret*").write("secret.yaml", &config_map("forced", "{}")).commit();
+    project.git(&["add", "--force", "secret.yaml"]);
+    project.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "--quiet",
+        &library.root.display().to_string(),
+        "vendor",
+    ]);
+    assert_eq!(project.check(&["--changed-since=HEAD"]).exits(0).column("name"), ["forced", "shared"]);
+    let pushed = format!("main {} main 0000\n", project.commit());
+    project.run(project::BINARY, &["hook", "pre-push"], &pushed).exits(0).says("2 accepted");
+}

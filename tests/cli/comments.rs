@@ -18,7 +18,7 @@ fn two_runs_leave_one_comment_on_any_page_and_a_pasted_marker_is_left_alone() {
         let (project, forge) = on(platform);
         forge.state().comments = vec![(false, format!("{MARKER} pasted")); 230];
         let printed = project.check_text(&["--comment", "--format=markdown"]).exits(1).stdout;
-        assert_eq!(forge.own_comments(), [printed.clone()]);
+        assert_eq!(forge.own_comments(), [printed.as_str()]);
         assert!(printed.starts_with(&format!("{MARKER}\n### ❌ kubevet failed: 1 rejected\n")), "{printed}");
         for part in
             [&format!("blob/{HEAD}/k8s/web.yaml#L7)"), "Cluster `test`", "Commit `1234567`", "did you mean `replicas`?"]

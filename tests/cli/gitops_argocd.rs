@@ -389,3 +389,22 @@ fn a_change_selects_the_applications_that_use_it_and_lists_what_they_lose() {
         .says("/kept leaves `child`, but is left behind");
     assert_eq!((run.rules(), run.results().len()), (vec!["deletion".into()], 0));
 }
+
+#[test]
+fn a_deletion_that_changes_how_a_source_is_read_selects_its_application() {
+    let project = project();
+    project
+        .copy_fixture("gitops")
+        .write("envs/a.yaml", "port: 1")
+        .write("k8s/kustomization.yaml", "resources: [a.yaml]");
+    project.write("k8s/a.yaml", &config_map("a", "{}")).write("k8s/unlisted.yaml", &config_map("unlisted", "{a: 1}"));
+    let chart = app("chart", "path: charts/greeter, helm: {valueFiles: ['/envs/*.yaml']}", "");
+    project
+        .write("charts/greeter/values.yaml", "greeting: a\nport: 0")
+        .write("app.yaml", &(chart + &app("plain", "path: k8s", "")))
+        .commit();
+    project.check(&["app.yaml"]).exits(0);
+    project.check(&["app.yaml", "k8s/unlisted.yaml"]).exits(1);
+    project.git(&["rm", "--quiet", "k8s/kustomization.yaml", "envs/a.yaml"]);
+    assert_eq!(project.check(&["app.yaml", "--changed-since=HEAD"]).exits(1).json()["summary"]["rejected"], 2);
+}

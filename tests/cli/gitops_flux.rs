@@ -224,3 +224,16 @@ fn of_several_cluster_folders_only_a_mapped_or_named_one_is_checked() {
         ["accepted", "unchecked"]
     );
 }
+
+#[test]
+fn a_release_takes_its_values_from_the_repository_and_not_from_the_cluster() {
+    let project = project();
+    project.apply(&[], &config_map("values", "{values.yaml: 'greeting: old'}"));
+    let release = "spec: {chart: {spec: {chart: charts/greeter, sourceRef: {kind: GitRepository, name: flux-system}}}, valuesFrom: [{kind: ConfigMap, name: values}]}";
+    project
+        .copy_fixture("gitops")
+        .write("sync.yaml", &["apps", "settings"].map(|name| kustomization(name, "targetNamespace: $NS")).concat());
+    project.write("apps/a.yaml", &object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "name: hello", release));
+    project.write("settings/a.yaml", &config_map("values", "{values.yaml: 'greeting: new'}"));
+    assert_eq!(project.check(&["sync.yaml", "--diff"]).exits(0).after("ConfigMap", "hello", ".data.greeting"), "new");
+}

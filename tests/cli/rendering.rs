@@ -147,6 +147,8 @@ fn no_source_reads_outside_the_repository() {
         generator("a=../../outside/private"),
         generator("link"),
         generator("../.git/config"),
+        generator(&private).replace("files", "Files"),
+        generator(&format!("a={{/../../..{private}")),
         inline,
     ] {
         let run = project
@@ -209,4 +211,37 @@ fn dependencies_are_fetched_from_allowed_hosts_once_and_never_into_the_checkout(
         .check(&["base", "--allow-remote=none"])
         .exits(2)
         .says("does not list");
+}
+
+#[test]
+fn a_values_schema_may_not_refer_to_a_file() {
+    let project = gitops();
+    let reference = json!({"$ref": format!("file://{}/schema.json", project.outside.display())});
+    project
+        .write("../outside/schema.json", r#"{"const": "sesame"}"#)
+        .write("charts/greeter/values.schema.json", &reference.to_string());
+    project.check(&["charts"]).exits(2).says("refers to the file").never_says("sesame");
+}
+
+#[test]
+fn a_renderers_error_does_not_quote_a_secret() {
+    let project = gitops();
+    let secret = |value: &str| object("v1", "Secret", "name: a", &format!("stringData:\n  a: {value}"));
+    project
+        .write("charts/greeter/templates/secret.yaml", &secret("{{ .Values.greeting }}"))
+        .write("base/web.yaml", &secret("*sesame1"));
+    for greeting in ["'*sesame2'", "'{{sesame3}}'"] {
+        let run = project
+            .write("charts/greeter/values.yaml", &format!("greeting: {greeting}"))
+            .check(&["base", "charts"])
+            .exits(1);
+        assert_eq!(run.never_says("sesame").rules(), ["render-error"; 2]);
+    }
+}
+
+#[test]
+fn a_kustomization_at_the_root_hides_no_other() {
+    let project = gitops();
+    let units = project.write("kustomization.yaml", "Resources: [overlays/staging]").check(&[]).exits(0).column("unit");
+    assert!([".", "overlays/production"].iter().all(|unit| units.contains(&(*unit).into())), "{units:?}");
 }

@@ -64,11 +64,15 @@ pub async fn expand(loader: &Loader<'_>, roots: Vec<Job>) -> Loaded {
         graph.add_live_applications().await;
     }
     // Which unit deploys which files must be known in full before any bare chart or overlay is rendered for nothing.
-    graph.grow(|_, node| node.job.recipes.iter().any(Recipe::may_declare)).await;
-    select::drop_covered(&mut graph.nodes);
+    // A Flux Kustomization may also make the ConfigMap that another unit takes its values from.
+    let may_configure = |graph: &Graph<'_>, node: &Node| {
+        matches!(node.job.unit.deployer, Deployer::Flux(_)) && node.parent.is_some() && graph.is_selected(node)
+    };
+    graph.grow(|graph, node| may_configure(graph, node) || node.job.recipes.iter().any(Recipe::may_declare)).await;
+    let files_passed_over = select::drop_covered(&mut graph.nodes);
     graph.grow(Graph::is_selected).await;
     select::drop_repeated(&mut graph.nodes);
-    graph.finish()
+    Loaded { files_passed_over, ..graph.finish() }
 }
 
 impl Graph<'_> {
@@ -149,7 +153,11 @@ impl Graph<'_> {
         }))
         .await;
         let mut done: Vec<_> = batch.into_iter().zip(outputs).collect();
-        done.sort_by_cached_key(|(index, _)| select::dependencies(&self.nodes, *index).len());
+        let takes_variables =
+            |index: usize| !self.nodes[index].declaration.list("spec.postBuild.substituteFrom").is_empty();
+        done.sort_by_cached_key(|(index, _)| {
+            (takes_variables(*index), select::dependencies(&self.nodes, *index).len())
+        });
         for (index, outputs) in done {
             self.take_in(index, outputs).await;
         }
@@ -251,7 +259,10 @@ impl Graph<'_> {
 
     fn add_child(&mut self, parent: usize, job: Job, declaration: Value, changed: bool) {
         let is_same = |node: &Node| {
-            node.parent.is_some() && node.job.unit.name == job.unit.name && node.job.unit.cluster == job.unit.cluster
+            node.job.unit.cluster == job.unit.cluster
+                && ["kind", "metadata.namespace", "metadata.name", "spec"]
+                    .iter()
+                    .all(|it| node.declaration.at(it) == declaration.at(it))
         };
         let ancestors: Vec<_> = std::iter::successors(Some(parent), |index| self.nodes[*index].parent).collect();
         let root = self.nodes[parent].root;
@@ -261,10 +272,7 @@ impl Graph<'_> {
             // One that manages itself is common, and no mistake.
             Some(0) => {}
             None if ancestors.len() < MAX_DEPTH => {
-                if !self.nodes[root..]
-                    .iter()
-                    .any(|node| node.root == root && is_same(node) && node.declaration["spec"] == declaration["spec"])
-                {
+                if !self.nodes[root..].iter().any(|node| node.root == root && is_same(node)) {
                     self.add(job, Some(parent), declaration, changed);
                 }
             }
@@ -302,7 +310,7 @@ impl Graph<'_> {
                 continue;
             }
             loaded.findings.extend(findings.into_iter().filter(|_| selected));
-            if state != State::Rendered && !(is_plain && !selected) {
+            if state != State::Rendered && (selected || !is_plain) {
                 loaded.unknown_units.push(unit.name.clone());
             }
             if state != State::Rendered && unit.deployer == Deployer::HelmRelease {

@@ -9,7 +9,8 @@ use std::{
 use super::Node;
 use crate::{load::job::Recipe, model::Deployer};
 
-pub fn drop_covered(nodes: &mut [Node]) {
+/// Returns how many files lie in a source's folder without being deployed by it.
+pub fn drop_covered(nodes: &mut [Node]) -> usize {
     // Per root, the files that the units below it read.
     let mut reads = BTreeMap::<usize, HashSet<PathBuf>>::new();
     for node in nodes.iter().filter(|node| node.parent.is_some()) {
@@ -33,13 +34,17 @@ pub fn drop_covered(nodes: &mut [Node]) {
     let declared = nodes.iter().filter(|node| !covered.contains(&node.root));
     let folders: HashSet<_> =
         declared.flat_map(|node| node.job.folders.clone()).filter(|folder| folder.parent().is_some()).collect();
+    let mut undeployed = 0;
     for node in nodes {
-        let declares = reads.contains_key(&node.root);
-        let is_deployed = |file: &PathBuf| {
-            deployed.contains(file) || (!declares && file.ancestors().any(|folder| folders.contains(folder)))
-        };
-        node.dropped = covered.contains(&node.root) || node.job.found_as.as_ref().is_some_and(is_deployed);
+        let found_as = node.job.found_as.as_ref();
+        node.dropped = covered.contains(&node.root) || found_as.is_some_and(|file| deployed.contains(file));
+        let in_a_source = found_as.is_some_and(|file| file.ancestors().any(|folder| folders.contains(folder)));
+        if in_a_source && !node.dropped && !node.job.is_named && !reads.contains_key(&node.root) {
+            node.dropped = true;
+            undeployed += 1;
+        }
     }
+    undeployed
 }
 
 /// The same declaration may be reached twice. Of one in the repository and its live twin, the repository's counts.
