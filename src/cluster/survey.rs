@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures_util::future::{OptionFuture, join_all};
-use k8s_openapi::api::core::v1::{ResourceQuota, Service};
+use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota, Service};
 use serde::Deserialize;
 
 use super::Target;
@@ -47,6 +47,11 @@ pub async fn survey(target: &Target, wanted: &Wanted) -> ClusterFacts {
     }
     facts.quotas =
         wanted.quotas_in.iter().zip(quotas).filter_map(|(name, list)| Some((name.clone(), list.ok()?))).collect();
+    let (limit_range, with_quota) =
+        (Resource::of::<LimitRange>(), facts.quotas.iter().filter(|(_, quotas)| !quotas.is_empty()));
+    let ranges = with_quota
+        .map(async |(name, _)| (name.clone(), target.list(&limit_range, Some(name)).await.unwrap_or_default()));
+    facts.limit_ranges = join_all(ranges).await.into_iter().collect();
     facts.services = services.and_then(Result::ok).map(|mut services| {
         services.iter_mut().for_each(|service| _ = service.unset(&["metadata", "managedFields"]));
         services

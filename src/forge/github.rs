@@ -43,7 +43,7 @@ pub fn base(event: &Value, git: &Git) -> Option<String> {
         .strip_prefix("refs/heads/")
         .is_some_and(|name| name != event.text("repository.default_branch"));
     let named = named
-        .filter(|_| !event.is_true("forced") && !(is_topic && branch().is_some_and(|it| git.commit(&it).is_some())));
+        .filter(|_| !(event.is_true("forced") || is_topic && branch().is_some_and(|it| git.commit(&it).is_some())));
     merged.map(|_| "HEAD^1".into()).or(named.map(Into::into)).or_else(branch)
 }
 

@@ -148,6 +148,8 @@ pub struct ClusterFacts {
     live: HashMap<(ObjectKey, String), Lookup<Live>>,
     /// Per namespace. One whose quotas cannot be read has no entry.
     pub quotas: HashMap<String, Vec<Value>>,
+    /// Read only for namespaces with a quota, against which their defaults count.
+    pub limit_ranges: HashMap<String, Vec<Value>>,
     /// Every Service, read only when the change picks an address or port of its own.
     pub services: Option<Vec<Value>>,
 }

@@ -7,6 +7,8 @@ use crate::model::{FieldPath, Object};
 /// Stands for the hashes and times that controllers put in names. Both are ten characters long.
 const HASH: &str = "5d8f7c9b64";
 const OWNER_UID: &str = "00000000-0000-4000-8000-000000000000";
+/// Per template. `replicas` is whatever the change says.
+const MAX_CLAIMS: i64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Workload<'a> {
@@ -55,13 +57,32 @@ impl<'a> Workload<'a> {
 
     /// Whether going from `live` to this makes the controller create a Pod, now or on a schedule.
     pub fn starts_pods(&self, live: Option<Workload<'_>>) -> bool {
-        let Some(live) = live else { return self.replicas() > 0 };
+        let Some(live) = live else { return self.replicas() > 0 && !self.object.is_true("spec.paused") };
         let rolls = !matches!(self.object.kind(), "ReplicaSet" | "Job")
             && !self.object.is_true("spec.paused")
-            && self.object.text("spec.updateStrategy.type") != "OnDelete";
+            && self.object.text("spec.updateStrategy.type") != "OnDelete"
+            && self
+                .object
+                .at("spec.updateStrategy.rollingUpdate.partition")
+                .as_i64()
+                .is_none_or(|first| first < self.replicas());
         let resumed = live.object.is_true("spec.paused");
         self.replicas() > live.replicas()
             || (self.replicas() > 0 && rolls && (resumed || self.template() != live.template()))
+    }
+
+    /// The claims of a StatefulSet's replicas, less the first `existing` of them.
+    pub fn volume_claims(&self, existing: i64) -> Vec<Value> {
+        let first = self.object.at("spec.ordinals.start").as_i64().unwrap_or(0);
+        let of_template = |template: &'a Value| {
+            (existing..self.replicas().min(MAX_CLAIMS)).map(move |index| {
+                let name = format!("{}-{}-{}", template.name(), self.object.name(), first.saturating_add(index));
+                let metadata = json!({"name": name, "namespace": self.object.namespace(), "labels": template.at("metadata.labels"),
+                    "annotations": template.at("metadata.annotations")});
+                json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]})
+            })
+        };
+        self.object.list("spec.volumeClaimTemplates").iter().flat_map(of_template).collect()
     }
 
     /// A rolling update that may take no Pod down must start a new one beside the old.

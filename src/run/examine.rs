@@ -4,7 +4,6 @@ use std::{cell::OnceCell, collections::BTreeSet};
 
 use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
-use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -12,12 +11,12 @@ use super::Settings;
 use crate::{
     cluster::{Right, State, Target, read_cluster_wide},
     model::{Action, Checker, Finding, Lookup, Object, Reply, Resource, Rule},
-    plan::{self, Conflicts, Intent, Item, Method, Tool, Workload},
+    plan::{self, Conflicts, Intent, Item, Method, Tool},
     rbac,
     schema::KindSchema,
     stop::Stop,
     verdict::{
-        Cause, Judgement, Probe, Refusal, Trial, World, alterations, client, crd, diff, duplicates, ownership, pods,
+        Cause, Judgement, Refusal, Trial, World, alterations, claims, client, crd, diff, duplicates, ownership, pods,
         quota,
         rehearsal::stands,
         route::{Source, route},
@@ -122,6 +121,9 @@ impl<'a> Examiner<'a> {
         if !missing && trial.refusal.as_ref().is_some_and(|refusal| refusal.cause == Cause::NamespaceMissing) {
             missing = true;
             trial = Box::pin(self.trial(item, &intent, &Lookup::Absent, missing)).await;
+        }
+        if missing && item.key.is("", "Pod") && trial.by.is_some() && trial.is_accepted() {
+            trial.refusal = pods::account_missing_in_new_namespace(self.world, item, &intent.object);
         }
         trial.findings.extend(duplicates::check(self.world, item, intent.tool));
         let live = live.found();
@@ -257,33 +259,6 @@ impl<'a> Examiner<'a> {
         Box::pin(reach).await.withholds(resource)
     }
 
-    async fn probe(
-        &self,
-        item: &Item<'_>,
-        intent: &Intent,
-        trial: &Trial,
-        live: Option<&Value>,
-        in_new_namespace: bool,
-    ) -> Option<Probe> {
-        let passed =
-            trial.is_accepted() || trial.refusal.as_ref().is_some_and(|it| matches!(it.cause, Cause::QuotaExceeded(_)));
-        let workload = Workload::of(trial.object.as_ref().unwrap_or(&intent.object));
-        let workload = workload.filter(|_| self.settings.checks.pod_probes && passed && trial.by.is_some())?;
-        let starts_pods = pods::starts_pods(workload, live.filter(|_| !trial.recreated).and_then(Workload::of))?;
-        let pod = Intent::new(intent.tool, plan::controller_pod(workload), Method::Create, "kube-controller-manager");
-        let resource = Resource::of::<Pod>();
-        let trial = match (
-            pods::account_missing_in_new_namespace(self.world, item, &pod.object).filter(|_| in_new_namespace),
-            trial.by,
-        ) {
-            (Some(refusal), _) => Trial::refused(Some(refusal)),
-            (None, Some(Checker::Server)) => self.ask(item, &resource, &pod, None, true).await,
-            (None, Some(Checker::StandIn)) => Box::pin(self.probe_in_stand_in(item, &resource, &pod)).await,
-            (None, _) => Trial::default(),
-        };
-        Some(Probe { trial, starts_pods })
-    }
-
     /// What follows from the object as it would be stored: the action, the diff, its size and its claims on quota.
     pub fn summarize(&self, item: &Item<'_>, judgement: &mut Judgement, live: Option<&Value>) {
         let Judgement { trial, intent, probe, .. } = judgement;
@@ -307,7 +282,7 @@ impl<'a> Examiner<'a> {
             judgement.claims = if intent.method == Method::Nothing {
                 Vec::new()
             } else {
-                quota::claims(resource, stored, live, probe.as_ref())
+                claims::of(self.world, item, resource, stored, live, probe.as_ref())
             };
         }
         let mut findings = Vec::from_iter(

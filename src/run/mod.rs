@@ -4,6 +4,7 @@ mod ask;
 mod canary;
 mod clusters;
 mod examine;
+mod probe;
 mod rehearsal;
 mod scope;
 mod session;

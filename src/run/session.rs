@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use futures_util::future::{OptionFuture, join_all};
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod};
 use serde_json::{Value, json};
 
 use super::{
@@ -153,6 +153,9 @@ fn wanted(change: &Change<'_>, settings: &Settings) -> Wanted {
         if let (KindStatus::Served(resource), false) = (&item.kind, item.object().name().is_empty()) {
             wanted.object(resource, item.key.namespace.as_deref(), &item.key.name);
         }
+        for claim in plan::Workload::of(item.object()).iter().flat_map(|workload| workload.volume_claims(0)) {
+            wanted.object(&Resource::of::<PersistentVolumeClaim>(), item.key.namespace.as_deref(), claim.name());
+        }
         wanted.quotas_in.extend(item.key.namespace.clone());
         wanted.services |= !addresses::of(item.object()).is_empty();
     }
@@ -199,11 +202,7 @@ fn inactive_webhooks(cluster: &Cluster, world: World<'_>, item: &Item<'_>) -> Op
         verdict::rehearsal::webhooks_for(&cluster.inactive_webhooks, resource, object, namespace.as_ref())
     };
     let mut webhooks = met(resource, item.object());
-    webhooks.extend(
-        plan::Workload::of(item.object())
-            .iter()
-            .flat_map(|it| met(&Resource::of::<k8s_openapi::api::core::v1::Pod>(), it.template())),
-    );
+    webhooks.extend(plan::Workload::of(item.object()).iter().flat_map(|it| met(&Resource::of::<Pod>(), it.template())));
     webhooks.sort_unstable();
     webhooks.dedup();
     verdict::rehearsal::not_asked(Some(&webhooks))

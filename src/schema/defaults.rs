@@ -17,6 +17,7 @@ pub fn apply(schema: Schema<'_>, value: &mut Value) {
             map.iter_mut().for_each(|(key, value)| apply(schema.field_or_unknown(key), value));
         }
         Value::Array(items) => items.iter_mut().for_each(|item| apply(schema.items(), item)),
+        Value::Null if schema.get("nullable") != true => value.clone_from(schema.get("default")),
         _ => {}
     }
 }

@@ -6,13 +6,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::jiff::{Timestamp, civil::Date};
 use regex::Regex;
 
-use super::Schema;
+use super::{Problem, Schema};
 
 pub fn string(schema: Schema<'_>, text: &str) -> Option<String> {
     let format = schema.text("format");
     let well_formed = match format {
         "byte" => BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok(),
-        "date-time" => text.parse::<Timestamp>().is_ok(),
+        "date-time" => text.parse::<Timestamp>().is_ok() && text.contains(['T', 't']),
+        "duration" => {
+            text == "0" || (text.contains(|c: char| c.is_ascii_digit()) && text.contains(char::is_alphabetic))
+        }
         "date" => text.parse::<Date>().is_ok(),
         "ipv4" => text.parse::<Ipv4Addr>().is_ok(),
         "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
@@ -27,12 +30,22 @@ pub fn string(schema: Schema<'_>, text: &str) -> Option<String> {
     if !well_formed {
         return Some(format!("is not valid {}", if format == "byte" { "base64" } else { format }));
     }
-    let pattern = schema.text("pattern");
-    // A pattern that this engine cannot compile is left to the server.
-    if !pattern.is_empty() && Regex::new(pattern).is_ok_and(|regex| !regex.is_match(text)) {
-        return Some(format!("must match `{pattern}`"));
-    }
     size(schema, "Length", text.chars().count(), "characters")
+}
+
+/// Go's classes such as `\w` are ASCII only, and a `-` after one is just a dash.
+pub fn pattern(schema: Schema<'_>, text: &str) -> Option<(Problem, String)> {
+    let pattern = Some(schema.text("pattern")).filter(|pattern| !pattern.is_empty())?;
+    let classes = [(r"\w", "[[:word:]]"), (r"\d", "[[:digit:]]"), (r"\s", "[[:space:]]")];
+    let translate = |part: &str| {
+        classes.iter().fold(part.to_owned(), |part, (class, ascii)| {
+            part.replace(&format!("{class}-"), &format!(r"{ascii}\-")).replace(class, ascii)
+        })
+    };
+    match Regex::new(&pattern.split(r"\\").map(translate).collect::<Vec<_>>().join(r"\\")) {
+        Ok(regex) => (!regex.is_match(text)).then(|| (Problem::Invalid, format!("must match `{pattern}`"))),
+        Err(_) => Some((Problem::NotEvaluated, format!("the pattern `{pattern}` was not checked"))),
+    }
 }
 
 pub fn number(schema: Schema<'_>, number: f64) -> Option<String> {

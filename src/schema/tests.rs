@@ -23,6 +23,8 @@ fn each_keyword_accepts_one_value_and_refuses_another() {
         (json!({"type": "number", "multipleOf": 0.1}), json!(0.3), json!(0.35)),
         (json!({"type": "string", "enum": ["a"]}), json!("a"), json!("")),
         (json!({"type": "string", "pattern": "^a+$"}), json!("aa"), json!("ab")),
+        (json!({"type": "string", "pattern": r"^[\w-.]+$"}), json!("a-b"), json!("é")),
+        (json!({"type": "array", "items": {"type": "integer", "default": 1}}), json!([null]), json!(["a"])),
         (json!({"type": "string", "maxLength": 1}), json!("é"), json!("ab")),
         (json!({"type": "string", "format": "date-time"}), json!("2024-01-02T03:04:05Z"), json!("today")),
         (json!({"x-kubernetes-int-or-string": true}), json!("5%"), json!(true)),

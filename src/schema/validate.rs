@@ -72,7 +72,7 @@ impl Walk<'_> {
         if let Some(violation) = wrong_type(schema, value, path) {
             return self.found.push(violation);
         }
-        if self.built_in && value == "" {
+        if self.built_in && value == "" && schema.type_name != "Quantity" {
             return;
         }
         let allowed = schema.get("enum").list("");
@@ -88,7 +88,13 @@ impl Walk<'_> {
             Value::String(text) if schema.type_name == "Quantity" && Quantity::parse(text).is_none() => {
                 self.report(Problem::WrongType, path, Some("is no quantity, such as 500m or 1Gi".into()));
             }
-            Value::String(text) => self.report(Problem::Invalid, path, formats::string(schema, text)),
+            Value::String(text) => {
+                self.report(Problem::Invalid, path, formats::string(schema, text));
+                self.found.extend(
+                    formats::pattern(schema, text)
+                        .map(|(problem, detail)| Violation::new(problem, path.clone(), detail)),
+                );
+            }
             Value::Number(number) => {
                 self.report(Problem::Invalid, path, number.as_f64().and_then(|it| formats::number(schema, it)));
             }
@@ -109,6 +115,14 @@ impl Walk<'_> {
             match (schema.field(key), key.as_str()) {
                 (_, "metadata") if is_resource && !self.built_in && self.structural => {
                     self.value(schema.child(&metadata::SCHEMA), value, &path.key(key));
+                    // The name is all of `metadata` that a CRD may restrict.
+                    if let Some((own, name)) = schema
+                        .field(key)
+                        .and_then(|it| it.field("name"))
+                        .zip(value.get("name").filter(|it| it.is_string()))
+                    {
+                        self.value(own, name, &path.key(key).key("name"));
+                    }
                 }
                 (Some(field), _) => self.value(field, value, &path.key(key)),
                 (None, "apiVersion" | "kind") if is_resource => {}

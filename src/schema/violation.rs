@@ -20,7 +20,7 @@ pub enum Problem {
     Invalid,
     Immutable,
     TooLong,
-    /// A CEL rule that kubevet cannot evaluate.
+    /// A CEL rule or a pattern that kubevet cannot evaluate.
     NotEvaluated,
 }
 

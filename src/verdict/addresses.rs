@@ -8,6 +8,7 @@ use super::{Judgement, World};
 use crate::{
     model::{Effect, FieldPath, Finding, Object, ObjectKey, Rule},
     plan::Item,
+    schema::Violation,
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -75,7 +76,9 @@ pub fn check(world: World<'_>, range: &RangeInclusive<u64>, judgements: &mut [Op
                 } else {
                     Effect::Warning
                 })
-            } else if let Some(holder) = live.get(&address).filter(|holder| !gives_up(world, holder, &address)) {
+            } else if let Some(holder) =
+                live.get(&address).filter(|holder| giving_up(world, holder, &address).is_none())
+            {
                 error(format!("is already allocated to {holder}"))
             } else if out_of_range(&address) {
                 error(format!("is outside the range {}-{}", range.start(), range.end()))
@@ -92,11 +95,20 @@ pub fn check(world: World<'_>, range: &RangeInclusive<u64>, judgements: &mut [Op
     }
 }
 
-/// The change moves the holder to other ports.
-fn gives_up(world: World<'_>, holder: &ObjectKey, address: &Address) -> bool {
-    let moves = |item: &Item<'_>| {
+/// The manifest that moves the holder to other ports.
+fn giving_up<'a>(world: World<'a>, holder: &ObjectKey, address: &Address) -> Option<&'a Item<'a>> {
+    world.change.with_key(holder).filter(|_| matches!(address, Address::NodePort(_))).find(|item| {
         let named = of(item.object());
         !named.is_empty() && named.iter().all(|(other, _)| other != address)
-    };
-    matches!(address, Address::NodePort(_)) && world.change.with_key(holder).any(moves)
+    })
+}
+
+/// A node port that the server refuses as taken, and the manifest of the change that frees it.
+pub fn freed_port<'a>(world: World<'a>, service: &Value, refused: &[Violation]) -> Option<(FieldPath, &'a Item<'a>)> {
+    of(service).into_iter().find_map(|(address, field)| {
+        refused.iter().find(|violation| violation.field == field && violation.detail.contains("already allocated"))?;
+        let holder =
+            world.facts.services.iter().flatten().find(|live| of(live).iter().any(|(held, _)| *held == address))?;
+        Some((field, giving_up(world, &ObjectKey::of(holder), &address)?))
+    })
 }

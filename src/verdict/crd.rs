@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cause, Trial, World, client, needs};
+use super::{Trial, World, client, needs};
 use crate::{
     model::{Checker, Effect, FieldPath, Finding, Object, Rule},
     plan::{Intent, Item, Order},
@@ -76,13 +76,20 @@ impl Shift {
 
     fn excuses(&self, trial: &Trial) -> bool {
         let violations = trial.refusal.as_ref().map_or(&[][..], |refusal| refusal.violations());
-        let in_metadata = |violation: &Violation| violation.field.starts_with(&FieldPath::of("metadata"));
-        !violations.is_empty() && !self.only_old.is_empty() && !violations.iter().any(in_metadata)
+        let is_lifted = |refused: &Violation| {
+            let is_same_field = |old: &Violation| {
+                old.field == refused.field
+                    || old.field == refused.field.parent()
+                    || old.field.starts_with(&refused.field)
+            };
+            !refused.field.starts_with(&FieldPath::of("metadata")) && self.only_old.iter().any(is_same_field)
+        };
+        !violations.is_empty() && violations.iter().all(is_lifted)
     }
 
     pub fn judge(self, mut first: Trial, second: Option<Trial>) -> Trial {
         if self.excuses(&first) {
-            let trial = match second.filter(|it| !it.refusal.as_ref().is_some_and(|it| matches!(it.cause, Cause::Fields(_)))) {
+            let trial = match second.filter(|second| !self.excuses(second)) {
                 Some(second) => Trial { object: None, ..second }.after(vec![
                     Finding::fallback(Rule::ClientFallback, "the fields that the changed CRD adds were checked client-side; webhooks and policies saw the rest")
                         .hint("--rehearse asks a real API server"),

@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::{
-    model::{Effect, Finding, Rule},
+    model::{Effect, Finding, Object, Rule},
     plan::{Item, Tool},
     yaml,
 };
@@ -16,11 +16,25 @@ pub fn check(world: World<'_>, item: &Item<'_>, tool: Tool) -> Option<Finding> {
         twin.manifest.origin.as_ref().map(|origin| format!(" at {}", yaml::locate(origin, None))).unwrap_or_default();
     let (effect, consequence) = match tool {
         Tool::Flux => (Effect::Rejects, "which fails Flux's build"),
+        // Both are applied, the second as an update of the first.
+        Tool::Kubectl | Tool::Spinnaker if differ_immutably(item, twin) => {
+            (Effect::Rejects, "and they differ in an immutable field")
+        }
         _ => (Effect::Warning, "and the later one wins"),
     };
     let finding =
         Finding::new(effect, Rule::DuplicateObject, format!("the same object also stands{place}, {consequence}"));
     Some(finding.hint("remove or rename one of them"))
+}
+
+fn differ_immutably(one: &Item<'_>, other: &Item<'_>) -> bool {
+    let field = match (one.key.group.as_str(), one.key.kind.as_str()) {
+        ("batch", "Job") => "spec.template",
+        ("apps", _) => "spec.selector",
+        ("rbac.authorization.k8s.io", _) => "roleRef.name",
+        _ => return false,
+    };
+    one.object().at(field) != other.object().at(field)
 }
 
 /// Argo CD sends only the last.

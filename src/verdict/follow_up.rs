@@ -1,9 +1,9 @@
 //! What to do about a refusal: take it, or ask a better question.
 
-use super::{Cause, Need, Refusal, World, client, needs};
+use super::{Cause, Need, Refusal, World, addresses, client, limits, needs};
 use crate::{
     model::{Effect, Finding, Object, Rule},
-    plan::{Conflicts, Intent, Item, Method, OnInvalid},
+    plan::{self, Conflicts, Intent, Item, Method, OnInvalid},
     schema::{KindSchema, Problem},
 };
 
@@ -55,22 +55,24 @@ pub fn follow_up(world: World<'_>, question: &Question<'_>, refusal: &Refusal) -
             }
         }
         Cause::Missing(need) => without_need(world, question, need),
-        Cause::QuotaNeedsResources => match needs::with_default_resources(world, item, &intent.object) {
-            Some((object, range)) => {
-                again(Intent { object, ..intent.clone() }, vec![assumed(range, "gives the default resources")])
-            }
-            None => Next::Refused,
-        },
-        Cause::PodSecurity | Cause::LimitRange if question.is_probe => match needs::lifted_by(world, item, refusal) {
-            Some(provider) => Next::Settled(vec![
-                Finding::warning(
-                    Rule::PartlyChecked,
-                    format!("its Pods are refused today, but {} in this change lifts that", provider.key),
-                )
-                .hint("admission stopped there; --rehearse checks the Pods under the new rules"),
-            ]),
-            None => Next::Refused,
-        },
+        Cause::QuotaNeedsResources
+            if let Some((object, range)) = limits::with_default_resources(world, item, &intent.object) =>
+        {
+            again(Intent { object, ..intent.clone() }, vec![assumed(range, "gives the default resources")])
+        }
+        _ if question.is_probe
+            && let Some(provider) = limits::lifted_by(world, item, refusal) =>
+        {
+            let message = format!("its Pods are refused today, but {} in this change lifts that", provider.key);
+            let hint = "admission stopped there; --rehearse checks the Pods under the new rules";
+            Next::Settled(vec![Finding::warning(Rule::PartlyChecked, message).hint(hint)])
+        }
+        Cause::Fields(fields) if let Some((field, holder)) = addresses::freed_port(world, &intent.object, fields) => {
+            let mut intent = intent.clone();
+            field.remove(&mut intent.object);
+            let order = needs::order_finding(holder, plan::order(intent.tool, holder, item));
+            again(intent, order.into_iter().chain([assumed(holder, "gives up the port")]).collect())
+        }
         _ if intent.on_invalid == OnInvalid::Recreate && question.exists && provokes_recreate(refusal) => {
             Next::Recreate
         }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Refusal, pods, quota::Claim};
+use super::{Refusal, claims::Claim, pods};
 use crate::{
     model::{Action, Checker, Effect, FieldChange, Finding, Flux, Object, ObjectResult, Verdict},
     plan::{Intent, Item, Method, Tool},

@@ -3,6 +3,7 @@
 pub mod addresses;
 pub mod alterations;
 mod cause;
+pub mod claims;
 pub mod client;
 pub mod crd;
 pub mod deletions;
@@ -11,6 +12,7 @@ pub mod duplicates;
 mod explain;
 pub mod follow_up;
 mod judgement;
+mod limits;
 mod matching;
 pub mod needs;
 pub mod ownership;

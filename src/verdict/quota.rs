@@ -6,66 +6,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{
-    Cause, Judgement, Probe, Trial, World, needs,
-    usage::{PodTraits, Usage, is_in_scope},
+    Cause, Judgement, Trial, World,
+    claims::Span,
+    needs,
+    usage::{Usage, is_in_scope},
 };
 use crate::{
-    model::{Action, Effect, Finding, Object, ObjectKey, Quantity, Resource, Rule},
+    model::{Action, Effect, Finding, Object, ObjectKey, Quantity, Rule},
     plan::{Item, Order, Workload},
 };
-
-#[derive(Debug)]
-pub struct Claim {
-    pub usage: Usage,
-    pub pod: Option<PodTraits>,
-    /// Room that is needed only for a while: for a Job's Pod, or the extra Pod of a rolling update.
-    pub passing: bool,
-}
-
-/// What going from `live` to `object` adds and frees.
-pub fn claims(resource: &Resource, object: &Value, live: Option<&Value>, probe: Option<&Probe>) -> Vec<Claim> {
-    let traits = |object: &Value| object.is("", "Pod").then(|| PodTraits::of(&object["spec"]));
-    let own = |(object, sign)| Claim {
-        usage: Usage::of_object(resource, object).times(sign),
-        pod: traits(object),
-        passing: false,
-    };
-    let mut claims: Vec<_> = [(object, 1)].into_iter().chain(live.map(|live| (live, -1))).map(own).collect();
-    let Some(workload) = Workload::of(object) else { return claims };
-    let (old, spec) = (live.and_then(Workload::of), &workload.template()["spec"]);
-    let admitted = probe.and_then(|probe| probe.trial.object.as_ref()).map_or(spec, |pod| &pod["spec"]);
-    let message = probe.and_then(|probe| probe.trial.refusal.as_ref()).map_or("", |refusal| &refusal.message);
-    let each = Usage::of_pod(admitted).corrected_by(message);
-    let claim = |usage, spec, passing| Claim { usage, pod: Some(PodTraits::of(spec)), passing };
-    let starts = probe.is_some_and(|probe| probe.starts_pods);
-    if starts
-        && (workload.is_transient()
-            || (workload.needs_surge()
-                && old.is_some_and(|old| old.replicas() > 0 && old.template() != workload.template())))
-    {
-        claims.push(claim(each.clone(), admitted, true));
-    }
-    if !workload.is_transient() && (starts || old.is_some_and(|old| old.replicas() > workload.replicas())) {
-        claims.push(claim(each.times(workload.replicas()), admitted, false));
-        // The old Pods are taken to have got the same sidecars and defaults from admission as the new.
-        let added = each.plus(&Usage::of_pod(spec).times(-1));
-        claims.extend(old.map(|old| {
-            let old_spec = &old.template()["spec"];
-            claim(
-                Usage::of_pod(old_spec).plus(&added).times(-old.replicas()),
-                if old_spec == spec { admitted } else { old_spec },
-                false,
-            )
-        }));
-        let new_replicas = (workload.replicas() - old.map_or(0, |old| old.replicas())).max(0);
-        let volumes = object
-            .list("spec.volumeClaimTemplates")
-            .iter()
-            .map(|claim| Usage::of_claim(&claim["spec"]).times(new_replicas));
-        claims.extend(volumes.map(|usage| Claim { usage, pod: None, passing: false }));
-    }
-    claims
-}
 
 /// Whether any quota bears on the namespace, now or after the change.
 pub fn namespaces_with_quota(world: World<'_>) -> BTreeSet<String> {
@@ -78,10 +27,17 @@ pub fn namespaces_with_quota(world: World<'_>) -> BTreeSet<String> {
 pub fn check(world: World<'_>, judgements: &mut [Option<Judgement>]) {
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
     let mut seen = HashSet::new();
+    let frees = |judgement: &Judgement| {
+        let lasting = judgement.claims.iter().filter(|claim| claim.span == Span::Lasting);
+        lasting.fold(Usage::default(), |sum, claim| sum.plus(&claim.usage)).0.values().any(|net| *net < Quantity::ZERO)
+    };
+    let freeing = world.change.items.iter().filter(|item| judgements[item.index].as_ref().is_some_and(frees));
+    let freed: HashSet<_> = freeing.filter_map(|item| item.key.namespace.as_ref()).collect();
     for (item, judgement) in world.change.items.iter().zip(judgements) {
         let (Some(namespace), Some(judgement)) = (&item.key.namespace, judgement) else { continue };
-        take_over_refusals(world, namespace, judgement);
-        if !judgement.claims.is_empty() && judgement.trial.is_accepted() && seen.insert(&item.key) {
+        take_over_refusals(world, namespace, freed.contains(namespace), judgement);
+        let is_decided = judgement.probe.as_ref().is_some_and(|probe| exceeded_quota(&probe.trial).is_some());
+        if !judgement.claims.is_empty() && judgement.trial.is_accepted() && !is_decided && seen.insert(&item.key) {
             by_namespace.entry(namespace).or_default().push((item, judgement));
         }
     }
@@ -109,28 +65,33 @@ fn quota_key(namespace: &str, name: &str) -> ObjectKey {
     ObjectKey::new("", "ResourceQuota", Some(namespace), name)
 }
 
+fn exceeded_quota(trial: &Trial) -> Option<&str> {
+    match &trial.refusal.as_ref()?.cause {
+        Cause::QuotaExceeded(name) => Some(name),
+        _ => None,
+    }
+}
+
 /// Quota is the last step of admission, so a refusal by it means that all else passed. Where the dry run measured the
 /// wrong thing, the sum decides in its place.
-fn take_over_refusals(world: World<'_>, namespace: &str, judgement: &mut Judgement) {
-    let exceeded = |trial: &Trial| match &trial.refusal.as_ref()?.cause {
-        Cause::QuotaExceeded(name) => Some(quota_key(namespace, name)),
-        _ => None,
-    };
+fn take_over_refusals(world: World<'_>, namespace: &str, change_frees_room: bool, judgement: &mut Judgement) {
     let can_add_up = world.facts.quotas.contains_key(namespace) || world.facts.lacks_namespace(namespace);
-    let is_changed = |key: ObjectKey| world.change.with_key(&key).any(Item::is_checked);
-    if exceeded(&judgement.trial).is_some_and(|key| judgement.trial.recreated || (can_add_up && is_changed(key))) {
+    let is_changed = |name: &str| world.change.with_key(&quota_key(namespace, name)).any(Item::is_checked);
+    if exceeded_quota(&judgement.trial)
+        .is_some_and(|name| judgement.trial.recreated || (can_add_up && is_changed(name)))
+    {
         judgement.trial.refusal = None;
     }
-    let Some(probe) = judgement.probe.as_mut().filter(|probe| exceeded(&probe.trial).is_some()) else { return };
-    if can_add_up {
+    let Some(probe) = &mut judgement.probe else { return };
+    let Some(is_changed) = exceeded_quota(&probe.trial).map(is_changed) else { return };
+    let has_old_pods = judgement.action != Action::Create;
+    if can_add_up && (has_old_pods || is_changed || change_frees_room) {
         probe.trial.refusal = None;
-    } else if let Some(refusal) = probe.trial.refusal.take_if(|_| judgement.action != Action::Create) {
+    } else if let Some(refusal) = probe.trial.refusal.take_if(|_| has_old_pods) {
         let message =
             format!("a further Pod does not fit the quota, though the old ones may make room: {}", refusal.message);
-        probe.trial.findings.push(
-            Finding::warning(Rule::QuotaExceeded, message)
-                .hint("let the checker list resourcequotas for a full answer"),
-        );
+        let hint = "let the checker list resourcequotas for a full answer";
+        probe.trial.findings.push(Finding::warning(Rule::QuotaExceeded, message).hint(hint));
     }
 }
 
@@ -144,34 +105,34 @@ struct Ledger<'a> {
 }
 
 impl Ledger<'_> {
-    fn sum(&self, judgement: &Judgement, passing: bool) -> Quantity {
-        let counted = judgement
-            .claims
-            .iter()
-            .filter(|claim| claim.passing == passing && is_in_scope(self.quota, claim.pod.as_ref()));
+    fn sum(&self, judgement: &Judgement, span: Span) -> Quantity {
+        let counted =
+            judgement.claims.iter().filter(|claim| claim.span == span && is_in_scope(self.quota, claim.pod.as_ref()));
         counted.fold(Quantity::ZERO, |sum, claim| sum + claim.usage.get(self.resource))
     }
 
     fn check(&self, members: &mut [(&Item<'_>, &mut Judgement)]) {
-        let used = Quantity::of(&self.today["status"]["used"][self.resource]).unwrap_or_default();
-        let mut total =
-            members.iter().fold(used, |total, (_, judgement)| total + self.sum(judgement, false).min(Quantity::ZERO));
-        for passing in [false, true] {
+        // A new limit has no status yet. What the change's own objects hold is the least that is in use.
+        let held = || members.iter().fold(Quantity::ZERO, |sum, (_, judgement)| sum + self.sum(judgement, Span::Held));
+        let used = Quantity::of(&self.today["status"]["used"][self.resource]).unwrap_or_else(held);
+        let mut total = members
+            .iter()
+            .fold(used, |total, (_, judgement)| total + self.sum(judgement, Span::Lasting).min(Quantity::ZERO));
+        for span in [Span::Lasting, Span::Passing, Span::Replacing] {
             for (item, judgement) in members.iter_mut() {
-                let wanted = self.sum(judgement, passing);
-                // A rolling update needs its extra Pod before it has grown.
-                let own = if passing { self.sum(judgement, false).max(Quantity::ZERO) } else { Quantity::ZERO };
-                if wanted <= Quantity::ZERO
-                    || judgement
-                        .trial
-                        .findings
-                        .iter()
-                        .any(|it| it.rejects() && it.message.contains(&self.key.to_string()))
-                {
+                let wanted = self.sum(judgement, span);
+                let is_said = |finding: &Finding| finding.rejects() && finding.message.contains(&self.key.to_string());
+                if wanted <= Quantity::ZERO || judgement.trial.findings.iter().any(is_said) {
                     continue;
                 }
-                let finding = self.judge(item, judgement, total + own.times(-1), wanted, passing);
-                if !passing && !finding.as_ref().is_some_and(Finding::rejects) {
+                let not_yet_in_use = match span {
+                    // A rolling update needs its extra Pod before it has grown.
+                    Span::Passing => self.sum(judgement, Span::Lasting).max(Quantity::ZERO),
+                    Span::Replacing => wanted,
+                    Span::Lasting | Span::Held => Quantity::ZERO,
+                };
+                let finding = self.judge(item, judgement, total + not_yet_in_use.times(-1), wanted, span);
+                if span == Span::Lasting && !finding.as_ref().is_some_and(Finding::rejects) {
                     total = total + wanted;
                 }
                 judgement.trial.findings.extend(finding);
@@ -185,7 +146,7 @@ impl Ledger<'_> {
         judgement: &Judgement,
         taken: Quantity,
         wanted: Quantity,
-        passing: bool,
+        span: Span,
     ) -> Option<Finding> {
         let exceeded =
             |quota: &Value| Quantity::of(&quota["spec"]["hard"][self.resource]).filter(|hard| taken + wanted > *hard);
@@ -200,13 +161,13 @@ impl Ledger<'_> {
                 _ => return needs::order_finding(provider, order).filter(|_| !for_pods),
             },
         };
-        let what = if passing { "one more Pod needs" } else { "this adds" };
+        let what = if span == Span::Lasting { "this adds" } else { "a new Pod adds" };
         let message = format!(
             "exceeded quota: {what} {wanted} of {} to the {taken} in use with the rest of the change, and {} allows {hard}",
             self.resource, self.key
         );
         let finding = Finding::new(Effect::Rejects, Rule::QuotaExceeded, message);
-        Some(match (for_pods, passing && item.key.group == "apps") {
+        Some(match (for_pods, span == Span::Passing && item.key.group == "apps") {
             (true, true) => finding
                 .prefixed("accepted, but its rollout would stall")
                 .hint("raise the quota, or let `maxUnavailable` be at least 1"),

@@ -4,11 +4,10 @@ use serde_json::Value;
 
 use super::{
     Cause, World,
+    limits::ENFORCE,
     matching::{selects, webhooks},
 };
 use crate::model::{Finding, Object, ObjectKey, Rule, list_some};
-
-const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
 pub struct Pair<'a> {
     pub stand_in: &'a Value,

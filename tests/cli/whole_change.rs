@@ -172,3 +172,16 @@ fn a_change_to_the_rules_says_that_the_old_ones_judged() {
     project.apply(&["--server-side"], &range);
     assert!(project.check(&["--server-side"]).exits(0).rules().is_empty());
 }
+
+#[test]
+fn a_rollout_fails_in_a_namespace_that_is_over_its_quota_or_out_of_replica_sets() {
+    let project = Project::new();
+    let web = deployment("web", "replicas: 2\n  strategy: {type: Recreate}", "");
+    project.apply(&[], &web);
+    for (resource, used) in [("pods", "2"), ("count/replicasets.apps", "1")] {
+        project.apply(&[], &object("v1", "ResourceQuota", "name: q", &format!("spec: {{hard: {{{resource}: 1}}}}")));
+        eventually("the quota is counted", || project.get("quota/q")["status"]["used"][resource] == used);
+        project.write("a.yaml", &web).check(&[]).exits(0);
+        assert_eq!(project.edit("a.yaml", "a:1", "a:2").check(&[]).exits(1).rules(), ["quota-exceeded"]);
+    }
+}
