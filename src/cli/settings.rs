@@ -34,11 +34,10 @@ pub fn settings(options: &Options, config: Config, tree: &Tree, progress: bool) 
     let mut access = options.connection.access();
     access.context = access.context.or(config.context);
     let range = shared.node_port_range.as_deref().unwrap_or("30000-32767");
-    let defaults = Gates::default();
+    let (defaults, state) = (Gates::default(), options.cluster_state.as_deref().map(canonical).transpose()?);
     Ok(Settings {
         access,
-        sandbox: (options.sandbox || options.cluster_state.is_some())
-            .then_some(SandboxTarget { state: options.cluster_state.as_deref().map(canonical).transpose()? }),
+        sandbox: (options.sandbox || options.cluster_state.is_some()).then_some(SandboxTarget { state: state.clone() }),
         checks: Checks {
             pod_probes: !is_on(shared.no_pod_probes),
             diff: is_on(shared.diff),
@@ -69,6 +68,7 @@ pub fn settings(options: &Options, config: Config, tree: &Tree, progress: bool) 
                 ..Unit::default()
             },
             excludes: shared.exclude,
+            not_deployed: state.into_iter().chain(shared.canary).collect(),
             values: shared.values,
             sets: options.sets.clone(),
             release_name: shared.release_name,

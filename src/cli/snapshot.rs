@@ -8,14 +8,12 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Target, read_cluster_wide, read_namespace, service_range},
     files,
+    load::SNAPSHOT_HEADER,
     model::{Object, ObjectKey, count},
     plan::LAST_APPLIED,
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},
     yaml,
 };
-
-/// Marks the files that a later snapshot may replace or remove.
-const HEADER: &str = "# Written by `kubevet snapshot`, format 1.\n";
 
 pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
     let (mut state, namespaced, crds, namespaces, range) = tokio::join!(
@@ -48,9 +46,10 @@ pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
         } else {
             format!("{}.yaml", key.kind.to_lowercase())
         };
-        *texts.entry(folder.join(name)).or_insert_with(|| HEADER.into()) += &format!("---\n{}", yaml::write(object));
+        *texts.entry(folder.join(name)).or_insert_with(|| SNAPSHOT_HEADER.into()) +=
+            &format!("---\n{}", yaml::write(object));
     }
-    let is_ours = |path: &Path| std::fs::read_to_string(path).is_ok_and(|text| text.starts_with(HEADER));
+    let is_ours = |path: &Path| std::fs::read_to_string(path).is_ok_and(|text| text.starts_with(SNAPSHOT_HEADER));
     for path in texts.keys() {
         ensure!(!path.exists() || is_ours(path), "{} is not from a snapshot; choose an empty folder", path.display());
     }

@@ -24,7 +24,7 @@ use std::{
 };
 
 use futures_util::future::LocalBoxFuture;
-pub use scan::{Start, read_plain, read_stream};
+pub use scan::{SNAPSHOT_HEADER, Start, read_plain, read_stream};
 use serde_json::Value;
 pub use tree::Tree;
 
@@ -39,6 +39,8 @@ pub struct Options {
     /// The destination and deployer of whatever no Application or Kustomization declares.
     pub bare: Unit,
     pub excludes: Vec<String>,
+    /// Canonical paths that hold manifests for kubevet's own use: the sandbox's state and the canary.
+    pub not_deployed: Vec<PathBuf>,
     pub values: Vec<PathBuf>,
     pub sets: Vec<String>,
     pub release_name: Option<String>,

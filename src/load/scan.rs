@@ -21,6 +21,9 @@ use crate::{
     yaml::{self, Contents, Dialect},
 };
 
+/// Marks the files of a snapshot, which are the cluster's state and no part of a change. It must never change.
+pub const SNAPSHOT_HEADER: &str = "# Written by `kubevet snapshot`, format 1.\n";
+
 pub enum Start {
     /// Relative to the tree.
     Path(PathBuf),
@@ -90,7 +93,7 @@ pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
         candidates.files.iter().cloned().partition(|(file, named)| *named || !in_kustomization(file));
     scan.passed_over += unlisted.len();
     for ((file, named), contents) in files.iter().zip(read_all(tree, &files, dialect)) {
-        match contents {
+        match contents.filter(|contents| *named || !is_snapshot(contents)) {
             None => scan.passed_over += 1,
             Some(contents) => scan.jobs.push(Job {
                 unit: Unit { name: name.into(), ..bare.clone() },
@@ -138,7 +141,16 @@ impl Candidates {
                 .any(|it| excluded.matched_path_or_any_parents(it, false).is_ignore())
         };
         let mut files = tree.walk_committable(start, |_| {});
-        files.retain(|file| !is_excluded(file) && !file.ends_with(".kubevet.yaml"));
+        let own: Vec<_> = loader
+            .options
+            .not_deployed
+            .iter()
+            .filter_map(|path| tree.holding(path))
+            .filter(|path| !start.starts_with(path))
+            .collect();
+        files.retain(|file| {
+            !is_excluded(file) && !file.ends_with(".kubevet.yaml") && !own.iter().any(|path| file.starts_with(path))
+        });
         let has_kustomization = |folder: &Path| kustomize::file_in(tree, folder).is_some();
         let charts = files.iter().filter(|file| file.ends_with("Chart.yaml")).filter_map(|file| file.parent());
         let charts: Vec<_> = charts.filter(|folder| !has_kustomization(folder)).collect();
@@ -209,6 +221,14 @@ fn bare_chart(loader: &Loader<'_>, folder: &Path) -> Option<Job> {
         .unwrap_or_default();
     job.recipes.push(Recipe::Helm(Helm::bare(loader, folder, chart.text("name")).into()));
     (chart.text("type") != "library").then_some(job)
+}
+
+fn is_snapshot(contents: &Contents) -> bool {
+    contents
+        .manifests
+        .first()
+        .and_then(|it| it.origin.as_ref())
+        .is_some_and(|origin| origin.file.text.starts_with(SNAPSHOT_HEADER))
 }
 
 fn read_named(file: &Arc<SourceFile>, dialect: Dialect) -> Contents {

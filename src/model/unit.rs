@@ -20,8 +20,8 @@ pub struct Unit {
     pub prunes: bool,
     /// Whether its objects are deleted when the unit itself is.
     pub cascades: bool,
-    /// Charts deployed by this unit that could not be rendered, and so may bring any kind or namespace.
-    pub opaque_charts: Vec<String>,
+    /// A chart that could not be rendered, and so may bring any kind or namespace.
+    pub is_opaque: bool,
     /// The Application, Kustomization or HelmRelease that declares the unit.
     pub declared_at: Option<Origin>,
     pub manifests: Vec<Manifest>,

@@ -76,7 +76,7 @@ pub fn counts(report: &Report) -> String {
         labelled(summary.rejected, "rejected"),
         labelled(summary.unchecked, "unchecked"),
         labelled(summary.skipped, "skipped"),
-        (of_run(Effect::Rejects), format!("{} in files", count(of_run(Effect::Rejects), "error"))),
+        (of_run(Effect::Rejects), format!("{} in sources", count(of_run(Effect::Rejects), "error"))),
         (of_run(Effect::Unchecked), format!("{} not checked", count(of_run(Effect::Unchecked), "source"))),
         labelled(summary.fell_back, "fell back"),
         (summary.warnings, count(summary.warnings, "warning")),

@@ -239,7 +239,12 @@ fn invalid(reason: &str, field: &str, message: &str, object: &Value) -> Violatio
         _ if immutable.is_match(message) => Problem::Immutable,
         "FieldValueRequired" => Problem::Missing,
         "FieldValueTooLong" => Problem::TooLong,
-        "FieldValueTypeInvalid" => Problem::WrongType,
+        // A string in the wrong format has this reason too.
+        "FieldValueTypeInvalid"
+            if pattern!(r"of type (string|integer|number|boolean|array|object)").is_match(message) =>
+        {
+            Problem::WrongType
+        }
         _ => Problem::Invalid,
     };
     // A value that is a whole structure runs to kilobytes, and a Secret's must not be shown at all.

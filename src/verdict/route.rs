@@ -134,9 +134,9 @@ fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
     if may_be_custom && world.blank && in_group().next().is_none() {
         return unknown("an empty sandbox has no CRDs".into(), "give the sandbox the CRD with --cluster-state");
     }
-    if let Some(chart) = earlier_chart(world, item).filter(|_| may_be_custom) {
+    if let Some(charts) = earlier_charts(world, item).filter(|_| may_be_custom) {
         return unknown(
-            format!("the {chart} may install it"),
+            format!("{charts} may install it"),
             "run again once that chart is installed, or make it renderable",
         );
     }
@@ -156,18 +156,18 @@ fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
     }
 }
 
-/// A chart that is deployed before the item and whose contents are not known.
-fn earlier_chart<'a>(world: World<'a>, item: &Item<'_>) -> Option<&'a String> {
-    let mut earlier = world.change.units.iter().filter(|unit| item.unit.depends_on.contains(&unit.name));
-    earlier.find_map(|unit| unit.opaque_charts.first())
+/// The charts that are deployed before the item and whose contents are not known.
+fn earlier_charts(world: World<'_>, item: &Item<'_>) -> Option<String> {
+    let earlier = world.change.units.iter().filter(|unit| unit.is_opaque && item.unit.depends_on.contains(&unit.name));
+    Some(earlier.map(|unit| unit.name.as_str()).collect::<Vec<_>>().join(" or ")).filter(|names| !names.is_empty())
 }
 
 fn missing_namespace(world: World<'_>, item: &Item<'_>, namespace: &str) -> Finding {
     let field = FieldPath::of("metadata.namespace");
-    if let Some(chart) = earlier_chart(world, item) {
+    if let Some(charts) = earlier_charts(world, item) {
         return Finding::unchecked(
             Rule::NamespaceMissing,
-            format!("the namespace {namespace} does not exist yet, and the {chart} may create it"),
+            format!("the namespace {namespace} does not exist yet, and {charts} may create it"),
         )
         .hint("add the Namespace to the repository")
         .field(field);

@@ -21,6 +21,8 @@ pub struct Budget(usize);
 pub struct Parsed {
     pub value: Value,
     pub duplicate_keys: Vec<(String, Marker)>,
+    /// Where the document ends, if more text follows it.
+    pub lost_after: Option<Marker>,
 }
 
 pub struct Error {
@@ -51,8 +53,9 @@ pub fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Parsed
     let mut value = Value::Null;
     loop {
         match builder.next()? {
-            (Event::StreamEnd { .. } | Event::DocumentEnd { .. }, _) => {
-                return Ok(Parsed { value, duplicate_keys: builder.duplicate_keys });
+            (Event::StreamEnd { .. } | Event::DocumentEnd { .. }, span) => {
+                let lost_after = (!matches!(builder.next(), Ok((Event::StreamEnd { .. }, _)))).then_some(span.start);
+                return Ok(Parsed { value, duplicate_keys: builder.duplicate_keys, lost_after });
             }
             (event, span) if event.is_node() => value = builder.node(event, span, 0)?.value,
             _ => {}

@@ -132,7 +132,15 @@ fn read_document(
             .hint("remove one of them")
             .at(place_at(&origin, at.line(), at.col(), key.chars().count()))
     });
-    Ok(Manifest { findings: duplicates.collect(), ..Manifest::new(parsed.value, Some(origin.clone())) })
+    let lost = parsed.lost_after.map(|at| {
+        Finding::warning(
+            Rule::ParseError,
+            "the document ends here, and what follows is silently left out of the deploy",
+        )
+        .hint("start each document with a `---` line, and end lines with LF or CRLF")
+        .at(place_at(&origin, at.line(), at.col(), 1))
+    });
+    Ok(Manifest { findings: duplicates.chain(lost).collect(), ..Manifest::new(parsed.value, Some(origin.clone())) })
 }
 
 fn parse_json(text: &str) -> Result<document::Parsed, document::Error> {
@@ -155,7 +163,7 @@ fn parse_json(text: &str) -> Result<document::Parsed, document::Error> {
         is_limit: false,
     })?;
     as_go_sends(&mut value);
-    Ok(document::Parsed { value, duplicate_keys })
+    Ok(document::Parsed { value, duplicate_keys, lost_after: None })
 }
 
 fn collect(mut document: Manifest, dialect: Dialect, contents: &mut Contents) {

@@ -57,6 +57,14 @@ fn overriding_a_merged_key_is_no_duplicate() {
 }
 
 #[test]
+fn text_that_kubectl_silently_drops_gets_a_warning() {
+    let warnings = |text: String| read(&text).manifests.iter().map(|it| it.findings.len()).collect::<Vec<_>>();
+    assert_eq!(warnings(format!("{HEAD}...\n# only a comment\n")), [0]);
+    assert_eq!(warnings(format!("{HEAD}...\n{HEAD}")), [1]);
+    assert_eq!(warnings(format!("{HEAD}---\n{HEAD}").replace('\n', "\r")), [1]);
+}
+
+#[test]
 fn alias_bombs_and_deep_nesting_are_refused() {
     let levels: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
     assert_eq!(problems(&format!("a0: &a0 x\n{levels}"))[0].0, Rule::InputLimit);

@@ -116,10 +116,7 @@ fn the_servers_warnings_are_kept_at_their_field() {
         .write("a.yaml", &deployment("web", "", "env: [{name: A}, {name: A}]"))
         .check(&["--deployer=kubectl"])
         .exits(0);
-    assert_eq!(
-        run.finding("server-warning")["field"],
-        ".spec.template.spec.containers[0].env[1]".to_owned() + if plane().minor < 30 { ".name" } else { "" }
-    );
+    assert_eq!(run.finding("server-warning")["field"], ".spec.template.spec.containers[0].env[1]");
 }
 
 #[test]
@@ -221,7 +218,7 @@ fn a_canary_that_gets_through_voids_the_run() {
     project
         .write("k8s/a.yaml", &config_map("c", "{}"))
         .write("canary.yaml", &object("v1", "ConfigMap", "name: canary, labels: {echo: a}", ""));
-    project.check(&["k8s", "--canary=canary.yaml"]).exits(0);
+    project.check(&["--canary=canary.yaml"]).exits(0);
     project.edit("canary.yaml", "echo: a", "webhook: down-open");
     assert_eq!(
         project.check(&["k8s", "--canary=canary.yaml", "--on-unchecked=warn"]).exits(2).rules(),

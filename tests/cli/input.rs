@@ -14,7 +14,7 @@ fn each_bad_file_gets_one_message_with_its_place_and_hides_no_other() {
         (b"replicas: 3\n".into(), 1, "not-a-manifest", 1),
         (b"{\"kind\": \"Pod\",\n\"metadata\": ]}".into(), 1, "parse-error", 2),
         (b"\x7fELF\x00\x01\xff".into(), 1, "parse-error", 1),
-        (format!("a0: &a0 x\n{bomb}").into(), 1, "input-limit", 8),
+        (format!("a0: &a0 x\n{bomb}").into(), 1, "input-limit", 7),
         (vec![b'#'; 33 << 20], 1, "input-limit", 1),
         (b"# nothing\n".into(), 2, "no-objects", 1),
     ] {

@@ -182,7 +182,9 @@ fn generated(random: &mut Rng, index: usize) -> String {
             )
         }
         _ => {
-            let spec = some(random, &["a: 1", "list: [{name: a}]", "none: null", "text: '<&>'"]);
+            // Older versions of kubectl keep a null when they create an object.
+            let null = if plane().minor < 34 { "none: 0" } else { "none: null" };
+            let spec = some(random, &["a: 1", "list: [{name: a}]", null, "text: '<&>'"]);
             let nested = format!("{{{}}}", some(random, &["x: 1", "z: [1, 2]", "deep: {a: 1}"]));
             object(
                 "$NS.test/v1",

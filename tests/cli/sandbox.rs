@@ -44,10 +44,10 @@ fn running(project: &Project) -> usize {
 fn the_demo_shows_an_acceptance_a_denial_and_a_fallback_and_leaves_nothing() {
     let mut project = Project::without_namespace();
     spy_on_programs(project.set("KUBECONFIG", "absent"));
-    let run = project.copy_fixture("demo").check(&["--cluster-state=cluster", "--create-namespace", "change"]).exits(1);
+    let run = project.copy_fixture("demo").check(&["--cluster-state=cluster", "--create-namespace"]).exits(1);
     assert_eq!(
-        (run.rules().join(" "), run.result("Service", "basket")["verdict"].clone()),
-        ("client-fallback policy-denied".into(), json!("accepted"))
+        (run.rules().join(" "), run.column("verdict").join(" ")),
+        ("client-fallback policy-denied".into(), "accepted accepted rejected accepted".into())
     );
     assert_eq!((project.read("../outside/started").lines().count(), running(&project), leftovers(&project)), (2, 0, 0));
 }
@@ -259,7 +259,8 @@ fn a_snapshot_of_format_1_still_loads() {
             "spec: {clusterIP: 172.20.0.9, type: LoadBalancer, ports: [{port: 80}]}",
         ),
     );
-    assert_eq!(project.check(&["--cluster-state", &state]).exits(1).rules()[0], "quota-exceeded");
+    let run = project.copy_fixture("formats/v1.snapshot").check(&["--cluster-state", &state]).exits(1);
+    assert_eq!((run.column("kind").join(" "), run.rules()[0].as_str()), ("Service".into(), "quota-exceeded"));
 }
 
 #[test]

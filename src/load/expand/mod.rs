@@ -313,9 +313,7 @@ impl Graph<'_> {
             if state != State::Rendered && (selected || !is_plain) {
                 loaded.unknown_units.push(unit.name.clone());
             }
-            if state != State::Rendered && unit.deployer == Deployer::HelmRelease {
-                unit.opaque_charts.push(unit.name.clone());
-            }
+            unit.is_opaque = state != State::Rendered && unit.deployer == Deployer::HelmRelease;
             let has_checked = unit.manifests.iter().any(|manifest| manifest.role == Role::Check);
             unit.manifests.iter_mut().filter(|_| !has_checked).for_each(|manifest| manifest.role = Role::Context);
             if parent.is_some() || state != State::Waiting {
