@@ -135,13 +135,13 @@ pub fn controller_pod(workload: Workload<'_>) -> Value {
     pod
 }
 
-/// The name stays generated: the real one, `name-0`, may be taken by the Pod that this one replaces.
 fn as_first_of_set(pod: &mut Value, set: &Value) {
     let ordinal = set.at("spec.ordinals.start").as_i64().unwrap_or(0);
     let name = format!("{}-{ordinal}", set.name());
     pod.set_label("controller-revision-hash", format!("{}-{HASH}", set.name()));
     pod.set_label("statefulset.kubernetes.io/pod-name", name.as_str());
     pod.set_label("apps.kubernetes.io/pod-index", ordinal.to_string());
+    pod.set(&["metadata", "name"], name.as_str());
     pod.set(&["spec", "hostname"], name.as_str());
     pod.set(&["spec", "subdomain"], set.text("spec.serviceName"));
     let claims = set.list("spec.volumeClaimTemplates");

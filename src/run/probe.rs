@@ -41,6 +41,8 @@ impl Examiner<'_> {
                 Some(refusal) => Trial::refused(Some(refusal)),
                 None => ask(Resource::of::<Pod>(), pod).await,
             };
+        // A StatefulSet's Pod has the name of the one that it replaces, which is noticed only after admission.
+        trial.refusal.take_if(|refusal| refusal.cause == Cause::AlreadyExists);
         let mut claims = claims::new_volume_claims(self.world, item.key.namespace.as_deref()?, workload, old);
         // The claims of one template differ only in their names.
         claims.dedup_by(|a, b| a["spec"] == b["spec"]);

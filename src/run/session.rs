@@ -106,7 +106,10 @@ async fn judge_all(examiner: &Examiner<'_>) -> (Vec<Option<Judgement>>, Vec<Find
         Role::Implied => is_sent_namespace(world, item) && implied.insert(&item.key),
         role => role == Role::Check,
     });
-    let (setters, others): (Vec<_>, Vec<_>) = items.partition(|item| alterations::sets_rules(item));
+    // Only a rehearsal can put a changed parameter into force, so only then are the policies read for them.
+    let admission = if examiner.settings.checks.rehearse { &examiner.admission().await.objects[..] } else { &[] };
+    let (setters, others): (Vec<_>, Vec<_>) =
+        items.partition(|item| alterations::sets_rules(item) || alterations::is_parameter(item, admission));
     let mut judgements: Vec<Option<Judgement>> = world.change.items.iter().map(|_| None).collect();
     examiner.start_progress(setters.len() + others.len());
     examiner.examine_all(&setters, &mut judgements).await;

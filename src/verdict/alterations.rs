@@ -1,8 +1,12 @@
 //! A change that edits policy, quota or namespace labels has its other objects judged by the old ones.
 
 use k8s_openapi::api::core::v1::Pod;
+use serde_json::Value;
 
-use super::{Cause, Judgement, World, matching::covers};
+use super::{
+    Cause, Judgement, World,
+    matching::{covers, selects},
+};
 use crate::{
     model::{Action, Finding, Object, Resource, Rule, count},
     plan::{Item, Order, Tool, Workload, order},
@@ -13,6 +17,26 @@ const ADMISSION: &str = "admissionregistration.k8s.io";
 /// These are examined first, so that it is known which of them really change.
 pub fn sets_rules(item: &Item<'_>) -> bool {
     item.key.group == ADMISSION || ["Namespace", "ResourceQuota", "LimitRange"].iter().any(|kind| item.key.is("", kind))
+}
+
+/// Whether a binding among the `admission` objects hands this object to its policy.
+pub fn is_parameter(item: &Item<'_>, admission: &[Value]) -> bool {
+    let takes_its_kind = |name: &str| {
+        admission
+            .iter()
+            .any(|it| it.name() == name && item.key.is(it.at("spec.paramKind").group(), it.text("spec.paramKind.kind")))
+    };
+    admission.iter().any(|binding| {
+        let reference = binding.at("spec.paramRef");
+        reference.is_object()
+            && reference
+                .optional_text("name")
+                .map_or_else(|| selects(&reference["selector"], item.object()), |name| name == item.key.name)
+            && reference
+                .optional_text("namespace")
+                .is_none_or(|namespace| Some(namespace) == item.key.namespace.as_deref())
+            && takes_its_kind(binding.text("spec.policyName"))
+    })
 }
 
 pub fn alters_rules(world: World<'_>, item: &Item<'_>, judgement: &Judgement) -> bool {
@@ -43,7 +67,7 @@ pub fn affects(world: World<'_>, rule: &Item<'_>, item: &Item<'_>, tool: Tool) -
         kind => {
             let name = rule.object().optional_text("spec.policyName").unwrap_or(&rule.key.name);
             let key = crate::model::ObjectKey::new(ADMISSION, kind.trim_end_matches("Binding"), None, name);
-            // A policy that is only in the cluster, or whose reach changes, may cover anything.
+            // A parameter, or a policy that is already in the cluster, may bear on anything.
             let policy = world.change.with_key(&key).last();
             let is_new =
                 |policy: &&Item<'_>| policy.resource().is_none_or(|it| world.facts.live(it, &key).found().is_none());
@@ -66,6 +90,8 @@ pub fn is_cause(rule: &Item<'_>, cause: &Cause) -> bool {
         | ("ResourceQuota", Cause::QuotaNeedsResources) => true,
         (kind, Cause::Policy { policy, .. }) if kind.ends_with("AdmissionPolicy") => rule.key.name == *policy,
         (kind, Cause::Policy { binding, .. }) if kind.ends_with("PolicyBinding") => rule.key.name == *binding,
+        // What is left is a policy's parameter.
+        (_, Cause::Policy { .. }) => !sets_rules(rule),
         _ => false,
     }
 }

@@ -17,6 +17,16 @@ use crate::support::{
 
 const STAND_IN: [&str; 2] = ["--create-namespace", "--stand-in-namespace=stand-in"];
 
+/// A policy that takes its limit from the ConfigMap `limits`.
+fn replica_limit(name: &str) -> String {
+    let parameters = "paramKind: {apiVersion: v1, kind: ConfigMap}, validations";
+    let reference =
+        "validationActions: [Deny], paramRef: {name: limits, namespace: $NS, parameterNotFoundAction: Deny}";
+    policy(name, "deployments", OWN_NAMESPACE, "object.spec.replicas <= int(params.data.most)")
+        .replace("validations", parameters)
+        .replace("validationActions: [Deny]", reference)
+}
+
 fn leftovers(project: &Project) -> usize {
     project.outside.join("tmp").read_dir().unwrap().count()
 }
@@ -211,18 +221,12 @@ fn what_only_the_stand_in_refuses_is_not_the_changes_fault() {
 #[test]
 fn a_snapshot_is_stable_holds_no_secret_and_judges_like_the_cluster() {
     let (mut project, own) = (Project::without_namespace(), ControlPlane::start());
-    let parameters = "paramKind: {apiVersion: v1, kind: ConfigMap}, validations";
-    let reference =
-        "validationActions: [Deny], paramRef: {name: limits, namespace: $NS, parameterNotFoundAction: Deny}";
-    let limit = policy("limit", "deployments", OWN_NAMESPACE, "object.spec.replicas <= int(params.data.most)")
-        .replace("validations", parameters)
-        .replace("validationActions: [Deny]", reference);
     let state = [
         object("v1", "Namespace", "name: $NS, labels: {pod-security.kubernetes.io/enforce: restricted}", ""),
         object("v1", "Secret", "name: a, namespace: $NS", "stringData: {a: sesame}"),
         object("v1", "ConfigMap", "name: limits, namespace: $NS", "data: {most: '2'}"),
         crd("a.test", "Queue", &["v1"], "{type: object, properties: {mode: {type: string, enum: ['on', '010']}}}"),
-        limit,
+        replica_limit("limit"),
         webhook::configurations(&own),
     ];
     own.admin(&["apply", "--filename=-"], &project.expand(&state.concat()));
@@ -299,4 +303,21 @@ fn install_takes_the_newest_fitting_release_only_with_its_checksum() {
     project.kubevet(&["sandbox", "install", "--kube-version=1.20"]).exits(2).says("no release 1.20");
     project.kubevet(&["sandbox", "install", "--kube-version=1.31"]).exits(0).says(".cache/kubevet/sandbox/v1.31.10");
     project.write("a.yaml", &config_map("a", "{}")).check(&["--sandbox"]).exits(0);
+}
+
+#[test]
+fn a_rehearsal_puts_a_changed_parameter_into_force() {
+    let project = Project::new();
+    project.apply(&["--server-side"], &(config_map("limits", "{most: '2'}") + &replica_limit("$NS")));
+    project.await_policies();
+    for (most, replicas, code) in [("3", "replicas: 3", 0), ("0", "replicas: 1", 1)] {
+        project.write(
+            "a.yaml",
+            &(config_map("limits", &format!("{{most: '{most}'}}")) + &deployment("web", replicas, "")),
+        );
+        assert_eq!(
+            project.check(&["--server-side", "--rehearse"]).exits(code).result("Deployment", "web")["checked_by"],
+            "sandbox"
+        );
+    }
 }

@@ -185,3 +185,14 @@ fn a_rollout_fails_in_a_namespace_that_is_over_its_quota_or_out_of_replica_sets(
         assert_eq!(project.edit("a.yaml", "a:1", "a:2").check(&[]).exits(1).rules(), ["quota-exceeded"]);
     }
 }
+
+#[test]
+fn a_stateful_sets_probe_has_the_real_name_even_when_that_is_taken() {
+    let project = Project::new();
+    let set = deployment("db", "serviceName: db", "").replace("Deployment", "StatefulSet");
+    project.apply(&[], &(policy("$NS", "pods", OWN_NAMESPACE, "object.metadata.name == 'db-0'") + &set));
+    project.await_policies();
+    eventually("its Pod exists", || project.get("pods")["items"][0].is_object());
+    assert!(project.write("a.yaml", &set.replace("a:1", "a:2")).check(&[]).exits(0).rules().is_empty());
+    assert_eq!(project.edit("a.yaml", "example/", "no-pods/").check(&[]).exits(1).rules(), ["pods-refused"]);
+}
