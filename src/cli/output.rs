@@ -9,7 +9,7 @@ use super::options::Options;
 use crate::{
     files,
     forge::{self, Platform},
-    model::{Outcome, Report},
+    model::{Object, Outcome, Report},
     report::{self, Detail, Format, Terminal},
 };
 
@@ -60,8 +60,7 @@ fn tell_runner(report: &Report, page: &report::Page, format: Format) -> std::io:
         std::io::stderr().write_all(annotations.as_bytes())?
     }
     let summary = serde_json::to_value(report.summary())?;
-    let counts = crate::model::Object::entries(&summary, "")
-        .map(|(name, count)| format!("{}={count}\n", name.replace('_', "-")));
+    let counts = Object::entries(&summary, "").map(|(name, count)| format!("{}={count}\n", name.replace('_', "-")));
     forge::append_for_runner(
         "GITHUB_OUTPUT",
         &format!("outcome={}\n{}", report.outcome().name(), counts.collect::<String>()),

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
-use crate::model::{Finding, Rule, did_you_mean};
+use crate::model::{Finding, Rule, did_you_mean, list_some};
 
 #[derive(Clone, Debug)]
 pub struct Access {
@@ -96,7 +96,7 @@ fn read_kubeconfig(access: &Access) -> Result<Option<Kubeconfig>, Box<Finding>> 
 
 fn pick_context(kubeconfig: &Kubeconfig, wanted: Option<&str>) -> Result<String, Box<Finding>> {
     let names: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect();
-    let choices = format!("pass --context with one of: {}", crate::model::list_some(&names, 10));
+    let choices = format!("pass --context with one of: {}", list_some(&names, 10));
     match wanted.or(kubeconfig.current_context.as_deref()).filter(|name| !name.is_empty()) {
         Some(name) if names.contains(&name) => Ok(name.into()),
         _ if names.is_empty() => {

@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use super::{Access, Endpoint, credentials, throttle::Throttle, transport};
 use crate::{
-    model::{Answer, Fault, Reply},
+    model::{Answer, Fault, Reply, is_about_the_object},
     stop::Stop,
 };
 
@@ -249,7 +249,7 @@ fn classify(code: u16, headers: &HeaderMap, body: Vec<u8>) -> Attempt {
     };
     match (code, &status) {
         // A webhook picks its own status code.
-        _ if crate::verdict::is_about_the_object(&message) => Attempt::Final(refusal(status)),
+        _ if is_about_the_object(&message) => Attempt::Final(refusal(status)),
         (401, _) => Attempt::Unauthorized,
         (429, _) => {
             let seconds = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());

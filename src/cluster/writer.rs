@@ -6,7 +6,7 @@ use super::{
     discovery, paths,
 };
 use crate::{
-    model::{Answer, Fault, Kinds, Object, Reply, Request},
+    model::{Answer, Fault, Kinds, Object, Reply, Request, Resource},
     stop::Stop,
 };
 
@@ -47,7 +47,7 @@ impl Writer {
         self.0.is_ready().await
     }
 
-    pub async fn list(&self, resource: &crate::model::Resource) -> Answer {
+    pub async fn list(&self, resource: &Resource) -> Answer {
         self.0.answer(&Call::get(paths::collection(resource, None))).await
     }
 

@@ -11,7 +11,10 @@ use super::{
     merge, plain,
     template::{Templates, normalize},
 };
-use crate::{model::Object, verdict::selects, yaml};
+use crate::{
+    model::{Object, selects},
+    yaml,
+};
 
 /// What a git generator reads.
 pub trait Repository {

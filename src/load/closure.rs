@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Tree, kustomize, tree::copy};
 use crate::{
     gitops::{kustomization, remote},
-    model::{Finding, Object, Rule},
+    model::{Finding, Object, Rule, SourceFile},
     yaml,
 };
 
@@ -86,7 +86,7 @@ impl Closure {
     }
 
     fn plugins(&mut self, tree: &Tree, folder: &Path, text: &str) {
-        let source = std::sync::Arc::new(crate::model::SourceFile { text: text.into(), ..Default::default() });
+        let source = std::sync::Arc::new(SourceFile { text: text.into(), ..Default::default() });
         let contents = yaml::read_documents(&source, yaml::Dialect::Kustomize);
         self.has_unseen_parts |= !contents.findings.is_empty();
         for document in &contents.manifests {

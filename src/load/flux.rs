@@ -21,7 +21,7 @@ use crate::{
         Obstacle, application, flux, plain,
         substitute::{Variables, substitute},
     },
-    model::{ClusterRef, Finding, Object, ObjectKey, Origin, Rule, list_some},
+    model::{ClusterRef, Finding, Object, ObjectKey, Origin, Rule, Unit, list_some},
     yaml,
 };
 
@@ -47,7 +47,7 @@ impl Declared<'_> {
         job
     }
 
-    fn job(&self, mut unit: crate::model::Unit) -> Job {
+    fn job(&self, mut unit: Unit) -> Job {
         let config = self.object.at("spec.kubeConfig");
         unit.cluster = match config.optional_text("secretRef.name").or(config.optional_text("configMapRef.name")) {
             Some(name) => {

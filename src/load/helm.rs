@@ -17,7 +17,7 @@ use super::{
     tree::copy,
 };
 use crate::{
-    model::{FieldPath, Finding, Object, Origin, Rule, Unit},
+    model::{FieldPath, Finding, Object, Origin, Rule, SourceFile, Unit},
     yaml::{self, Contents, Dialect},
 };
 
@@ -177,7 +177,7 @@ impl Helm {
     }
 
     /// From Helm's `chartname/templates/x.yaml`.
-    fn template(&self, name: &str) -> Option<Arc<crate::model::SourceFile>> {
+    fn template(&self, name: &str) -> Option<Arc<SourceFile>> {
         let Chart::Local(tree, chart) = &self.chart else { return None };
         let inside = Path::new(name.split_once('/')?.1);
         tree.read(&chart.files.iter().find(|(place, _)| place == inside)?.1).ok()
@@ -197,7 +197,7 @@ impl Helm {
         }
     }
 
-    fn traced(&self, output: &Arc<crate::model::SourceFile>, unit: &Unit) -> Contents {
+    fn traced(&self, output: &Arc<SourceFile>, unit: &Unit) -> Contents {
         let elsewhere = match &self.chart {
             Chart::Local(tree, chart) => tree.read_reference(&chart.folder, "Chart.yaml").ok().map(Origin::whole),
             // No field of the object is below this path, so every finding lands on it.
@@ -214,7 +214,7 @@ impl Helm {
                 template = self.template(name.trim());
             }
             let documents = template.as_ref().map(yaml::pieces).unwrap_or_default();
-            let text = Arc::new(crate::model::SourceFile { text: piece.text().into(), ..Default::default() });
+            let text = Arc::new(SourceFile { text: piece.text().into(), ..Default::default() });
             let mut contents = yaml::read_manifests(&text, Dialect::Kubectl);
             for manifest in &mut contents.manifests {
                 let (kind, name) =

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Loader, Tree, helm::Helm, kustomize::Kustomize};
 use crate::{
     gitops::{self, Obstacle},
-    model::{Finding, Rule, Unit},
+    model::{Effect, Finding, Object, Rule, SourceFile, Unit},
     yaml::{self, Contents, Dialect},
 };
 
@@ -98,7 +98,6 @@ impl Recipe {
 
     /// The Secrets in its sources, with the literals of a secret generator as one more.
     pub fn secrets(&self) -> Vec<Value> {
-        use crate::model::Object;
         let files = self.reads().into_iter().filter_map(|(tree, path)| tree.read(path).ok());
         let documents =
             files.flat_map(|file| yaml::read_documents(&file, Dialect::Kubectl).manifests).map(|it| it.object);
@@ -140,15 +139,14 @@ impl From<Contents> for Rendered {
 }
 
 /// Argo CD silently skips a file that neither starts with an object nor has the words of one.
-fn argocd_file(file: &Arc<crate::model::SourceFile>) -> Contents {
+fn argocd_file(file: &Arc<SourceFile>) -> Contents {
     let contents = yaml::read_manifests(file, Dialect::Kubectl);
     let has_the_words = ["apiVersion:", "kind:", "metadata:"].iter().all(|word| file.text.contains(word));
     if file.text.contains("+argocd:skip-file-rendering") {
         Contents::default()
     } else if contents.manifests.is_empty() && !has_the_words {
         let lost = contents.findings.iter().take(usize::from(yaml::looks_like_manifests(file, &contents))).cloned();
-        let findings =
-            lost.map(|it| it.with_effect(crate::model::Effect::Warning).prefixed("Argo CD skips this file")).collect();
+        let findings = lost.map(|it| it.with_effect(Effect::Warning).prefixed("Argo CD skips this file")).collect();
         Contents { findings, manifests: Vec::new() }
     } else {
         contents

@@ -58,3 +58,21 @@ impl From<Reply> for Answer {
         Self { reply, warnings: Vec::new() }
     }
 }
+
+/// Whether a message judges the object although its status code, often 500, would call for a retry.
+pub fn is_about_the_object(message: &str) -> bool {
+    const PHRASES: [&str; 7] = [
+        "failed to create typed ",
+        "failed to convert new object",
+        "unable to convert unstructured",
+        "request is too large",
+        "cannot unmarshal",
+        "unable to find api field",
+        "does not contain declared merge key",
+    ];
+    match message.strip_prefix("admission webhook \"") {
+        Some(rest) => rest.contains("\" denied"),
+        // A webhook that answers nonsense makes the server use the same words.
+        None => !message.contains("failed calling webhook") && PHRASES.iter().any(|phrase| message.contains(phrase)),
+    }
+}

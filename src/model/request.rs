@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Resource;
+use super::{Object, Resource};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
@@ -28,7 +28,6 @@ pub enum Verb {
 impl Request {
     /// A request whose body is the whole object, named by its own metadata.
     pub fn new(resource: &Resource, verb: Verb, body: Value, manager: &str) -> Self {
-        use super::Object;
         Self {
             resource: resource.clone(),
             namespace: body.namespace().filter(|_| resource.namespaced).map(Into::into),

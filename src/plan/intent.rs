@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::Finding;
+use crate::model::{Finding, Object, Rule};
 
 #[derive(Clone, Debug)]
 pub struct Intent {
@@ -107,7 +107,7 @@ impl Intent {
     }
 
     pub fn skipped(self, why: &str) -> Self {
-        self.stopped_by(Finding::note(crate::model::Rule::NotSent, why))
+        self.stopped_by(Finding::note(Rule::NotSent, why))
     }
 
     pub fn is_server_side(&self) -> bool {
@@ -139,7 +139,6 @@ impl Intent {
 impl Takeover {
     /// Of the entries that `owns` picks. Entries for subresources, such as `status`, always stay.
     pub fn of(live: Option<&Value>, timing: Timing, owns: impl Fn(&Value) -> bool) -> Option<Self> {
-        use crate::model::Object;
         let entries = live?.list("metadata.managedFields").iter().enumerate();
         let entries: Vec<_> = entries
             .filter(|(_, entry)| entry.text("subresource").is_empty() && owns(entry))

@@ -10,7 +10,7 @@ use super::{Checks, SandboxTarget, Settings};
 use crate::{
     cluster::{Access, Endpoint, Target},
     load::{self, Capabilities, LiveClusters, Tree},
-    model::{ClusterRef, Effect, Finding, Object, ObjectKey, Reply, Rule},
+    model::{ClusterRef, Effect, Finding, Manifest, Object, ObjectKey, Reply, Rule},
     plan,
     sandbox::{Sandbox, Spec, minor_of},
     stop::Stop,
@@ -170,7 +170,7 @@ impl Drop for Clusters<'_> {
     }
 }
 
-fn read_state(path: &std::path::Path) -> Connected<Vec<crate::model::Manifest>> {
+fn read_state(path: &std::path::Path) -> Connected<Vec<Manifest>> {
     let root =
         crate::load::git::Git::around(path).map(|git| git.root).unwrap_or_else(|| path.parent().unwrap_or(path).into());
     let contents = load::read_plain(&Tree::checkout(&root), path.strip_prefix(&root).unwrap_or(path));

@@ -21,7 +21,7 @@ pub use settings::{Checks, SandboxTarget, Settings};
 use self::scope::Side;
 use crate::{
     load::Loaded,
-    model::{Effect, Finding, Report, Rule},
+    model::{Effect, Finding, Report, Role, Rule},
     stop::Stop,
     verdict::{Redactor, deletions, waivers},
 };
@@ -42,7 +42,7 @@ pub async fn check(settings: &Settings, scope: &Scope, clusters: &Clusters<'_>, 
             report.results.iter().any(|it| it.unit == *name && it.findings.iter().any(Finding::rejects))
         };
         let passing = base.units.iter_mut().filter(|unit| !failing(&unit.name));
-        passing.flat_map(|unit| &mut unit.manifests).for_each(|manifest| manifest.role = crate::model::Role::Context);
+        passing.flat_map(|unit| &mut unit.manifests).for_each(|manifest| manifest.role = Role::Context);
         let base = judge(&mut base, settings, clusters, stop, &mut redactor).await;
         deletions::mark_existing(&mut report, &base);
     }

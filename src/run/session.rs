@@ -16,8 +16,8 @@ use crate::{
     cluster::{Target, Wanted, survey},
     gitops::application::implied_namespace,
     model::{
-        ClusterInfo, ClusterRef, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Resource, Role, Unit,
-        Verdict,
+        Checker, ClusterInfo, ClusterRef, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Resource, Role,
+        Rule, Unit, Verdict,
     },
     plan::{self, Change, Item, KindStatus},
     stop::Stop,
@@ -70,7 +70,7 @@ pub async fn check(
     let examiner = Examiner::new(world, target, settings, stop);
     let ((mut judgements, more), missing) = tokio::join!(judge_all(&examiner), missing_references(world, target));
     findings.extend(more.into_iter().chain(cluster.findings.iter().cloned()));
-    if findings.iter().all(|finding| finding.rule != crate::model::Rule::CanaryAccepted) {
+    if findings.iter().all(|finding| finding.rule != Rule::CanaryAccepted) {
         findings.extend(canaries("after").await);
     }
     for reference in missing {
@@ -131,7 +131,7 @@ async fn judge_all(examiner: &Examiner<'_>) -> (Vec<Option<Judgement>>, Vec<Find
     for rule in examiner.alterations().iter().filter(|rule| !rehearsed || alterations::is_webhook(rule)) {
         let is_affected = |item: &&Item<'_>| {
             judgements[item.index].as_ref().is_some_and(|it| {
-                it.trial.by != Some(crate::model::Checker::Client) && alterations::affects(world, rule, item, it.tool())
+                it.trial.by != Some(Checker::Client) && alterations::affects(world, rule, item, it.tool())
             })
         };
         let affected = world.change.items.iter().filter(is_affected).count();

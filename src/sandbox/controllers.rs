@@ -7,12 +7,8 @@ use k8s_openapi::api::{
 use serde_json::{Map, Value, json};
 
 use crate::{
-    model::{Kinds, Object, Quantity, Request, Resource, Verb},
+    model::{Kinds, Object, PodTraits, Quantity, Request, Resource, Usage, Verb, is_in_scope, selects},
     plan::Workload,
-    verdict::{
-        selects,
-        usage::{PodTraits, Usage, is_in_scope},
-    },
 };
 
 const MANAGER: &str = "kube-controller-manager";

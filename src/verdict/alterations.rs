@@ -3,12 +3,9 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::{
-    Cause, Judgement, World,
-    matching::{covers, selects},
-};
+use super::{Cause, Judgement, World, matching::covers};
 use crate::{
-    model::{Action, Finding, Object, Resource, Rule, count},
+    model::{Action, Finding, Object, ObjectKey, Resource, Rule, count, selects},
     plan::{Item, Order, Tool, Workload, order},
 };
 
@@ -66,7 +63,7 @@ pub fn affects(world: World<'_>, rule: &Item<'_>, item: &Item<'_>, tool: Tool) -
         }
         kind => {
             let name = rule.object().optional_text("spec.policyName").unwrap_or(&rule.key.name);
-            let key = crate::model::ObjectKey::new(ADMISSION, kind.trim_end_matches("Binding"), None, name);
+            let key = ObjectKey::new(ADMISSION, kind.trim_end_matches("Binding"), None, name);
             // A parameter, or a policy that is already in the cluster, may bear on anything.
             let policy = world.change.with_key(&key).last();
             let is_new =

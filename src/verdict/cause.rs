@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::{
-    model::{Fault, FieldPath, Object, Reply},
+    model::{Fault, FieldPath, Object, Reply, is_about_the_object},
     schema::{Problem, Violation},
 };
 
@@ -57,12 +57,6 @@ macro_rules! pattern {
         static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new($pattern).expect("a valid pattern"));
         &*PATTERN
     }};
-}
-
-/// Messages that judge the object although their status code, often 500, would call for a retry.
-pub fn is_about_the_object(message: &str) -> bool {
-    pattern!(r#"^admission webhook "[^"]*" denied|failed to create typed |failed to convert new object|unable to convert unstructured|request is too large|cannot unmarshal|unable to find api field|does not contain declared merge key"#)
-        .is_match(message)
 }
 
 impl Refusal {

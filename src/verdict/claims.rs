@@ -3,12 +3,9 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
 
-use super::{
-    Probe, World, limits,
-    usage::{PodTraits, Usage},
-};
+use super::{Probe, World, limits};
 use crate::{
-    model::{Object, Quantity, Resource},
+    model::{Object, PodTraits, Quantity, Resource, Usage},
     plan::{Item, Workload},
 };
 

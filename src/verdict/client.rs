@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Trial, explain::field_finding};
 use crate::{
-    model::{Checker, Finding, Rule},
+    model::{Checker, Effect, Finding, Rule},
     plan::{Intent, UnknownFields, body_for_create},
     schema::{self, KindSchema, Problem, Violation},
 };
@@ -58,5 +58,5 @@ pub fn refuses_unknown_fields(schema: &KindSchema, intent: &Intent) -> bool {
 pub fn lost_field(violation: &Violation) -> Finding {
     let finding = violation.finding();
     let message = format!("{}: the deploy goes through, but the field will be lost", finding.message);
-    Finding { message, ..finding.with_effect(crate::model::Effect::Warning) }
+    Finding { message, ..finding.with_effect(Effect::Warning) }
 }

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use crate::{
-    model::{Deployer, Finding, Manifest, Object, ObjectKey, Report, Role, Rule, Unit},
+    model::{ClusterRef, Deployer, Finding, Manifest, Object, ObjectKey, Place, Report, Role, Rule, Unit},
     yaml,
 };
 
 /// No cluster is asked, so a cluster-scoped object gets its unit's namespace too. It does so on both sides.
-fn identity<'a>(unit: &'a Unit, manifest: &Manifest) -> (&'a crate::model::ClusterRef, ObjectKey) {
+fn identity<'a>(unit: &'a Unit, manifest: &Manifest) -> (&'a ClusterRef, ObjectKey) {
     let mut key = ObjectKey::of(&manifest.object);
     let is_global = manifest.object.is_crd() || key.kind == "Namespace" || key.kind.starts_with("Cluster");
     key.namespace = key.namespace.or_else(|| unit.namespace.clone()).filter(|_| !is_global);
@@ -56,8 +56,7 @@ fn finding(key: &ObjectKey, manifest: &Manifest, unit: &Unit, successor: Option<
         false => Finding::note(Rule::Deletion, format!("{key} {fate}")),
     };
     // The line is one of the merge base, so quoting it could only mislead.
-    let place =
-        manifest.origin.as_ref().map(|origin| crate::model::Place { excerpt: None, ..yaml::locate(origin, None) });
+    let place = manifest.origin.as_ref().map(|origin| Place { excerpt: None, ..yaml::locate(origin, None) });
     Finding { place, ..finding }
 }
 

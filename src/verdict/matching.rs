@@ -1,19 +1,8 @@
 //! Which webhooks and policies apply to an object.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Selector, SelectorExt};
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{Object, Resource};
-
-/// An absent or broken selector selects everything.
-pub fn selects(selector: &Value, object: &Value) -> bool {
-    let labels =
-        object.entries("metadata.labels").map(|(key, value)| (key.clone(), value.text("").to_owned())).collect();
-    let selector = LabelSelector::deserialize(selector).ok().and_then(|selector| Selector::try_from(selector).ok());
-    selector.is_none_or(|selector| selector.matches(&labels))
-}
+use crate::model::{Object, Resource, selects};
 
 /// `rules` are a webhook's, or a policy's `resourceRules`.
 pub fn covers(rules: &[Value], resource: &Resource) -> bool {

@@ -24,13 +24,11 @@ pub mod rehearsal;
 pub mod route;
 pub mod size;
 pub mod stand_in;
-pub mod usage;
 pub mod waivers;
 pub mod warnings;
 
-pub use cause::{Cause, Need, Refusal, is_about_the_object};
+pub use cause::{Cause, Need, Refusal};
 pub use judgement::{Judgement, Probe, Trial};
-pub use matching::selects;
 pub use redact::Redactor;
 
 use crate::{

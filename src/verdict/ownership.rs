@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Cause, Trial, diff};
 use crate::{
-    model::{Effect, Finding, Object, Rule, list_some},
+    model::{Effect, FieldPath, Finding, Object, Rule, list_some},
     plan::{Intent, Takeover, Timing, fields_taken},
 };
 
@@ -59,7 +59,7 @@ pub fn judge(takeover: &Takeover, live: &Value, plain: Trial, mut predicted: Tri
 }
 
 pub fn taken_by_force(intent: &Intent, live: &Value, result: &Value) -> Vec<Finding> {
-    let finding = |(manager, fields): (String, Vec<crate::model::FieldPath>)| {
+    let finding = |(manager, fields): (String, Vec<FieldPath>)| {
         let names: Vec<_> = fields.iter().map(ToString::to_string).collect();
         Finding::warning(
             Rule::FieldTaken,

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Cause, Need, Probe, Refusal, World};
 use crate::{
-    model::{Effect, Finding, Object, Rule},
+    model::{Effect, Finding, Object, Rule, count},
     plan::{Item, Workload},
 };
 
@@ -28,10 +28,8 @@ pub fn lacks_the_right(probe: &Probe) -> bool {
 }
 
 pub fn no_right_to_probe(workloads: usize) -> Finding {
-    let message = format!(
-        "the Pods of {} were not probed: the checker may not create Pods",
-        crate::model::count(workloads, "workload")
-    );
+    let message =
+        format!("the Pods of {} were not probed: the checker may not create Pods", count(workloads, "workload"));
     Finding::warning(Rule::NoAccess, message)
         .hint("grant `create` on pods, as `kubevet rbac` does, or pass --no-pod-probes")
 }

@@ -5,14 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::{
-    Cause, Judgement, Trial, World,
-    claims::Span,
-    needs,
-    usage::{Usage, is_in_scope},
-};
+use super::{Cause, Judgement, Trial, World, claims::Span, needs};
 use crate::{
-    model::{Action, Effect, Finding, Object, ObjectKey, Quantity, Rule},
+    model::{Action, Effect, Finding, Object, ObjectKey, Quantity, Rule, Usage, is_in_scope},
     plan::{Item, Order, Workload},
 };
 

@@ -2,12 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    Cause, World,
-    limits::ENFORCE,
-    matching::{selects, webhooks},
-};
-use crate::model::{Finding, Object, ObjectKey, Rule, list_some};
+use super::{Cause, World, limits::ENFORCE, matching::webhooks};
+use crate::model::{Finding, Object, ObjectKey, Rule, list_some, selects};
 
 pub struct Pair<'a> {
     pub stand_in: &'a Value,

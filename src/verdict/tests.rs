@@ -1,8 +1,8 @@
 use kube::core::Status;
 use serde_json::{Value, json};
 
-use super::{usage::*, *};
-use crate::model::{Quantity, Reply};
+use super::*;
+use crate::model::{PodTraits, Quantity, Reply, Usage, is_in_scope};
 
 fn cause(code: u16, message: &str) -> Cause {
     Refusal::of(&Reply::Refused(Status { code, message: message.into(), ..Status::default() }.into()), &Value::Null)

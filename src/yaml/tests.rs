@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{FieldPath, Object, Rule, SourceFile};
+use crate::model::{FieldPath, Object, Origin, Rule, SourceFile};
 
 const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 
@@ -80,7 +80,7 @@ fn utf16_is_text_and_latin1_is_not() {
 
 #[test]
 fn a_field_is_found_in_lists_json_streams_and_templates() {
-    let line = |origin: &crate::model::Origin, path: &str| locate(origin, Some(&FieldPath::of(path))).line;
+    let line = |origin: &Origin, path: &str| locate(origin, Some(&FieldPath::of(path))).line;
     let list = read("# note\nkind: List\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: a\n");
     let origin = list.manifests[0].origin.as_ref().unwrap();
     assert_eq!((line(origin, "metadata.name"), line(origin, "metadata.nope"), line(origin, "")), (7, 6, 4));
@@ -89,7 +89,7 @@ fn a_field_is_found_in_lists_json_streams_and_templates() {
     assert_eq!(line(stream.manifests[1].origin.as_ref().unwrap(), "kind"), 4);
 
     let template = file("{{- if .on }}\nmetadata:\n  name: {{ .x }}\nspec:\n  a:\n    name: 1\n  name: 2\n{{- end }}");
-    assert_eq!(line(&crate::model::Origin::whole(template), "spec.name"), 7);
+    assert_eq!(line(&Origin::whole(template), "spec.name"), 7);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::model::{Object, Quantity, Resource};
+use super::{Object, Quantity, Resource};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage(pub BTreeMap<String, Quantity>);

@@ -1,0 +1,16 @@
+//! Label selectors.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Object;
+
+/// An absent or broken selector selects everything.
+pub fn selects(selector: &Value, object: &Value) -> bool {
+    let labels =
+        object.entries("metadata.labels").map(|(key, value)| (key.clone(), value.text("").to_owned())).collect();
+    let selector = LabelSelector::deserialize(selector).ok().and_then(|selector| Selector::try_from(selector).ok());
+    selector.is_none_or(|selector| selector.matches(&labels))
+}
