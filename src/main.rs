@@ -1,4 +1,5 @@
-//! kubevet asks a Kubernetes cluster, before the merge, whether a change will deploy. `docs/architecture.md` is the map.
+//! kubevet asks a Kubernetes cluster, before the merge, whether a change will deploy.
+//! `docs/architecture.md` is the map.
 
 mod cli;
 mod cluster;

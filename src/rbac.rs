@@ -72,7 +72,8 @@ pub fn manifests(options: &Options, kinds: &Kinds, aggregated: Vec<String>) -> O
             || ["Namespace", "CustomResourceDefinition", "ServiceCIDR"].contains(&it.kind.as_str())
     };
     let mut cluster_wide = rules(kinds.all().filter(|it| !it.namespaced).filter(informs), &["get", "list"]);
-    cluster_wide.push(json!({"nonResourceURLs": [if namespaces.is_empty() { CLUSTER_MARKER } else { NAMESPACES_MARKER }], "verbs": ["get"]}));
+    let marker = if namespaces.is_empty() { CLUSTER_MARKER } else { NAMESPACES_MARKER };
+    cluster_wide.push(json!({"nonResourceURLs": [marker], "verbs": ["get"]}));
     cluster_wide.extend(writes.iter().filter(|_| namespaces.is_empty()).cloned());
 
     let object = |api_version: &str, kind: &str, namespace: Option<&String>, mut body: Value| {
@@ -119,14 +120,26 @@ fn rules<'a>(resources: impl Iterator<Item = &'a Resource>, verbs: &[&str]) -> V
 fn policy(user: &str) -> Value {
     json!({
         "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"]}]},
+        "matchConstraints": {
+            "resourceRules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"]}],
+        },
         "matchConditions": [
             {"name": "is-the-checker", "expression": format!("request.userInfo.username == '{user}'")},
-            {"name": "is-no-self-review", "expression": "!(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io'])"},
+            {
+                "name": "is-no-self-review",
+                "expression": "!(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io'])",
+            },
         ],
         "validations": [
-            {"expression": "has(request.dryRun) && request.dryRun", "message": "this credential may only dry-run", "reason": "Forbidden"},
-            {"expression": format!("!has(request.name) || request.name != '{GUARD_PROBE}'"), "message": "the dry-run guard is in force"},
+            {
+                "expression": "has(request.dryRun) && request.dryRun",
+                "message": "this credential may only dry-run",
+                "reason": "Forbidden",
+            },
+            {
+                "expression": format!("!has(request.name) || request.name != '{GUARD_PROBE}'"),
+                "message": "the dry-run guard is in force",
+            },
         ],
     })
 }

@@ -83,7 +83,8 @@ async fn rights(target: &Target, namespace: &str) -> Result<String, String> {
 }
 
 async fn writes(target: &Target, namespace: &str) -> Result<String, String> {
-    let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": rbac::GUARD_PROBE, "namespace": namespace}});
+    let metadata = json!({"name": rbac::GUARD_PROBE, "namespace": namespace});
+    let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     let answer = target.dry_run(&Request::new(&Resource::of::<ConfigMap>(), Verb::Create, probe, "kubevet")).await;
     let is_guarded = answer.status().is_some_and(|status| status.message.contains("the dry-run guard is in force"));
     let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];

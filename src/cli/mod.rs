@@ -176,8 +176,12 @@ async fn print_rbac(RbacArgs { namespaces, secrets, name, account_namespace, con
         .await
         .map_err(|reply| anyhow!(run::connection_finding(&reply, "cannot list APIServices").message))?;
     let next = format!("# Apply this as an administrator, then: kubectl create token {name} -n {account_namespace}\n");
-    let manifests = rbac::manifests(&rbac::Options { name, account_namespace, namespaces, secrets }, &target.kinds, aggregated)
-        .context("this cluster serves no ValidatingAdmissionPolicy, so nothing could keep the credential from writing; that takes Kubernetes 1.30")?;
+    let manifests =
+        rbac::manifests(&rbac::Options { name, account_namespace, namespaces, secrets }, &target.kinds, aggregated)
+            .context(
+                "this cluster serves no ValidatingAdmissionPolicy, \
+             so nothing could keep the credential from writing; that takes Kubernetes 1.30",
+            )?;
     Ok(files::print(&manifests.iter().fold(next, |text, manifest| text + "---\n" + &yaml::write(manifest)))?)
 }
 

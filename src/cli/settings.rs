@@ -133,7 +133,8 @@ impl Shared {
         );
         ensure!(
             !self.has_kubectl_options() || name == Some(DeployerName::Kubectl),
-            "--server-side and --force-conflicts go only with --deployer kubectl; for Argo CD, use --sync-option ServerSideApply=true"
+            "--server-side and --force-conflicts go only with --deployer kubectl; \
+             for Argo CD, use --sync-option ServerSideApply=true"
         );
         ensure!(server_side || !force_conflicts, "--force-conflicts needs --server-side, as in kubectl");
         Ok(match name.unwrap_or(DeployerName::Auto) {

@@ -34,8 +34,15 @@ pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
         unread.join(", ")
     );
     secrets.iter().for_each(|what| super::say("warning", &format!("{what} is left out")));
-    state.objects.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": ABOUT_SNAPSHOT, "namespace": "kube-system"},
-        "data": {"version": format!("1.{}", minor_of(&target.info.version).unwrap_or_default()), "serviceRange": range.unwrap_or_default()}}));
+    state.objects.push(json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": ABOUT_SNAPSHOT, "namespace": "kube-system"},
+        "data": {
+            "version": format!("1.{}", minor_of(&target.info.version).unwrap_or_default()),
+            "serviceRange": range.unwrap_or_default(),
+        },
+    }));
 
     let objects: BTreeMap<_, _> = state.objects.iter().map(|object| (ObjectKey::of(object), cleaned(object))).collect();
     let mut texts = BTreeMap::<_, String>::new();

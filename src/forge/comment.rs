@@ -65,12 +65,14 @@ fn remedy(platform: &Platform, failure: Failure) -> String {
         }
         (Failure::Refused(401 | 403 | 404, why), Platform::GitHub(_)) => {
             format!(
-                "{why}; the token needs `pull-requests: write`, and a fork's is read-only, so there the step summary has the report"
+                "{why}; the token needs `pull-requests: write`, and a fork's is read-only, \
+                 so there the step summary has the report"
             )
         }
         (Failure::Refused(401 | 403 | 404, why), Platform::GitLab) => {
             format!(
-                "{why}; GITLAB_TOKEN must be an access token with the `api` scope, since the job token cannot write notes"
+                "{why}; GITLAB_TOKEN must be an access token with the `api` scope, \
+                 since the job token cannot write notes"
             )
         }
         (Failure::Refused(_, why), _) => format!("{why}; check that the request is open and not locked"),

@@ -165,9 +165,14 @@ impl Generators<'_> {
         }
         let parameters = named.into_iter().map(|cluster| {
             let name = cluster.name.as_deref().unwrap_or(&cluster.context);
-            let server = cluster.server.as_deref().unwrap_or(if name == IN_CLUSTER_NAME { IN_CLUSTER_SERVER } else { name });
-            let mut parameters = json!({"name": name, "nameNormalized": normalize(name), "server": server, "project": "",
-                "metadata": {"labels": cluster.labels, "annotations": {}}});
+            let default_server = if name == IN_CLUSTER_NAME { IN_CLUSTER_SERVER } else { name };
+            let mut parameters = json!({
+                "name": name,
+                "nameNormalized": normalize(name),
+                "server": cluster.server.as_deref().unwrap_or(default_server),
+                "project": "",
+                "metadata": {"labels": cluster.labels, "annotations": {}},
+            });
             parameters.set_label("argocd.argoproj.io/secret-type", "cluster");
             parameters
         });

@@ -114,7 +114,8 @@ impl Closure {
             {
                 let finding = Finding::error(
                     Rule::RenderError,
-                    "a chart of this kustomization sets `configHome`, or a value that helm would take for a flag or a path",
+                    "a chart of this kustomization sets `configHome`, \
+                     or a value that helm would take for a flag or a path",
                 );
                 self.refuse(finding.hint("remove it").at(tree.place(&folder.join(kustomization::FILE_NAMES[0]))));
             }

@@ -74,7 +74,8 @@ impl Git {
         if self.text(&["rev-parse", "--is-shallow-repository"])? == "true" {
             bail!(
                 "this clone is shallow, and does not reach the merge base with {revision}; \
-                 set `fetch-depth: 0` on actions/checkout, or `GIT_DEPTH: 0` in GitLab CI, or run `git fetch --unshallow`"
+                 set `fetch-depth: 0` on actions/checkout, or `GIT_DEPTH: 0` in GitLab CI, \
+                 or run `git fetch --unshallow`"
             );
         }
         ensure!(base.is_some(), "git knows no revision `{revision}`; fetch it, or check the name");

@@ -77,9 +77,17 @@ impl<'a> Workload<'a> {
         let of_template = |template: &'a Value| {
             (existing..self.replicas().min(MAX_CLAIMS)).map(move |index| {
                 let name = format!("{}-{}-{}", template.name(), self.object.name(), first.saturating_add(index));
-                let metadata = json!({"name": name, "namespace": self.object.namespace(), "labels": template.at("metadata.labels"),
-                    "annotations": template.at("metadata.annotations")});
-                json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]})
+                json!({
+                    "apiVersion": "v1",
+                    "kind": "PersistentVolumeClaim",
+                    "metadata": {
+                        "name": name,
+                        "namespace": self.object.namespace(),
+                        "labels": template.at("metadata.labels"),
+                        "annotations": template.at("metadata.annotations"),
+                    },
+                    "spec": template["spec"],
+                })
             })
         };
         self.object.list("spec.volumeClaimTemplates").iter().flat_map(of_template).collect()
@@ -149,7 +157,10 @@ fn as_first_of_set(pod: &mut Value, set: &Value) {
         .list("spec.volumes")
         .iter()
         .filter(|volume| !claims.iter().any(|claim| claim.name() == volume.text("name")));
-    let claimed = claims.iter().map(|claim| json!({"name": claim.name(), "persistentVolumeClaim": {"claimName": format!("{}-{name}", claim.name())}}));
+    let claimed = claims.iter().map(|claim| {
+        let source = json!({"claimName": format!("{}-{name}", claim.name())});
+        json!({"name": claim.name(), "persistentVolumeClaim": source})
+    });
     // The controller's claims come last here, so that the indices in a refusal are the template's own.
     let volumes: Vec<_> = own.cloned().chain(claimed).collect();
     pod.set(&["spec", "volumes"], volumes);

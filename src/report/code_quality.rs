@@ -12,7 +12,8 @@ use crate::model::{Effect, Report};
 
 pub fn code_quality(report: &Report) -> String {
     let mut seen = HashSet::new();
-    let entries = report.all_findings().filter(|(_, finding)| finding.effect != Effect::Note).filter_map(|member @ (_, finding)| {
+    let findings = report.all_findings().filter(|(_, finding)| finding.effect != Effect::Note);
+    let entries = findings.filter_map(|member @ (_, finding)| {
         let severity = match finding.effect {
             _ if finding.waived.is_some() => "info",
             Effect::Rejects => "blocker",
@@ -20,11 +21,17 @@ pub fn code_quality(report: &Report) -> String {
             Effect::Fallback | Effect::Warning | Effect::Note => "minor",
         };
         // GitLab stops reading at the first entry without a location.
-        let (path, line) = finding.place.as_ref().map_or((".gitlab-ci.yml", 1), |place| (place.committed_path(), place.line));
+        let (path, line) =
+            finding.place.as_ref().map_or((".gitlab-ci.yml", 1), |place| (place.committed_path(), place.line));
         let fingerprint = fingerprint(&member);
         seen.insert(fingerprint.clone()).then(|| {
-            json!({"description": one_line(&sentence(&member)), "check_name": finding.rule.name(), "fingerprint": fingerprint,
-                "severity": severity, "location": {"path": path, "lines": {"begin": line}}})
+            json!({
+                "description": one_line(&sentence(&member)),
+                "check_name": finding.rule.name(),
+                "fingerprint": fingerprint,
+                "severity": severity,
+                "location": {"path": path, "lines": {"begin": line}},
+            })
         })
     });
     json_text(&entries.collect::<Vec<_>>())

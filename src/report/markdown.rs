@@ -62,7 +62,8 @@ pub fn markdown(report: &Report, page: &Page) -> String {
     }
     if left_out > 0 {
         out += &format!(
-            "\n_This comment is cut short to fit: {left_out} more entries, the least important, are in the job's log and reports._\n"
+            "\n_This comment is cut short to fit: {left_out} more entries, the least important, \
+             are in the job's log and reports._\n"
         );
     }
     out

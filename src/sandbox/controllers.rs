@@ -14,7 +14,8 @@ use crate::{
 const MANAGER: &str = "kube-controller-manager";
 
 pub fn default_account(namespace: &Value) -> Request {
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": namespace.name()}});
+    let metadata = json!({"name": "default", "namespace": namespace.name()});
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
     Request::new(&Resource::of::<ServiceAccount>(), Verb::Create, account, MANAGER)
 }
 

@@ -69,8 +69,14 @@ impl Sandbox {
                 json!({"policyName": name, "validationActions": ["Warn"]}),
             ),
             _ => (
-                json!({"matchConstraints": constraints, "reinvocationPolicy": "Never", "mutations": [{"patchType": "JSONPatch",
-                    "jsonPatch": {"expression": "[JSONPatch{op: 'remove', path: '/absent'}]"}}]}),
+                json!({
+                    "matchConstraints": constraints,
+                    "reinvocationPolicy": "Never",
+                    "mutations": [{
+                        "patchType": "JSONPatch",
+                        "jsonPatch": {"expression": "[JSONPatch{op: 'remove', path: '/absent'}]"},
+                    }],
+                }),
                 json!({"policyName": name}),
             ),
         };

@@ -53,8 +53,8 @@ pub struct Need {
 }
 
 macro_rules! pattern {
-    ($pattern:literal) => {{
-        static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new($pattern).expect("a valid pattern"));
+    ($($part:literal),+ $(,)?) => {{
+        static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(concat!($($part),+)).expect("a valid pattern"));
         &*PATTERN
     }};
 }
@@ -164,8 +164,11 @@ fn cause_of(status: &Status, object: &Value) -> Cause {
 fn admission(message: &str) -> Option<Cause> {
     let first = |pattern: &Regex| pattern.captures(message).map(|found| found[1].to_owned());
     let policy = || {
-        let found = pattern!(r#"is forbidden: (?:ValidatingAdmissionPolicy|policy) ['"]([^'"]*)['"](?: with binding ['"]([^'"]*)['"])? denied request"#)
-            .captures(message)?;
+        let found = pattern!(
+            r#"is forbidden: (?:ValidatingAdmissionPolicy|policy) ['"]([^'"]*)['"]"#,
+            r#"(?: with binding ['"]([^'"]*)['"])? denied request"#
+        )
+        .captures(message)?;
         Some(Cause::Policy { policy: found[1].into(), binding: found.get(2).map_or("", |it| it.as_str()).into() })
     };
     first(pattern!(r#"^admission webhook "([^"]*)" denied the request"#))
@@ -186,12 +189,17 @@ fn forbidden(message: &str) -> Cause {
     let missing = need("", "ServiceAccount", pattern!(r#"serviceaccount "([^"]*)" not found"#))
         .or_else(|| need("scheduling.k8s.io", "PriorityClass", pattern!(r"no PriorityClass with name (\S+) was found")))
         .or_else(|| need("node.k8s.io", "RuntimeClass", pattern!(r#"RuntimeClass "([^"]*)" not found"#)));
+    let lacks_rights = pattern!(
+        r#"forbidden: User "|is attempting to grant RBAC|must have cluster-admin"#,
+        "|cannot set (an ownerRef|blockOwner)"
+    );
+    let out_of_range = pattern!(r"(minimum|maximum) \S+ usage per |limit to request ratio per ");
     match missing.or_else(|| first(pattern!(r"is forbidden: exceeded quota: ([^,]*),")).map(Cause::QuotaExceeded)) {
         Some(cause) => cause,
-        None if pattern!(r#"forbidden: User "|is attempting to grant RBAC|must have cluster-admin|cannot set (an ownerRef|blockOwner)"#).is_match(message) => Cause::NoAccess,
+        None if lacks_rights.is_match(message) => Cause::NoAccess,
         None if message.contains("violates PodSecurity") => Cause::PodSecurity,
         None if message.contains("failed quota") && message.contains("must specify") => Cause::QuotaNeedsResources,
-        None if pattern!(r"(minimum|maximum) \S+ usage per |limit to request ratio per ").is_match(message) => Cause::LimitRange,
+        None if out_of_range.is_match(message) => Cause::LimitRange,
         None => Cause::Other,
     }
 }
@@ -221,7 +229,8 @@ fn decoding_violations(message: &str, object: &Value) -> Vec<Violation> {
         return vec![at(Problem::WrongType, &found[2], &format!("expected {}, got {}", &found[3], &found[1]))];
     }
     let unplaced = pattern!(
-        r"quantities must match the regular expression|unable to parse quantity's suffix|illegal base64 data|unrecognized type: \w+|cannot (convert|restore|unmarshal) [\w ]+"
+        r"quantities must match the regular expression|unable to parse quantity's suffix|illegal base64 data",
+        r"|unrecognized type: \w+|cannot (convert|restore|unmarshal) [\w ]+"
     );
     unplaced.find(message).map(|found| at(Problem::WrongType, "", found.as_str())).into_iter().collect()
 }

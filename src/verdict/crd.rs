@@ -91,8 +91,12 @@ impl Shift {
         if self.excuses(&first) {
             let trial = match second.filter(|second| !self.excuses(second)) {
                 Some(second) => Trial { object: None, ..second }.after(vec![
-                    Finding::fallback(Rule::ClientFallback, "the fields that the changed CRD adds were checked client-side; webhooks and policies saw the rest")
-                        .hint("--rehearse asks a real API server"),
+                    Finding::fallback(
+                        Rule::ClientFallback,
+                        "the fields that the changed CRD adds were checked client-side; \
+                         webhooks and policies saw the rest",
+                    )
+                    .hint("--rehearse asks a real API server"),
                 ]),
                 None => Trial { by: Some(Checker::Client), ..Trial::settled(vec![client::new_kind()]) },
             };

@@ -49,7 +49,8 @@ impl Refusal {
             Cause::Other => error(Rule::Refused, "the deploy would get the same answer; correct what it names"),
             Cause::NoAccess => unchecked(
                 Rule::NoAccess,
-                "a dry run needs the rights of the real write; `kubevet rbac` prints a safe set, and `kubevet doctor` shows what is missing",
+                "a dry run needs the rights of the real write; `kubevet rbac` prints a safe set, \
+                 and `kubevet doctor` shows what is missing",
             ),
             Cause::WebhookDown(name) => unchecked(
                 Rule::WebhookUnavailable,
@@ -113,7 +114,10 @@ fn conflicts(fields: &[(FieldPath, String)], intent: Option<&Intent>) -> Vec<Fin
     let finding = |(owner, fields): (&String, Vec<&FieldPath>)| {
         let names: Vec<_> = fields.iter().map(ToString::to_string).collect();
         Finding::error(Rule::FieldConflict, format!("the field manager `{owner}` owns {}", list_some(&names, 20)))
-            .hint(format!("leave the fields out, give them their live values, apply as that manager (--field-manager or {MANAGER_ANNOTATION}), or {force}"))
+            .hint(format!(
+                "leave the fields out, give them their live values, \
+                 apply as that manager (--field-manager or {MANAGER_ANNOTATION}), or {force}"
+            ))
             .field(fields[0].clone())
     };
     by_owner.into_iter().map(finding).collect()

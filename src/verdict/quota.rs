@@ -158,7 +158,8 @@ impl Ledger<'_> {
         };
         let what = if span == Span::Lasting { "this adds" } else { "a new Pod adds" };
         let message = format!(
-            "exceeded quota: {what} {wanted} of {} to the {taken} in use with the rest of the change, and {} allows {hard}",
+            "exceeded quota: {what} {wanted} of {} to the {taken} in use with the rest of the change, \
+             and {} allows {hard}",
             self.resource, self.key
         );
         let finding = Finding::new(Effect::Rejects, Rule::QuotaExceeded, message);

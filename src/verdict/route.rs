@@ -62,7 +62,10 @@ fn unusable_identity(item: &Item<'_>) -> Option<Finding> {
     }
     (item.key.namespace.is_none() && item.resource().is_some_and(|resource| resource.namespaced)).then(|| {
         Finding::error(Rule::NamespaceMissing, "the object names no namespace, and its deployer has no default")
-            .hint("set `metadata.namespace`, or the Kustomization's `targetNamespace` or the Application's `destination.namespace`")
+            .hint(
+                "set `metadata.namespace`, or the Kustomization's `targetNamespace` \
+                 or the Application's `destination.namespace`",
+            )
             .field(FieldPath::of("metadata"))
     })
 }
