@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::Target,
-    model::{Kinds, Object, Reply, Resource},
+    model::{Kinds, Object, Reply, Resource, bare_namespace},
 };
 
 /// URLs that no server has. The right to get one tells kubevet that its credential was made here, and how.
@@ -15,6 +15,7 @@ pub const CLUSTER_MARKER: &str = "/kubevet/dry-run-only/cluster";
 pub const NAMESPACES_MARKER: &str = "/kubevet/dry-run-only/namespaces";
 /// The policy denies this name even in a dry run, which is how `doctor` sees it in force without writing.
 pub const GUARD_PROBE: &str = "kubevet-guard-probe";
+pub const GUARD_MESSAGE: &str = "the dry-run guard is in force";
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 /// Policies do not guard policies, and an APIService would redirect a whole group past them.
@@ -100,7 +101,7 @@ pub fn manifests(options: &Options, kinds: &Kinds, aggregated: Vec<String>) -> O
             None,
             json!({"spec": {"policyName": name, "validationActions": ["Deny"]}}),
         ),
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": account_namespace}}),
+        bare_namespace(account_namespace),
         object("v1", "ServiceAccount", Some(account_namespace), json!({"automountServiceAccountToken": false})),
     ];
     manifests.extend(granted("ClusterRole", None, &cluster_wide));
@@ -138,7 +139,7 @@ fn policy(user: &str) -> Value {
             },
             {
                 "expression": format!("!has(request.name) || request.name != '{GUARD_PROBE}'"),
-                "message": "the dry-run guard is in force",
+                "message": GUARD_MESSAGE,
             },
         ],
     })

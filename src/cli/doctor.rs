@@ -86,7 +86,7 @@ async fn writes(target: &Target, namespace: &str) -> Result<String, String> {
     let metadata = json!({"name": rbac::GUARD_PROBE, "namespace": namespace});
     let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     let answer = target.dry_run(&Request::new(&Resource::of::<ConfigMap>(), Verb::Create, probe, "kubevet")).await;
-    let is_guarded = answer.status().is_some_and(|status| status.message.contains("the dry-run guard is in force"));
+    let is_guarded = answer.status().is_some_and(|status| status.message.contains(rbac::GUARD_MESSAGE));
     let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
     let undoing: Vec<_> = policies
         .iter()

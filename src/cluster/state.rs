@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::Target;
-use crate::model::{Object, Request, Resource, Verb, selects};
+use crate::model::{Object, Request, Resource, Verb, picks_parameter};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const CLUSTER_WIDE: [(&str, &str); 10] = [
@@ -71,10 +71,7 @@ async fn read_parameters(target: &Target, binding: &Value, policies: &[&Value]) 
     }
     let reference = binding.at("spec.paramRef");
     let mut state = read(target, &[(kind.group(), kind.kind())], reference.optional_text("namespace")).await;
-    state.objects.retain(|object| match reference.optional_text("name") {
-        Some(name) => object.name() == name,
-        None => selects(&reference["selector"], object),
-    });
+    state.objects.retain(|object| picks_parameter(reference, object));
     state
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Obstacle, kustomization, plain};
 use crate::model::{
     Application, ArgoCd, Deployer, FieldPath, IgnoredFields, Manifest, Object, Origin, Role, Tracking, Unit,
+    bare_namespace,
 };
 
 /// `settings` is the ConfigMap argocd-cm, or null.
@@ -63,7 +64,7 @@ pub fn unit(app: &Value, origin: Option<&Origin>, settings: &Value, project: Opt
 
 /// With `managed` metadata, the Namespace is applied even if it exists.
 pub fn implied_namespace(name: &str, managed: &Value, origin: Option<Origin>) -> Manifest {
-    let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    let mut namespace = bare_namespace(name);
     for (key, value) in managed.entries("") {
         namespace.set(&["metadata", key], value.clone());
     }

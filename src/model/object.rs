@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// Forgiving access to an object that nobody has validated yet: what is absent or of another type reads as empty.
 /// Paths are dotted, so keys that hold a dot go through `label`, `annotation` or `set`.
@@ -133,4 +133,8 @@ impl fmt::Display for ObjectKey {
             None => write!(out, "{} {}", self.kind, self.name),
         }
     }
+}
+
+pub fn bare_namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }

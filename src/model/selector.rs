@@ -14,3 +14,11 @@ pub fn selects(selector: &Value, object: &Value) -> bool {
     let selector = LabelSelector::deserialize(selector).ok().and_then(|selector| Selector::try_from(selector).ok());
     selector.is_none_or(|selector| selector.matches(&labels))
 }
+
+/// Whether a policy binding's `paramRef` picks the object, by its name or else by its labels.
+pub fn picks_parameter(reference: &Value, object: &Value) -> bool {
+    match reference.optional_text("name") {
+        Some(name) => object.name() == name,
+        None => selects(&reference["selector"], object),
+    }
+}

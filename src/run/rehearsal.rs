@@ -7,12 +7,15 @@ use futures_util::future::join_all;
 use k8s_openapi::{
     api::core::v1::Pod, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{clusters, examine::Examiner};
 use crate::{
     cluster::{State, read_namespace, service_range},
-    model::{Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb, list_some},
+    model::{
+        Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb, bare_namespace,
+        list_some,
+    },
     plan::{self, Conflicts, Intent, Item, Method, Workload},
     sandbox::{Sandbox, Spec},
     verdict::{
@@ -88,8 +91,7 @@ pub async fn plan<'a>(examiner: &Examiner<'a>, judgements: &[Option<Judgement>])
         join_all(existing.clone().map(|name| read_namespace(target, Some(name)))),
     );
     // One that cannot be read exists all the same.
-    let bare = |name: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-    let copy_of_namespace = |name: &&str| world.facts.namespace(name).found().unwrap_or_else(|| bare(name));
+    let copy_of_namespace = |name: &&str| world.facts.namespace(name).found().unwrap_or_else(|| bare_namespace(name));
     let copied = admission.objects.iter().filter(|object| !object.kind().ends_with("WebhookConfiguration")).cloned();
     let objects = copied.chain(crds.into_iter().flatten()).chain(existing.map(copy_of_namespace)).collect();
     let mut state = State { objects, unread: admission.unread.clone() };

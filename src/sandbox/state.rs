@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Sandbox, controllers};
 use crate::{
-    model::{Kinds, Object, Request, Resource, Verb},
+    model::{Kinds, Object, Request, Resource, Verb, bare_namespace},
     plan::without_generated,
 };
 
@@ -55,7 +55,7 @@ impl Sandbox {
     }
 
     pub async fn ensure_namespace(&self, name: &str) {
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let namespace = bare_namespace(name);
         let resource = Resource::of::<k8s_openapi::api::core::v1::Namespace>();
         // The built-in namespaces exist already, but have no account either.
         if self

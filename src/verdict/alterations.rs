@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Cause, Judgement, World, matching::covers};
 use crate::{
-    model::{Action, Finding, Object, ObjectKey, Resource, Rule, count, selects},
+    model::{Action, Finding, Object, ObjectKey, Resource, Rule, count, picks_parameter},
     plan::{Item, Order, Tool, Workload, order},
 };
 
@@ -26,9 +26,7 @@ pub fn is_parameter(item: &Item<'_>, admission: &[Value]) -> bool {
     admission.iter().any(|binding| {
         let reference = binding.at("spec.paramRef");
         reference.is_object()
-            && reference
-                .optional_text("name")
-                .map_or_else(|| selects(&reference["selector"], item.object()), |name| name == item.key.name)
+            && picks_parameter(reference, item.object())
             && reference
                 .optional_text("namespace")
                 .is_none_or(|namespace| Some(namespace) == item.key.namespace.as_deref())

@@ -84,8 +84,10 @@ fn of_pods(
     if starts && workload.object.kind() == "Deployment" && old.is_none_or(|old| old.template() != workload.template()) {
         claims.push(lasting(Usage([("count/replicasets.apps".into(), Quantity::whole(1))].into())));
     }
-    let volumes = new_volume_claims(world, namespace, workload, old).into_iter().filter(|_| starts);
-    claims.extend(volumes.map(|claim| lasting(Usage::of_claim(&claim["spec"]))));
+    if starts {
+        let volumes = new_volume_claims(world, namespace, workload, old);
+        claims.extend(volumes.iter().map(|claim| lasting(Usage::of_claim(&claim["spec"]))));
+    }
     claims
 }
 
