@@ -1,7 +1,8 @@
-//! For each scenario under `fixtures/parity`: run kubevet, then really deploy, and require that the two agree.
+//! Each file under `fixtures/parity` is a test: run kubevet, then really deploy, and require that the two agree.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
+use rstest::rstest;
 use serde::Deserialize;
 
 use crate::support::*;
@@ -9,7 +10,6 @@ use crate::support::*;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Scenario {
-    name: String,
     /// The rule of the error. Absent for a change that deploys.
     fails_with: Option<String>,
     /// The default is Argo CD with server-side apply.
@@ -21,6 +21,7 @@ struct Scenario {
     namespace: Option<String>,
     #[serde(default)]
     flags: Vec<String>,
+    /// How many Pods a deploy that works creates.
     #[serde(default)]
     pods: usize,
     #[serde(default)]
@@ -145,59 +146,30 @@ fn settle(project: &Project, applied: &str) {
     }
 }
 
-fn agree(group: &str) {
-    let scenarios: Vec<Scenario> =
-        serde_saphyr::from_str(&std::fs::read_to_string(fixture(&format!("parity/{group}.yaml"))).unwrap()).unwrap();
-    assert!(!scenarios.is_empty());
-    for scenario in scenarios {
-        let (project, name) = (scenario.prepare(), &scenario.name);
-        let mut flags: Vec<_> = flags_of(scenario.deployer.as_ref())
-            .0
-            .iter()
-            .copied()
-            .chain(scenario.flags.iter().map(String::as_str))
-            .collect();
-        flags.extend((scenario.namespace.as_deref() == Some("created")).then_some("--create-namespace"));
-        let run = project.check(&flags);
-        let failure = scenario.deploy(&project);
-        assert_eq!(
-            run.code,
-            i32::from(failure.is_some()),
-            "{name}: the deploy says {failure:?}, and kubevet:\n{}",
-            run.text()
-        );
-        let error = run.findings().into_iter().find(|finding| finding["severity"] == "error");
-        assert_eq!(
-            error.map(|error| error["rule"].as_str().unwrap().to_owned()),
-            scenario.fails_with,
-            "{name}:\n{}",
-            run.text()
-        );
+#[rstest]
+fn agrees(
+    #[base_dir = "fixtures/parity"]
+    #[files("*/*.yaml")]
+    file: PathBuf,
+) {
+    let scenario: Scenario = serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
+    let project = scenario.prepare();
+
+    let mut flags = flags_of(scenario.deployer.as_ref()).0.to_vec();
+    flags.extend(scenario.flags.iter().map(String::as_str));
+    if scenario.namespace.as_deref() == Some("created") {
+        flags.push("--create-namespace");
     }
-    assert_eq!(plane().audited_writes().iter().find(|url| !url.contains("dryRun=All")), None);
-}
+    let run = project.check(&flags);
+    let failure = scenario.deploy(&project);
 
-#[test]
-fn admission() {
-    agree("admission");
-}
+    let expected_code = i32::from(failure.is_some());
+    assert_eq!(run.code, expected_code, "the deploy says {failure:?}, and kubevet:\n{}", run.text());
 
-#[test]
-fn deployers() {
-    agree("deployers");
-}
+    let error = run.findings().into_iter().find(|finding| finding["severity"] == "error");
+    let rule = error.map(|error| error["rule"].as_str().unwrap().to_owned());
+    assert_eq!(rule, scenario.fails_with, "{}", run.text());
 
-#[test]
-fn the_whole_change() {
-    agree("change");
-}
-
-#[test]
-fn pods() {
-    agree("pods");
-}
-
-#[test]
-fn rehearsal() {
-    agree("rehearsal");
+    let real_write = plane().audited_writes().into_iter().find(|url| !url.contains("dryRun=All"));
+    assert_eq!(real_write, None);
 }
