@@ -7,7 +7,7 @@ use crate::{rendering::chart_repository, support::*};
 const REPOSITORY: &str = "repoURL: 'https://Git.Example/team/shop/'";
 const API: &str = "argoproj.io/v1alpha1";
 
-fn project() -> Project {
+pub fn install_crds() {
     static CRDS: Once = Once::new();
     CRDS.call_once(|| {
         plane().admin(
@@ -20,6 +20,10 @@ fn project() -> Project {
             plane().kubectl("admin", &["get", "applications,applicationsets,appprojects"], "").status.success()
         });
     });
+}
+
+fn project() -> Project {
+    install_crds();
     let project = Project::new();
     project.commit();
     project

@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use crate::{rendering::chart_repository, support::*};
 
-fn project() -> Project {
+pub fn install_crds() {
     static CRDS: Once = Once::new();
     CRDS.call_once(|| {
         let kinds = [
@@ -23,6 +23,10 @@ fn project() -> Project {
         let all = "kustomizations,helmreleases,gitrepositories,helmrepositories,artifactgenerators";
         eventually("Flux's kinds are served", || plane().kubectl("admin", &["get", all], "").status.success());
     });
+}
+
+fn project() -> Project {
+    install_crds();
     let project = Project::new();
     project.commit();
     project

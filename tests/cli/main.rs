@@ -18,5 +18,6 @@ mod properties;
 mod rendering;
 mod reports;
 mod sandbox;
+mod snapshots;
 mod support;
 mod whole_change;
