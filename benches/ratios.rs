@@ -1,6 +1,10 @@
 //! kubevet beside kubectl and the floor. Everything is a ratio within one run, since machines differ.
 
-#[expect(dead_code, unused_imports, reason = "only the control plane is shared with the tests")]
+#[expect(
+    dead_code,
+    unused_imports,
+    reason = "only the control plane is shared with the tests"
+)]
 #[path = "../tests/cli/support/mod.rs"]
 mod support;
 
@@ -22,12 +26,22 @@ const ROUND_TRIP: Duration = Duration::from_millis(30);
 const RUNS: usize = 5;
 
 fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let plane = ControlPlane::start();
     plane.admin(&["create", "serviceaccount", "default"], "");
-    let bench = Bench { far: delay_proxy(plane.port), plane };
-    let all: [(_, fn(&Bench)); 4] =
-        [("speed", speed), ("scale", scale), ("changed", changed), ("rehearsal", rehearsal)];
+    let bench = Bench {
+        far: delay_proxy(plane.port),
+        plane,
+    };
+    let all: [(_, fn(&Bench)); 4] = [
+        ("speed", speed),
+        ("scale", scale),
+        ("changed", changed),
+        ("rehearsal", rehearsal),
+    ];
     all.iter()
         .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
         .for_each(|(_, measure)| measure(&bench));
@@ -38,9 +52,23 @@ fn speed(bench: &Bench) {
     let folder = bench.repository("speed", 1000);
     for (name, port, kubectl_runs) in [("30 ms", bench.far, 1), ("loopback", bench.plane.port, 3)] {
         let apply = ["apply", "--server-side", "--dry-run=server", "--filename=."];
-        let kubectl = median(kubectl_runs, || bench.run("kubectl", port, &folder, &apply, "(server dry run)").0);
+        let kubectl = median(kubectl_runs, || {
+            bench
+                .run("kubectl", port, &folder, &apply, "(server dry run)")
+                .0
+        });
         let floor = median(RUNS, || bench.floor(port, 1000));
-        let kubevet = median(RUNS, || bench.run(BINARY, port, &folder, &["check", "--server-side"], "1000 accepted").0);
+        let kubevet = median(RUNS, || {
+            bench
+                .run(
+                    BINARY,
+                    port,
+                    &folder,
+                    &["check", "--server-side"],
+                    "1000 accepted",
+                )
+                .0
+        });
         println!(
             "1,000 objects, {name}: kubectl {kubectl:.2} s, floor {floor:.2} s, kubevet {kubevet:.2} s: {:.1}x kubectl, {:.2}x the floor",
             kubectl / kubevet,
@@ -53,8 +81,13 @@ fn scale(bench: &Bench) {
     let [small, large] = [1000, 10_000].map(|objects| {
         let (folder, mut peak) = (bench.repository("scale", objects), 0);
         let seconds = median(3, || {
-            let (seconds, memory) =
-                bench.run(BINARY, bench.far, &folder, &["check", "--server-side"], &format!("{objects} accepted"));
+            let (seconds, memory) = bench.run(
+                BINARY,
+                bench.far,
+                &folder,
+                &["check", "--server-side"],
+                &format!("{objects} accepted"),
+            );
             peak = peak.max(memory);
             seconds
         });
@@ -71,10 +104,23 @@ fn scale(bench: &Bench) {
 fn changed(bench: &Bench) {
     let folder = bench.repository("changed", 10_000);
     let commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.invalid commit -qm a && echo '# edited' >>7.yaml";
-    assert!(Command::new("sh").args(["-c", commit]).current_dir(&folder).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", commit])
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
     let seconds = median(RUNS, || {
         bench
-            .run(BINARY, bench.far, &folder, &["check", "--server-side", "--changed-since=HEAD"], "passed: 4 accepted")
+            .run(
+                BINARY,
+                bench.far,
+                &folder,
+                &["check", "--server-side", "--changed-since=HEAD"],
+                "passed: 4 accepted",
+            )
             .0
     });
     println!(
@@ -91,8 +137,17 @@ fn rehearsal(bench: &Bench) {
         plane.stop();
         seconds
     });
-    let flags = ["check", "--namespace=new", "--create-namespace", "--rehearse"];
-    let seconds = median(3, || bench.run(BINARY, bench.plane.port, &folder, &flags, "53 accepted (").0);
+    let flags = [
+        "check",
+        "--namespace=new",
+        "--create-namespace",
+        "--rehearse",
+    ];
+    let seconds = median(3, || {
+        bench
+            .run(BINARY, bench.plane.port, &folder, &flags, "53 accepted (")
+            .0
+    });
     println!(
         "a rehearsal of 52 objects: {seconds:.2} s, {:.2}x the {start:.2} s of starting an API server",
         seconds / start
@@ -111,31 +166,70 @@ impl Bench {
         let folder = self.plane.folder.join(format!("{name}-{objects}"));
         fs::create_dir(&folder).unwrap();
         for number in 0..objects / 4 {
-            let documents = application(number).map(|object| serde_saphyr::to_string(&object).unwrap());
-            fs::write(folder.join(format!("{number}.yaml")), documents.join("---\n")).unwrap();
+            let documents =
+                application(number).map(|object| serde_saphyr::to_string(&object).unwrap());
+            fs::write(
+                folder.join(format!("{number}.yaml")),
+                documents.join("---\n"),
+            )
+            .unwrap();
         }
         folder
     }
 
     /// Seconds, and the peak memory in kB where the system tells. A run counts only if it prints `proof`.
-    fn run(&self, program: &str, port: u16, folder: &Path, arguments: &[&str], proof: &str) -> (f64, u64) {
+    fn run(
+        &self,
+        program: &str,
+        port: u16,
+        folder: &Path,
+        arguments: &[&str],
+        proof: &str,
+    ) -> (f64, u64) {
         let (mut cluster, home) = (self.plane.cluster_entry(), &self.plane.folder);
         cluster["server"] = format!("https://127.0.0.1:{port}").into();
-        fs::write(home.join("bench.kubeconfig"), support::plane::kubeconfig(&cluster, &json!({"token": "admin"})))
-            .unwrap();
+        fs::write(
+            home.join("bench.kubeconfig"),
+            support::plane::kubeconfig(&cluster, &json!({"token": "admin"})),
+        )
+        .unwrap();
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.env("HOME", home).env("KUBECONFIG", home.join("bench.kubeconfig")).stdout(Stdio::piped());
+        command
+            .args(arguments)
+            .current_dir(folder)
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .env("HOME", home)
+            .env("KUBECONFIG", home.join("bench.kubeconfig"))
+            .stdout(Stdio::piped());
         let (started, child) = (Instant::now(), command.spawn().unwrap());
         let status = format!("/proc/{}/status", child.id());
         let peak = thread::spawn(move || {
-            let read =
-                || fs::read_to_string(&status).ok()?.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok();
-            std::iter::from_fn(read).inspect(|_| thread::sleep(Duration::from_millis(20))).max().unwrap_or(0)
+            let read = || {
+                fs::read_to_string(&status)
+                    .ok()?
+                    .split_once("VmHWM:")?
+                    .1
+                    .split_whitespace()
+                    .next()?
+                    .parse()
+                    .ok()
+            };
+            std::iter::from_fn(read)
+                .inspect(|_| thread::sleep(Duration::from_millis(20)))
+                .max()
+                .unwrap_or(0)
         });
         let output = child.wait_with_output().unwrap();
-        let (seconds, printed) = (started.elapsed().as_secs_f64(), String::from_utf8_lossy(&output.stdout));
-        assert!(output.status.success() && printed.contains(proof), "{printed}");
+        let (seconds, printed) = (
+            started.elapsed().as_secs_f64(),
+            String::from_utf8_lossy(&output.stdout),
+        );
+        assert!(
+            output.status.success() && printed.contains(proof),
+            "{printed}"
+        );
         (seconds, peak.join().unwrap())
     }
 
@@ -147,8 +241,12 @@ impl Bench {
             .build()
             .unwrap();
         let request = |object: Value| {
-            let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
-                .map(|it| it.as_str().unwrap().to_lowercase());
+            let [version, kind, name] = [
+                &object["apiVersion"],
+                &object["kind"],
+                &object["metadata"]["name"],
+            ]
+            .map(|it| it.as_str().unwrap().to_lowercase());
             let root = if version == "v1" { "api" } else { "apis" };
             let url = format!(
                 "https://127.0.0.1:{port}/{root}/{version}/namespaces/default/{kind}s/{name}?dryRun=All&fieldManager=kubectl"
@@ -159,14 +257,24 @@ impl Bench {
                 .header("content-type", "application/apply-patch+yaml")
                 .body(object.to_string())
         };
-        let requests: Vec<_> = (0..objects / 4).flat_map(application).map(request).collect();
+        let requests: Vec<_> = (0..objects / 4)
+            .flat_map(application)
+            .map(request)
+            .collect();
         let started = Instant::now();
-        tokio::runtime::Runtime::new().unwrap().block_on(stream::iter(requests).for_each_concurrent(
-            64,
-            async |request| {
-                request.send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
-            },
-        ));
+        tokio::runtime::Runtime::new().unwrap().block_on(
+            stream::iter(requests).for_each_concurrent(64, async |request| {
+                request
+                    .send()
+                    .await
+                    .unwrap()
+                    .error_for_status()
+                    .unwrap()
+                    .bytes()
+                    .await
+                    .unwrap();
+            }),
+        );
         started.elapsed().as_secs_f64()
     }
 }
@@ -178,7 +286,9 @@ fn application(number: usize) -> [Value; 4] {
         "envFrom": [{"configMapRef": {"name": name}}], "livenessProbe": {"tcpSocket": {"port": "http"}},
         "resources": {"requests": {"cpu": "50m"}, "limits": {"memory": "128Mi"}}});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
-    let settings: Value = (0..10).map(|key| (format!("SETTING_{key}"), "enabled")).collect();
+    let settings: Value = (0..10)
+        .map(|key| (format!("SETTING_{key}"), "enabled"))
+        .collect();
     [
         ("apps/v1", "Deployment", "spec", json!({"selector": {"matchLabels": labels}, "template": template})),
         ("v1", "Service", "spec", json!({"selector": labels, "ports": [{"port": 80, "targetPort": "http"}]})),

@@ -39,13 +39,18 @@ pub struct Reach {
 
 impl Reach {
     pub fn of(cluster_marker: bool, namespaces_marker: bool, aggregated: Vec<String>) -> Self {
-        Self { is_ours: cluster_marker || namespaces_marker, namespaces_only: !cluster_marker, aggregated }
+        Self {
+            is_ours: cluster_marker || namespaces_marker,
+            namespaces_only: !cluster_marker,
+            aggregated,
+        }
     }
 
     pub fn withholds(&self, resource: &Resource) -> bool {
-        let unguarded =
-            UNGUARDED_GROUPS.contains(&resource.group.as_str()) || self.aggregated.contains(&resource.group);
-        self.is_ours && (unguarded || is_secret(resource) || (self.namespaces_only && !resource.namespaced))
+        let unguarded = UNGUARDED_GROUPS.contains(&resource.group.as_str())
+            || self.aggregated.contains(&resource.group);
+        self.is_ours
+            && (unguarded || is_secret(resource) || (self.namespaces_only && !resource.namespaced))
     }
 }
 
@@ -54,16 +59,31 @@ fn is_secret(resource: &Resource) -> bool {
 }
 
 pub async fn aggregated_groups(target: &Target) -> Result<Vec<String>, Reply> {
-    let services = target.list_kind("apiregistration.k8s.io", "APIService", None).await?;
-    Ok(services.iter().filter(|it| it.at("spec.service").is_object()).map(|it| it.text("spec.group").into()).collect())
+    let services = target
+        .list_kind("apiregistration.k8s.io", "APIService", None)
+        .await?;
+    Ok(services
+        .iter()
+        .filter(|it| it.at("spec.service").is_object())
+        .map(|it| it.text("spec.group").into())
+        .collect())
 }
 
 /// The policy comes first, so that the rights never exist without it. `None` if the cluster has no such policies.
 pub fn manifests(options: &Options, kinds: &Kinds, aggregated: Vec<String>) -> Option<Vec<Value>> {
-    let Options { name, account_namespace, namespaces, secrets } = options;
-    let admission = kinds.preferred(UNGUARDED_GROUPS[0], "ValidatingAdmissionPolicy")?.api_version();
+    let Options {
+        name,
+        account_namespace,
+        namespaces,
+        secrets,
+    } = options;
+    let admission = kinds
+        .preferred(UNGUARDED_GROUPS[0], "ValidatingAdmissionPolicy")?
+        .api_version();
     let reach = Reach::of(namespaces.is_empty(), true, aggregated);
-    let writable = kinds.all().filter(|it| it.patchable && (!reach.withholds(it) || (*secrets && is_secret(it))));
+    let writable = kinds
+        .all()
+        .filter(|it| it.patchable && (!reach.withholds(it) || (*secrets && is_secret(it))));
     let mut writes = rules(writable, &["get", "list", "create", "update", "patch"]);
     // Without these, no Role that grants more than the checker holds could be checked.
     writes.push(json!({"apiGroups": [RBAC], "resources": ["clusterroles", "roles"], "verbs": ["bind", "escalate"]}));
@@ -72,21 +92,36 @@ pub fn manifests(options: &Options, kinds: &Kinds, aggregated: Vec<String>) -> O
             || it.kind.ends_with("Class")
             || ["Namespace", "CustomResourceDefinition", "ServiceCIDR"].contains(&it.kind.as_str())
     };
-    let mut cluster_wide = rules(kinds.all().filter(|it| !it.namespaced).filter(informs), &["get", "list"]);
-    let marker = if namespaces.is_empty() { CLUSTER_MARKER } else { NAMESPACES_MARKER };
+    let mut cluster_wide = rules(
+        kinds.all().filter(|it| !it.namespaced).filter(informs),
+        &["get", "list"],
+    );
+    let marker = if namespaces.is_empty() {
+        CLUSTER_MARKER
+    } else {
+        NAMESPACES_MARKER
+    };
     cluster_wide.push(json!({"nonResourceURLs": [marker], "verbs": ["get"]}));
     cluster_wide.extend(writes.iter().filter(|_| namespaces.is_empty()).cloned());
 
     let object = |api_version: &str, kind: &str, namespace: Option<&String>, mut body: Value| {
-        crate::gitops::merge(&mut body, &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}));
-        namespace.iter().for_each(|namespace| body.set(&["metadata", "namespace"], namespace.as_str()));
+        crate::gitops::merge(
+            &mut body,
+            &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}),
+        );
+        namespace
+            .iter()
+            .for_each(|namespace| body.set(&["metadata", "namespace"], namespace.as_str()));
         body
     };
     let granted = |kind: &str, namespace: Option<&String>, rules: &[Value]| {
         let binding = json!({"roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": account_namespace}]});
-        [(kind.into(), json!({"rules": rules})), (format!("{kind}Binding"), binding)]
-            .map(|(kind, body): (String, _)| object(&format!("{RBAC}/v1"), &kind, namespace, body))
+        [
+            (kind.into(), json!({"rules": rules})),
+            (format!("{kind}Binding"), binding),
+        ]
+        .map(|(kind, body): (String, _)| object(&format!("{RBAC}/v1"), &kind, namespace, body))
     };
     let mut manifests = vec![
         object(
@@ -102,16 +137,30 @@ pub fn manifests(options: &Options, kinds: &Kinds, aggregated: Vec<String>) -> O
             json!({"spec": {"policyName": name, "validationActions": ["Deny"]}}),
         ),
         bare_namespace(account_namespace),
-        object("v1", "ServiceAccount", Some(account_namespace), json!({"automountServiceAccountToken": false})),
+        object(
+            "v1",
+            "ServiceAccount",
+            Some(account_namespace),
+            json!({"automountServiceAccountToken": false}),
+        ),
     ];
     manifests.extend(granted("ClusterRole", None, &cluster_wide));
-    manifests.extend(namespaces.iter().flat_map(|namespace| granted("Role", Some(namespace), &writes)));
+    manifests.extend(
+        namespaces
+            .iter()
+            .flat_map(|namespace| granted("Role", Some(namespace), &writes)),
+    );
     Some(manifests)
 }
 
 fn rules<'a>(resources: impl Iterator<Item = &'a Resource>, verbs: &[&str]) -> Vec<Value> {
     let mut by_group = BTreeMap::<_, BTreeSet<_>>::new();
-    resources.for_each(|resource| _ = by_group.entry(&resource.group).or_default().insert(&resource.plural));
+    resources.for_each(|resource| {
+        _ = by_group
+            .entry(&resource.group)
+            .or_default()
+            .insert(&resource.plural)
+    });
     by_group
         .into_iter()
         .map(|(group, plurals)| json!({"apiGroups": [group], "resources": plurals, "verbs": verbs}))

@@ -13,7 +13,10 @@ pub struct Stop(watch::Receiver<Option<String>>);
 
 impl Stop {
     pub fn on_signal_or_after(limit: Duration) -> std::io::Result<Self> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
         let (sender, receiver) = watch::channel(None);
         tokio::spawn(async move {
             sender.send_replace(Some(tokio::select! {

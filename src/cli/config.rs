@@ -34,25 +34,40 @@ impl Config {
     /// `explicit` is `--config`. The paths in the result are canonical, and in the checkout, not in `tree`'s copy.
     pub fn read(tree: &Tree, explicit: Option<&Path>) -> Result<Self, Vec<Finding>> {
         let file = match explicit {
-            Some(path) => crate::load::read_stream(std::fs::File::open(path), &path.display().to_string()),
-            None if tree.is_file(FILE_NAME.as_ref()) => tree.read_reference(Path::new(""), FILE_NAME),
+            Some(path) => {
+                crate::load::read_stream(std::fs::File::open(path), &path.display().to_string())
+            }
+            None if tree.is_file(FILE_NAME.as_ref()) => {
+                tree.read_reference(Path::new(""), FILE_NAME)
+            }
             None => return Ok(Self::default()),
         };
-        let contents =
-            file.map_or_else(|finding| (*finding).into(), |file| yaml::read_documents(&file, Dialect::Kubectl));
+        let contents = file.map_or_else(
+            |finding| (*finding).into(),
+            |file| yaml::read_documents(&file, Dialect::Kubectl),
+        );
         let document = contents.manifests.into_iter().next();
-        let (mut value, origin, duplicates) =
-            document.map(|it| (it.object, it.origin, it.findings)).unwrap_or_default();
+        let (mut value, origin, duplicates) = document
+            .map(|it| (it.object, it.origin, it.findings))
+            .unwrap_or_default();
         // A key with nothing after it, such as a list whose entries are all commented out, is as good as absent.
-        value.as_object_mut().into_iter().for_each(|map| map.retain(|_, value| !value.is_null()));
+        value
+            .as_object_mut()
+            .into_iter()
+            .for_each(|map| map.retain(|_, value| !value.is_null()));
         let mut findings = [contents.findings, duplicates].concat();
         let config = if findings.is_empty() && !value.is_null() {
-            Self::parse(&value, tree).map_err(|found| findings = found).ok()
+            Self::parse(&value, tree)
+                .map_err(|found| findings = found)
+                .ok()
         } else {
             None
         };
         yaml::place_findings(&mut findings, origin.as_ref());
-        let as_usage = |finding: Finding| Finding { rule: Rule::Usage, ..finding.with_effect(Effect::NoVerdict) };
+        let as_usage = |finding: Finding| Finding {
+            rule: Rule::Usage,
+            ..finding.with_effect(Effect::NoVerdict)
+        };
         if findings.is_empty() {
             Ok(config.unwrap_or_default())
         } else {
@@ -72,7 +87,12 @@ impl Config {
                 _ => violation.finding(),
             })
             .collect();
-        for (index, waiver) in value.list("waivers").iter().enumerate().filter(|_| violations.is_empty()) {
+        for (index, waiver) in value
+            .list("waivers")
+            .iter()
+            .enumerate()
+            .filter(|_| violations.is_empty())
+        {
             let error = Waiver::deserialize(waiver).err();
             findings.extend(error.map(|error| {
                 Finding::error(Rule::Usage, error.to_string())
@@ -83,14 +103,20 @@ impl Config {
         if !findings.is_empty() {
             return Err(findings);
         }
-        let mut config =
-            Self::deserialize(value).map_err(|error| vec![Finding::error(Rule::Usage, error.to_string())])?;
+        let mut config = Self::deserialize(value)
+            .map_err(|error| vec![Finding::error(Rule::Usage, error.to_string())])?;
         let Shared { values, canary, .. } = &mut config.shared;
-        let keyed =
-            config.paths.iter_mut().map(|path| ("paths", path)).chain(values.iter_mut().map(|path| ("values", path)));
+        let keyed = config
+            .paths
+            .iter_mut()
+            .map(|path| ("paths", path))
+            .chain(values.iter_mut().map(|path| ("values", path)));
         for (key, path) in keyed.chain(canary.iter_mut().map(|path| ("canary", path))) {
             *path = tree.in_checkout(
-                &tree.resolve(Path::new(""), &path).map_err(|finding| vec![finding.field(FieldPath::of(key))])?.real,
+                &tree
+                    .resolve(Path::new(""), &path)
+                    .map_err(|finding| vec![finding.field(FieldPath::of(key))])?
+                    .real,
             );
         }
         Ok(config)
@@ -104,8 +130,10 @@ impl Shared {
             if given.is_empty() { file } else { given }
         }
         // The file's options for one deployer make no sense once the command line has chosen another.
-        let overrules =
-            self.deployer.or(self.named_deployer()).is_some_and(|given| Some(given) != file.named_deployer());
+        let overrules = self
+            .deployer
+            .or(self.named_deployer())
+            .is_some_and(|given| Some(given) != file.named_deployer());
         let file = match overrules {
             true => Self {
                 deployer: None,

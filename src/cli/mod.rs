@@ -115,22 +115,31 @@ struct RbacArgs {
 /// Gives every option its variable. An empty one counts as unset, since that is how CI passes an omitted input.
 fn with_variables(command: clap::Command) -> clap::Command {
     let with_variable = |argument: clap::Arg| {
-        let name = argument.get_long().map(|long| format!("KUBEVET_{}", long.to_uppercase().replace('-', "_")));
+        let name = argument
+            .get_long()
+            .map(|long| format!("KUBEVET_{}", long.to_uppercase().replace('-', "_")));
         match name.filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty())) {
             Some(name) => argument.env(name).hide_env(true),
             None => argument,
         }
     };
-    command.mut_args(with_variable).mut_subcommands(with_variables)
+    command
+        .mut_args(with_variable)
+        .mut_subcommands(with_variables)
 }
 
 impl Cli {
     pub fn from_process() -> Self {
-        Self::from_arg_matches(&with_variables(Self::command()).get_matches()).unwrap_or_else(|error| error.exit())
+        Self::from_arg_matches(&with_variables(Self::command()).get_matches())
+            .unwrap_or_else(|error| error.exit())
     }
 
     pub fn log_level(&self) -> tracing::Level {
-        [tracing::Level::WARN, tracing::Level::INFO, tracing::Level::DEBUG][usize::from(self.verbose.min(2))]
+        [
+            tracing::Level::WARN,
+            tracing::Level::INFO,
+            tracing::Level::DEBUG,
+        ][usize::from(self.verbose.min(2))]
     }
 
     pub async fn run(self) -> Result<Outcome> {
@@ -140,17 +149,29 @@ impl Cli {
             (false, _) => crate::report::Detail::Verbose,
         };
         match self.command {
-            Command::Check { paths, options } => return check::check(paths, &options, detail).await,
+            Command::Check { paths, options } => {
+                return check::check(paths, &options, detail).await;
+            }
             Command::Hook(command) => return hook::run(command, detail).await,
-            Command::Doctor { namespace, connection } => {
+            Command::Doctor {
+                namespace,
+                connection,
+            } => {
                 return doctor::doctor(connect(&connection).await, namespace).await;
             }
-            Command::Snapshot { dir, connection } => snapshot::snapshot(&connect(&connection).await?, &dir).await?,
+            Command::Snapshot { dir, connection } => {
+                snapshot::snapshot(&connect(&connection).await?, &dir).await?
+            }
             Command::Rbac(arguments) => print_rbac(arguments).await?,
-            Command::Sandbox(SandboxCommand::Install { kube_version, index_url }) => {
+            Command::Sandbox(SandboxCommand::Install {
+                kube_version,
+                index_url,
+            }) => {
                 files::print(&format!(
                     "{}\n",
-                    sandbox::install::install(&index_url, kube_version.as_deref()).await?.display()
+                    sandbox::install::install(&index_url, kube_version.as_deref())
+                        .await?
+                        .display()
                 ))?;
             }
             Command::Completions { shell } => {
@@ -170,19 +191,41 @@ async fn connect(connection: &Connection) -> Result<Target> {
         .map_err(|finding| anyhow!("{}; {}", finding.message, finding.hint.unwrap_or_default()))
 }
 
-async fn print_rbac(RbacArgs { namespaces, secrets, name, account_namespace, connection }: RbacArgs) -> Result<()> {
+async fn print_rbac(
+    RbacArgs {
+        namespaces,
+        secrets,
+        name,
+        account_namespace,
+        connection,
+    }: RbacArgs,
+) -> Result<()> {
     let target = connect(&connection).await?;
-    let aggregated = rbac::aggregated_groups(&target)
-        .await
-        .map_err(|reply| anyhow!(run::connection_finding(&reply, "cannot list APIServices").message))?;
-    let next = format!("# Apply this as an administrator, then: kubectl create token {name} -n {account_namespace}\n");
-    let manifests =
-        rbac::manifests(&rbac::Options { name, account_namespace, namespaces, secrets }, &target.kinds, aggregated)
-            .context(
-                "this cluster serves no ValidatingAdmissionPolicy, \
+    let aggregated = rbac::aggregated_groups(&target).await.map_err(|reply| {
+        anyhow!(run::connection_finding(&reply, "cannot list APIServices").message)
+    })?;
+    let next = format!(
+        "# Apply this as an administrator, then: kubectl create token {name} -n {account_namespace}\n"
+    );
+    let manifests = rbac::manifests(
+        &rbac::Options {
+            name,
+            account_namespace,
+            namespaces,
+            secrets,
+        },
+        &target.kinds,
+        aggregated,
+    )
+    .context(
+        "this cluster serves no ValidatingAdmissionPolicy, \
              so nothing could keep the credential from writing; that takes Kubernetes 1.30",
-            )?;
-    Ok(files::print(&manifests.iter().fold(next, |text, manifest| text + "---\n" + &yaml::write(manifest)))?)
+    )?;
+    Ok(files::print(
+        &manifests.iter().fold(next, |text, manifest| {
+            text + "---\n" + &yaml::write(manifest)
+        }),
+    )?)
 }
 
 fn shows_progress(detail: crate::report::Detail) -> bool {

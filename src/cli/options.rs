@@ -14,8 +14,14 @@ trait Switch {
 
 impl Switch for clap::Arg {
     fn switch(self, (): ()) -> Self {
-        let optional = self.num_args(0..=1).require_equals(true).default_missing_value("true");
-        optional.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)
+        let optional = self
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true");
+        optional
+            .value_parser(BoolishValueParser::new())
+            .value_name("BOOL")
+            .hide_possible_values(true)
     }
 }
 
@@ -59,7 +65,12 @@ pub struct Shared {
     #[arg(long, help_heading = "Deployer")]
     pub deployer: Option<DeployerName>,
     /// An application-level option of Argo CD; implies --deployer argocd
-    #[arg(long = "sync-option", value_name = "KEY=VALUE", value_delimiter = ',', help_heading = "Deployer")]
+    #[arg(
+        long = "sync-option",
+        value_name = "KEY=VALUE",
+        value_delimiter = ',',
+        help_heading = "Deployer"
+    )]
     pub sync_options: Vec<String>,
     /// The field manager that Argo CD migrates from; implies --deployer argocd
     #[arg(long, value_name = "NAME", help_heading = "Deployer")]
@@ -152,7 +163,12 @@ pub struct Options {
     #[arg(long = "set", value_name = "KEY=VALUE", help_heading = "Sources")]
     pub sets: Vec<String>,
     /// Fetch charts and remote bases only from these hosts; `none` forbids all [default: any]
-    #[arg(long, value_name = "HOST", value_delimiter = ',', help_heading = "Sources")]
+    #[arg(
+        long,
+        value_name = "HOST",
+        value_delimiter = ',',
+        help_heading = "Sources"
+    )]
     pub allow_remote: Vec<String>,
     /// The time for one run of helm or kustomize
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration, help_heading = "Sources")]
@@ -183,7 +199,12 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = "Output")]
     pub pr: Option<u64>,
     /// When to use colour
-    #[arg(long, value_name = "WHEN", default_value = "auto", help_heading = "Output")]
+    #[arg(
+        long,
+        value_name = "WHEN",
+        default_value = "auto",
+        help_heading = "Output"
+    )]
     pub color: clap::ColorChoice,
 }
 
@@ -215,38 +236,65 @@ impl Connection {
 /// As in kubectl, a bare number is seconds, and 0 is no limit.
 fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let duration = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))?;
-    Ok(if duration.is_zero() { YEAR } else { duration.min(YEAR) })
+    let duration = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text))?;
+    Ok(if duration.is_zero() {
+        YEAR
+    } else {
+        duration.min(YEAR)
+    })
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate| *rate >= 0.01).ok_or("expected a number of at least 0.01")
+    text.parse()
+        .ok()
+        .filter(|rate| *rate >= 0.01)
+        .ok_or("expected a number of at least 0.01")
 }
 
 fn output(text: &str) -> Result<(Format, PathBuf), String> {
-    let names: Vec<_> =
-        Format::value_variants().iter().filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned())).collect();
+    let names: Vec<_> = Format::value_variants()
+        .iter()
+        .filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned()))
+        .collect();
     let parsed = text
         .split_once('=')
         .filter(|(_, path)| !path.is_empty())
         .and_then(|(format, path)| Some((Format::from_str(format, false).ok()?, path.into())));
-    parsed.ok_or_else(|| format!("expected FORMAT=FILE, where FORMAT is one of {}", names.join(", ")))
+    parsed.ok_or_else(|| {
+        format!(
+            "expected FORMAT=FILE, where FORMAT is one of {}",
+            names.join(", ")
+        )
+    })
 }
 
 fn comment_key(text: &str) -> Result<String, &'static str> {
-    let is_safe =
-        (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./: ".contains(c));
-    is_safe.then(|| text.into()).ok_or("expected up to 100 letters, digits, spaces and - _ . / :")
+    let is_safe = (1..=100).contains(&text.len())
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./: ".contains(c));
+    is_safe
+        .then(|| text.into())
+        .ok_or("expected up to 100 letters, digits, spaces and - _ . / :")
 }
 
 pub fn kube_version(text: &str) -> Result<String, &'static str> {
-    crate::sandbox::minor_of(text).map(|_| text.into()).ok_or("expected a version such as 1.34")
+    crate::sandbox::minor_of(text)
+        .map(|_| text.into())
+        .ok_or("expected a version such as 1.34")
 }
 
 pub fn dns_label(text: &str) -> Result<String, &'static str> {
     let is_label = (1..=63).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    is_label.then(|| text.into()).ok_or("expected up to 63 lowercase letters, digits and -")
+        && text
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    is_label
+        .then(|| text.into())
+        .ok_or("expected up to 63 lowercase letters, digits and -")
 }
 
 pub fn port_range(text: &str) -> Option<RangeInclusive<u64>> {

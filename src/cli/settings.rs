@@ -19,7 +19,12 @@ use crate::{
 /// etcd's own default.
 const MAX_OBJECT_BYTES: usize = 1536 << 10;
 
-pub fn settings(options: &Options, config: Config, tree: &Tree, progress: bool) -> Result<Settings> {
+pub fn settings(
+    options: &Options,
+    config: Config,
+    tree: &Tree,
+    progress: bool,
+) -> Result<Settings> {
     let mut given = options.shared.clone();
     for path in given.values.iter_mut().chain(&mut given.canary) {
         *path = canonical(path)?;
@@ -34,20 +39,35 @@ pub fn settings(options: &Options, config: Config, tree: &Tree, progress: bool) 
     let mut access = options.connection.access();
     access.context = access.context.or(config.context);
     let range = shared.node_port_range.as_deref().unwrap_or("30000-32767");
-    let (defaults, state) = (Gates::default(), options.cluster_state.as_deref().map(canonical).transpose()?);
+    let (defaults, state) = (
+        Gates::default(),
+        options
+            .cluster_state
+            .as_deref()
+            .map(canonical)
+            .transpose()?,
+    );
     Ok(Settings {
         access,
-        sandbox: (options.sandbox || options.cluster_state.is_some()).then_some(SandboxTarget { state: state.clone() }),
+        sandbox: (options.sandbox || options.cluster_state.is_some()).then_some(SandboxTarget {
+            state: state.clone(),
+        }),
         checks: Checks {
             pod_probes: !is_on(shared.no_pod_probes),
             diff: is_on(shared.diff),
             rehearse: is_on(shared.rehearse),
             stand_in: shared.stand_in_namespace.clone(),
             kube_version: options.kube_version.clone(),
-            node_ports: port_range(range)
-                .with_context(|| format!("--node-port-range is `{range}`, and must be like 30000-32767"))?,
+            node_ports: port_range(range).with_context(|| {
+                format!("--node-port-range is `{range}`, and must be like 30000-32767")
+            })?,
             max_object_bytes: shared.max_object_bytes.unwrap_or(MAX_OBJECT_BYTES),
-            canaries: shared.canary.as_deref().map(|path| canaries(path, tree)).transpose()?.unwrap_or_default(),
+            canaries: shared
+                .canary
+                .as_deref()
+                .map(|path| canaries(path, tree))
+                .transpose()?
+                .unwrap_or_default(),
             progress,
         },
         gates: Gates {
@@ -62,7 +82,10 @@ pub fn settings(options: &Options, config: Config, tree: &Tree, progress: bool) 
             bare: Unit {
                 deployer: shared.deployer()?,
                 create_namespace: is_on(shared.create_namespace)
-                    || shared.sync_options.iter().any(|it| it == "CreateNamespace=true"),
+                    || shared
+                        .sync_options
+                        .iter()
+                        .any(|it| it == "CreateNamespace=true"),
                 namespace: shared.namespace.filter(|name| !name.is_empty()),
                 field_manager: shared.field_manager,
                 ..Unit::default()
@@ -82,7 +105,8 @@ pub fn settings(options: &Options, config: Config, tree: &Tree, progress: bool) 
 }
 
 pub fn canonical(path: &Path) -> Result<std::path::PathBuf> {
-    path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
+    path.canonicalize()
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn canaries(path: &Path, tree: &Tree) -> Result<Vec<Manifest>> {
@@ -90,9 +114,14 @@ fn canaries(path: &Path, tree: &Tree) -> Result<Vec<Manifest>> {
         Some(inside) => tree.read(&inside),
         None => load::read_stream(std::fs::File::open(path), &path.display().to_string()),
     };
-    let contents =
-        file.map_or_else(|finding| (*finding).into(), |file| yaml::read_manifests(&file, yaml::Dialect::Kubectl));
-    let why = contents.findings.first().map_or("it holds no object", |finding| &finding.message);
+    let contents = file.map_or_else(
+        |finding| (*finding).into(),
+        |file| yaml::read_manifests(&file, yaml::Dialect::Kubectl),
+    );
+    let why = contents
+        .findings
+        .first()
+        .map_or("it holds no object", |finding| &finding.message);
     ensure!(
         contents.findings.is_empty() && !contents.manifests.is_empty(),
         "the canary {} is unusable: {why}",
@@ -109,7 +138,9 @@ impl Shared {
             (false, true) => Some(DeployerName::Kubectl),
             (false, false) => None,
         };
-        self.deployer.filter(|name| *name != DeployerName::Auto).or(implied)
+        self.deployer
+            .filter(|name| *name != DeployerName::Auto)
+            .or(implied)
     }
 
     fn has_argocd_options(&self) -> bool {
@@ -122,9 +153,16 @@ impl Shared {
 
     /// An option that the deployer does not have is refused, and never silently dropped.
     fn deployer(&self) -> Result<Deployer> {
-        let (name, server_side, force_conflicts) =
-            (self.named_deployer(), self.server_side == Some(true), self.force_conflicts == Some(true));
-        if let Some(option) = self.sync_options.iter().find(|option| !option.contains('=')) {
+        let (name, server_side, force_conflicts) = (
+            self.named_deployer(),
+            self.server_side == Some(true),
+            self.force_conflicts == Some(true),
+        );
+        if let Some(option) = self
+            .sync_options
+            .iter()
+            .find(|option| !option.contains('='))
+        {
             bail!("--sync-option is `{option}`, and must be like ServerSideApply=true");
         }
         ensure!(
@@ -136,10 +174,16 @@ impl Shared {
             "--server-side and --force-conflicts go only with --deployer kubectl; \
              for Argo CD, use --sync-option ServerSideApply=true"
         );
-        ensure!(server_side || !force_conflicts, "--force-conflicts needs --server-side, as in kubectl");
+        ensure!(
+            server_side || !force_conflicts,
+            "--force-conflicts needs --server-side, as in kubectl"
+        );
         Ok(match name.unwrap_or(DeployerName::Auto) {
             DeployerName::Auto => Deployer::Auto,
-            DeployerName::Kubectl => Deployer::Kubectl { server_side, force_conflicts },
+            DeployerName::Kubectl => Deployer::Kubectl {
+                server_side,
+                force_conflicts,
+            },
             DeployerName::Argocd => Deployer::ArgoCd(ArgoCd {
                 sync_options: self.sync_options.clone(),
                 migrate_manager: self.migrate_manager.clone(),

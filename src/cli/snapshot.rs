@@ -24,16 +24,27 @@ pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
         service_range(target),
     );
     state.extend(namespaced);
-    for (kind, listed) in [("CustomResourceDefinition", crds), ("Namespace", namespaces)] {
-        listed.map_or_else(|_| state.unread.push(kind.into()), |objects| state.objects.extend(objects));
+    for (kind, listed) in [
+        ("CustomResourceDefinition", crds),
+        ("Namespace", namespaces),
+    ] {
+        listed.map_or_else(
+            |_| state.unread.push(kind.into()),
+            |objects| state.objects.extend(objects),
+        );
     }
-    let (secrets, unread): (Vec<_>, Vec<_>) = state.unread.into_iter().partition(|what| what.contains("Secret"));
+    let (secrets, unread): (Vec<_>, Vec<_>) = state
+        .unread
+        .into_iter()
+        .partition(|what| what.contains("Secret"));
     ensure!(
         unread.is_empty(),
         "cannot list {}; a snapshot without them would pass what the cluster refuses, so grant `list`",
         unread.join(", ")
     );
-    secrets.iter().for_each(|what| super::say("warning", &format!("{what} is left out")));
+    secrets
+        .iter()
+        .for_each(|what| super::say("warning", &format!("{what} is left out")));
     state.objects.push(json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -44,7 +55,11 @@ pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
         },
     }));
 
-    let objects: BTreeMap<_, _> = state.objects.iter().map(|object| (ObjectKey::of(object), cleaned(object))).collect();
+    let objects: BTreeMap<_, _> = state
+        .objects
+        .iter()
+        .map(|object| (ObjectKey::of(object), cleaned(object)))
+        .collect();
     let mut texts = BTreeMap::<_, String>::new();
     for (key, object) in &objects {
         // CRDs are large, so each gets a file of its own.
@@ -53,22 +68,37 @@ pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
         } else {
             format!("{}.yaml", key.kind.to_lowercase())
         };
-        *texts.entry(folder.join(name)).or_insert_with(|| SNAPSHOT_HEADER.into()) +=
-            &format!("---\n{}", yaml::write(object));
+        *texts
+            .entry(folder.join(name))
+            .or_insert_with(|| SNAPSHOT_HEADER.into()) += &format!("---\n{}", yaml::write(object));
     }
-    let is_ours = |path: &Path| std::fs::read_to_string(path).is_ok_and(|text| text.starts_with(SNAPSHOT_HEADER));
+    let is_ours = |path: &Path| {
+        std::fs::read_to_string(path).is_ok_and(|text| text.starts_with(SNAPSHOT_HEADER))
+    };
     for path in texts.keys() {
-        ensure!(!path.exists() || is_ours(path), "{} is not from a snapshot; choose an empty folder", path.display());
+        ensure!(
+            !path.exists() || is_ours(path),
+            "{} is not from a snapshot; choose an empty folder",
+            path.display()
+        );
     }
     for (path, text) in &texts {
-        files::replace(path, text.as_bytes(), 0o644).with_context(|| format!("cannot write {}", path.display()))?;
+        files::replace(path, text.as_bytes(), 0o644)
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    for stale in
-        folder.read_dir()?.flatten().map(|entry| entry.path()).filter(|path| !texts.contains_key(path) && is_ours(path))
+    for stale in folder
+        .read_dir()?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| !texts.contains_key(path) && is_ours(path))
     {
         std::fs::remove_file(stale)?;
     }
-    Ok(files::print(&format!("wrote {} to {}\n", count(objects.len(), "object"), folder.display()))?)
+    Ok(files::print(&format!(
+        "wrote {} to {}\n",
+        count(objects.len(), "object"),
+        folder.display()
+    ))?)
 }
 
 /// A webhook is kept for its name and its reach. Its address and certificate are not the repository's business.
@@ -82,6 +112,9 @@ fn cleaned(object: &Value) -> Value {
     if object.is_crd() {
         object.unset(&["spec", "conversion"]);
     }
-    object.list_mut("webhooks").iter_mut().for_each(|webhook| _ = webhook.unset(&["clientConfig"]));
+    object
+        .list_mut("webhooks")
+        .iter_mut()
+        .for_each(|webhook| _ = webhook.unset(&["clientConfig"]));
     object
 }

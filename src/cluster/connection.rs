@@ -66,7 +66,13 @@ enum Attempt {
 impl Call {
     pub fn get(path: impl Into<String>) -> Self {
         let json = "application/json";
-        Self { method: Method::GET, path: path.into(), accept: json, content_type: json, body: Vec::new() }
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            accept: json,
+            content_type: json,
+            body: Vec::new(),
+        }
     }
 
     pub fn accepting(self, accept: &'static str) -> Self {
@@ -81,7 +87,10 @@ impl Connection {
             config.auth_info.impersonate.clone_from(&access.user);
             config.auth_info.impersonate_groups = Some(access.groups.clone());
         }
-        let client = stop.unless_stopped(sign_in(&config)).await.map_err(Fault::Stopped)??;
+        let client = stop
+            .unless_stopped(sign_in(&config))
+            .await
+            .map_err(Fault::Stopped)??;
         Ok(Self {
             config,
             client: (client, 0).into(),
@@ -94,7 +103,11 @@ impl Connection {
     }
 
     pub async fn bytes(&self, call: &Call) -> Result<Vec<u8>, Reply> {
-        self.send(call).await.map_err(Reply::Failed)?.body.map_err(Reply::Refused)
+        self.send(call)
+            .await
+            .map_err(Reply::Failed)?
+            .body
+            .map_err(Reply::Refused)
     }
 
     pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Reply> {
@@ -116,11 +129,17 @@ impl Connection {
     /// One try: a server that is starting fails this many times, and is not gone.
     pub async fn is_ready(&self) -> bool {
         let (client, call) = (self.client.lock().await.0.clone(), Call::get("/readyz"));
-        matches!(tokio::time::timeout(self.timeout, exchange(&client, &call, &self.config)).await, Ok(Ok((200, ..))))
+        matches!(
+            tokio::time::timeout(self.timeout, exchange(&client, &call, &self.config)).await,
+            Ok(Ok((200, ..)))
+        )
     }
 
     async fn send(&self, call: &Call) -> Result<Response, Fault> {
-        self.stop.unless_stopped(self.send_with_retries(call)).await.map_err(Fault::Stopped)?
+        self.stop
+            .unless_stopped(self.send_with_retries(call))
+            .await
+            .map_err(Fault::Stopped)?
     }
 
     async fn send_with_retries(&self, call: &Call) -> Result<Response, Fault> {
@@ -132,16 +151,21 @@ impl Connection {
             }
             let (client, renewals) = self.client.lock().await.clone();
             let attempt = self.attempt(&client, call).await;
-            self.throttle.leave(slot, matches!(attempt, Attempt::Throttled(..)));
+            self.throttle
+                .leave(slot, matches!(attempt, Attempt::Throttled(..)));
             match attempt {
                 Attempt::Final(response) => return Ok(response),
-                Attempt::Throttled(response, _) if throttled == THROTTLED_ATTEMPTS => return Ok(response),
+                Attempt::Throttled(response, _) if throttled == THROTTLED_ATTEMPTS => {
+                    return Ok(response);
+                }
                 Attempt::Throttled(_, pause) => {
                     throttled += 1;
                     tokio::time::sleep(pause).await;
                 }
                 Attempt::Unauthorized if unauthorized == 2 => {
-                    return Err(self.give_up(Fault::Credentials("the server refuses the credentials (401)".into())));
+                    return Err(self.give_up(Fault::Credentials(
+                        "the server refuses the credentials (401)".into(),
+                    )));
                 }
                 Attempt::Unauthorized => {
                     unauthorized += 1;
@@ -164,21 +188,32 @@ impl Connection {
     }
 
     async fn attempt(&self, client: &Client, call: &Call) -> Attempt {
-        let failed = |why: String, slow| Attempt::Failed { result: Err(Fault::Unreachable(why)), slow };
-        let attempt = match tokio::time::timeout(self.timeout, exchange(client, call, &self.config)).await {
-            Ok(Ok((code, headers, body))) => {
-                tracing::debug!(code, "{} {}", call.method, call.path);
-                return classify(code, &headers, body);
-            }
-            Ok(Err(error)) => failed(root_cause(&*error), false),
-            Err(_) => failed(format!("no answer within {}", humantime::format_duration(self.timeout)), true),
+        let failed = |why: String, slow| Attempt::Failed {
+            result: Err(Fault::Unreachable(why)),
+            slow,
         };
+        let attempt =
+            match tokio::time::timeout(self.timeout, exchange(client, call, &self.config)).await {
+                Ok(Ok((code, headers, body))) => {
+                    tracing::debug!(code, "{} {}", call.method, call.path);
+                    return classify(code, &headers, body);
+                }
+                Ok(Err(error)) => failed(root_cause(&*error), false),
+                Err(_) => failed(
+                    format!(
+                        "no answer within {}",
+                        humantime::format_duration(self.timeout)
+                    ),
+                    true,
+                ),
+            };
         tracing::debug!("{} {} got no answer", call.method, call.path);
         attempt
     }
 
     fn is_lasting(&self, result: &Result<Response, Fault>) -> bool {
-        failing_webhook(result).is_some_and(|name| self.lasting.lock().is_ok_and(|names| names.contains(&name)))
+        failing_webhook(result)
+            .is_some_and(|name| self.lasting.lock().is_ok_and(|names| names.contains(&name)))
     }
 
     /// Tells one failing call from a server that is gone.
@@ -198,7 +233,9 @@ impl Connection {
         let mut current = self.client.lock().await;
         if current.1 == renewals {
             current.1 += 1;
-            current.0 = sign_in(&self.config).await.map_err(|fault| self.give_up(fault))?;
+            current.0 = sign_in(&self.config)
+                .await
+                .map_err(|fault| self.give_up(fault))?;
         }
         Ok(())
     }
@@ -209,24 +246,42 @@ impl Connection {
 }
 
 async fn sign_in(config: &Config) -> Result<Client, Fault> {
-    let auth_info = credentials::resolve(config.auth_info.clone()).await.map_err(Fault::Credentials)?;
+    let auth_info = credentials::resolve(config.auth_info.clone())
+        .await
+        .map_err(Fault::Credentials)?;
     let mut config = config.clone();
     config.auth_info = auth_info;
-    transport::client(config).map_err(|error| Fault::Credentials(format!("the kubeconfig is unusable: {error}")))
+    transport::client(config)
+        .map_err(|error| Fault::Credentials(format!("the kubeconfig is unusable: {error}")))
 }
 
-async fn exchange(client: &Client, call: &Call, config: &Config) -> Result<(u16, HeaderMap, Vec<u8>), BoxError> {
+async fn exchange(
+    client: &Client,
+    call: &Call,
+    config: &Config,
+) -> Result<(u16, HeaderMap, Vec<u8>), BoxError> {
     let request = http::Request::builder()
         .method(&call.method)
         .uri(&call.path)
         .header(header::ACCEPT, call.accept)
-        .header(header::ACCEPT_ENCODING, if config.disable_compression { "identity" } else { "gzip" })
+        .header(
+            header::ACCEPT_ENCODING,
+            if config.disable_compression {
+                "identity"
+            } else {
+                "gzip"
+            },
+        )
         .header(header::CONTENT_TYPE, call.content_type)
         .header(header::USER_AGENT, USER_AGENT)
         .body(Body::from(call.body.clone()))?;
     let (head, body) = client.send(request).await?.into_parts();
     let mut body = Vec::from(body.collect_bytes().await?);
-    if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+    if head
+        .headers
+        .get(header::CONTENT_ENCODING)
+        .is_some_and(|encoding| encoding == "gzip")
+    {
         let packed = std::mem::take(&mut body);
         flate2::read::GzDecoder::new(packed.as_slice()).read_to_end(&mut body)?;
     }
@@ -234,47 +289,88 @@ async fn exchange(client: &Client, call: &Call, config: &Config) -> Result<(u16,
 }
 
 fn classify(code: u16, headers: &HeaderMap, body: Vec<u8>) -> Attempt {
-    let warnings = headers.get_all(header::WARNING).iter().map(|value| warning_text(value.as_bytes())).collect();
+    let warnings = headers
+        .get_all(header::WARNING)
+        .iter()
+        .map(|value| warning_text(value.as_bytes()))
+        .collect();
     if (200..300).contains(&code)
         && body.trim_ascii_start().starts_with(b"{")
         && serde_json::from_slice::<IgnoredAny>(&body).is_ok()
     {
-        return Attempt::Final(Response { warnings, body: Ok(body) });
+        return Attempt::Final(Response {
+            warnings,
+            body: Ok(body),
+        });
     }
-    let status = serde_json::from_slice::<Status>(&body).ok().filter(|status| status.status.is_some());
-    let message = status.as_ref().map(|status| status.message.clone()).unwrap_or_default();
+    let status = serde_json::from_slice::<Status>(&body)
+        .ok()
+        .filter(|status| status.status.is_some());
+    let message = status
+        .as_ref()
+        .map(|status| status.message.clone())
+        .unwrap_or_default();
     let refusal = |status: Option<Status>| {
-        let plain = || Status { message: format!("HTTP {code}"), ..Status::default() };
-        Response { warnings, body: Err(Box::new(Status { code, ..status.unwrap_or_else(plain) })) }
+        let plain = || Status {
+            message: format!("HTTP {code}"),
+            ..Status::default()
+        };
+        Response {
+            warnings,
+            body: Err(Box::new(Status {
+                code,
+                ..status.unwrap_or_else(plain)
+            })),
+        }
     };
     match (code, &status) {
         // A webhook picks its own status code.
         _ if is_about_the_object(&message) => Attempt::Final(refusal(status)),
         (401, _) => Attempt::Unauthorized,
         (429, _) => {
-            let seconds = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            Attempt::Throttled(refusal(status), Duration::from_secs(seconds.unwrap_or(1)).min(LONGEST_PAUSE))
+            let seconds = headers
+                .get(header::RETRY_AFTER)
+                .and_then(|value| value.to_str().ok()?.parse().ok());
+            Attempt::Throttled(
+                refusal(status),
+                Duration::from_secs(seconds.unwrap_or(1)).min(LONGEST_PAUSE),
+            )
         }
-        (500.., Some(_)) => {
-            Attempt::Failed { result: Ok(refusal(status)), slow: code == 504 || message.contains("deadline exceeded") }
-        }
+        (500.., Some(_)) => Attempt::Failed {
+            result: Ok(refusal(status)),
+            slow: code == 504 || message.contains("deadline exceeded"),
+        },
         // A policy that has just been created cannot read its parameters yet.
-        (_, Some(_)) if message.contains("not yet synced") => {
-            Attempt::Failed { result: Ok(refusal(status)), slow: false }
-        }
+        (_, Some(_)) if message.contains("not yet synced") => Attempt::Failed {
+            result: Ok(refusal(status)),
+            slow: false,
+        },
         (_, Some(_)) => Attempt::Final(refusal(status)),
         (404, None) if body.starts_with(b"404 page not found") => Attempt::Final(refusal(None)),
         // An error page of a proxy says nothing about the object, whatever its code.
         (_, None) => {
-            let fault = Fault::Unreachable(format!("got HTTP {code} with a body that is not the Kubernetes API's"));
-            Attempt::Failed { result: Err(fault), slow: false }
+            let fault = Fault::Unreachable(format!(
+                "got HTTP {code} with a body that is not the Kubernetes API's"
+            ));
+            Attempt::Failed {
+                result: Err(fault),
+                slow: false,
+            }
         }
     }
 }
 
 fn failing_webhook(result: &Result<Response, Fault>) -> Option<String> {
     let status = result.as_ref().ok()?.body.as_ref().err()?;
-    Some(status.message.split_once("failed calling webhook \"")?.1.split('"').next()?.into())
+    Some(
+        status
+            .message
+            .split_once("failed calling webhook \"")?
+            .1
+            .split('"')
+            .next()?
+            .into(),
+    )
 }
 
 /// From `299 - "text"`.
@@ -292,5 +388,8 @@ fn unreadable(error: serde_json::Error) -> Reply {
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }

@@ -10,11 +10,18 @@ const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 pub async fn discover(connection: &Connection) -> Result<Kinds, Reply> {
-    let (core, groups) = (Call::get("/api").accepting(AGGREGATED), Call::get("/apis").accepting(AGGREGATED));
-    let (core, groups): (Value, Value) = tokio::try_join!(connection.json(&core), connection.json(&groups))?;
+    let (core, groups) = (
+        Call::get("/api").accepting(AGGREGATED),
+        Call::get("/apis").accepting(AGGREGATED),
+    );
+    let (core, groups): (Value, Value) =
+        tokio::try_join!(connection.json(&core), connection.json(&groups))?;
     let mut kinds = Kinds::default();
     if groups.kind() == "APIGroupDiscoveryList" {
-        core.list("items").iter().chain(groups.list("items")).for_each(|group| add_group(&mut kinds, group));
+        core.list("items")
+            .iter()
+            .chain(groups.list("items"))
+            .for_each(|group| add_group(&mut kinds, group));
     } else {
         one_by_one(connection, &groups, &mut kinds).await;
     }
@@ -24,7 +31,9 @@ pub async fn discover(connection: &Connection) -> Result<Kinds, Reply> {
 fn add_group(kinds: &mut Kinds, group: &Value) {
     for version in group.list("versions") {
         if version.text("freshness") == "Stale" {
-            kinds.unavailable.push(format!("{}/{}", group.name(), version.text("version")));
+            kinds
+                .unavailable
+                .push(format!("{}/{}", group.name(), version.text("version")));
         }
         for resource in version.list("resources") {
             kinds.add(Resource {
@@ -41,11 +50,18 @@ fn add_group(kinds: &mut Kinds, group: &Value) {
 
 /// Some gateways in front of a cluster drop the `Accept` header that aggregated discovery needs.
 async fn one_by_one(connection: &Connection, groups: &Value, kinds: &mut Kinds) {
-    let versions = groups.list("groups").iter().flat_map(|group| group.list("versions"));
-    let names: Vec<_> = std::iter::once("v1").chain(versions.map(|version| version.text("groupVersion"))).collect();
+    let versions = groups
+        .list("groups")
+        .iter()
+        .flat_map(|group| group.list("versions"));
+    let names: Vec<_> = std::iter::once("v1")
+        .chain(versions.map(|version| version.text("groupVersion")))
+        .collect();
     let lists = join_all(names.iter().map(async |name| {
         let root = if name.contains('/') { "apis" } else { "api" };
-        connection.json::<Value>(&Call::get(format!("/{root}/{name}"))).await
+        connection
+            .json::<Value>(&Call::get(format!("/{root}/{name}")))
+            .await
     }));
     for (name, list) in names.iter().zip(lists.await) {
         let Ok(list) = list else {
@@ -53,7 +69,11 @@ async fn one_by_one(connection: &Connection, groups: &Value, kinds: &mut Kinds) 
             continue;
         };
         let (group, version) = name.split_once('/').unwrap_or(("", name));
-        for resource in list.list("resources").iter().filter(|resource| !resource.text("name").contains('/')) {
+        for resource in list
+            .list("resources")
+            .iter()
+            .filter(|resource| !resource.text("name").contains('/'))
+        {
             kinds.add(Resource {
                 group: group.into(),
                 version: version.into(),

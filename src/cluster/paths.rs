@@ -23,8 +23,15 @@ pub fn group_version(resource: &Resource) -> String {
 }
 
 pub fn collection(resource: &Resource, namespace: Option<&str>) -> String {
-    let scope = namespace.filter(|_| resource.namespaced).map(|name| format!("/namespaces/{}", escape(name)));
-    format!("/{}{}/{}", group_version(resource), scope.unwrap_or_default(), escape(&resource.plural))
+    let scope = namespace
+        .filter(|_| resource.namespaced)
+        .map(|name| format!("/namespaces/{}", escape(name)));
+    format!(
+        "/{}{}/{}",
+        group_version(resource),
+        scope.unwrap_or_default(),
+        escape(&resource.plural)
+    )
 }
 
 pub fn object(resource: &Resource, namespace: Option<&str>, name: &str) -> String {
@@ -32,7 +39,11 @@ pub fn object(resource: &Resource, namespace: Option<&str>, name: &str) -> Strin
 }
 
 pub fn page(resource: &Resource, namespace: Option<&str>, limit: usize, token: &str) -> String {
-    format!("{}?limit={limit}&continue={}", collection(resource, namespace), escape(token))
+    format!(
+        "{}?limit={limit}&continue={}",
+        collection(resource, namespace),
+        escape(token)
+    )
 }
 
 pub fn dry_run(request: &Request) -> Call {
@@ -49,16 +60,28 @@ pub fn write(request: &Request, subresource: &str, query: &str) -> Call {
     };
     let mut path = match request.verb {
         Verb::Create => collection(&request.resource, request.namespace.as_deref()),
-        _ => object(&request.resource, request.namespace.as_deref(), &request.name),
+        _ => object(
+            &request.resource,
+            request.namespace.as_deref(),
+            &request.name,
+        ),
     };
-    path += &format!("{subresource}?{query}fieldManager={}", escape(&request.manager));
+    path += &format!(
+        "{subresource}?{query}fieldManager={}",
+        escape(&request.manager)
+    );
     if request.verb == (Verb::Apply { force: true }) {
         path += "&force=true";
     }
     if request.strict {
         path += "&fieldValidation=Strict";
     }
-    Call { method, content_type, body: request.body.to_string().into_bytes(), ..Call::get(path) }
+    Call {
+        method,
+        content_type,
+        body: request.body.to_string().into_bytes(),
+        ..Call::get(path)
+    }
 }
 
 #[cfg(test)]
@@ -70,7 +93,12 @@ mod tests {
     #[test]
     fn no_name_can_drop_the_dry_run_or_reach_another_path() {
         let body = serde_json::json!({"metadata": {"name": "a/exec?x=#", "namespace": ".."}});
-        let request = Request::new(&Resource::of::<Pod>(), Verb::Apply { force: false }, body, "m&dryRun=");
+        let request = Request::new(
+            &Resource::of::<Pod>(),
+            Verb::Apply { force: false },
+            body,
+            "m&dryRun=",
+        );
         assert_eq!(
             dry_run(&request).path,
             "/api/v1/namespaces/%252E%252E/pods/a%2Fexec%3Fx%3D%23?dryRun=All&fieldManager=m%26dryRun%3D"

@@ -23,20 +23,33 @@ pub struct Wanted {
 
 impl Wanted {
     pub fn object(&mut self, resource: &Resource, namespace: Option<&str>, name: &str) {
-        self.objects.entry((resource.clone(), namespace.map(Into::into))).or_default().insert(name.into());
+        self.objects
+            .entry((resource.clone(), namespace.map(Into::into)))
+            .or_default()
+            .insert(name.into());
     }
 }
 
 pub async fn survey(target: &Target, wanted: &Wanted) -> ClusterFacts {
     let (quota, service) = (Resource::of::<ResourceQuota>(), Resource::of::<Service>());
     let (groups, quotas, services) = tokio::join!(
-        join_all(wanted.objects.iter().map(|((resource, namespace), names)| read_group(
-            target,
-            resource,
-            namespace.as_deref(),
-            names
-        ))),
-        join_all(wanted.quotas_in.iter().map(|namespace| target.list(&quota, Some(namespace)))),
+        join_all(
+            wanted
+                .objects
+                .iter()
+                .map(|((resource, namespace), names)| read_group(
+                    target,
+                    resource,
+                    namespace.as_deref(),
+                    names
+                ))
+        ),
+        join_all(
+            wanted
+                .quotas_in
+                .iter()
+                .map(|namespace| target.list(&quota, Some(namespace)))
+        ),
         OptionFuture::from(wanted.services.then(|| target.list(&service, None))),
     );
     let mut facts = ClusterFacts::default();
@@ -45,15 +58,30 @@ pub async fn survey(target: &Target, wanted: &Wanted) -> ClusterFacts {
             facts.record(resource, resource.key(namespace.as_deref(), name), lookup);
         }
     }
-    facts.quotas =
-        wanted.quotas_in.iter().zip(quotas).filter_map(|(name, list)| Some((name.clone(), list.ok()?))).collect();
-    let (limit_range, with_quota) =
-        (Resource::of::<LimitRange>(), facts.quotas.iter().filter(|(_, quotas)| !quotas.is_empty()));
-    let ranges = with_quota
-        .map(async |(name, _)| (name.clone(), target.list(&limit_range, Some(name)).await.unwrap_or_default()));
+    facts.quotas = wanted
+        .quotas_in
+        .iter()
+        .zip(quotas)
+        .filter_map(|(name, list)| Some((name.clone(), list.ok()?)))
+        .collect();
+    let (limit_range, with_quota) = (
+        Resource::of::<LimitRange>(),
+        facts.quotas.iter().filter(|(_, quotas)| !quotas.is_empty()),
+    );
+    let ranges = with_quota.map(async |(name, _)| {
+        (
+            name.clone(),
+            target
+                .list(&limit_range, Some(name))
+                .await
+                .unwrap_or_default(),
+        )
+    });
     facts.limit_ranges = join_all(ranges).await.into_iter().collect();
     facts.services = services.and_then(Result::ok).map(|mut services| {
-        services.iter_mut().for_each(|service| _ = service.unset(&["metadata", "managedFields"]));
+        services
+            .iter_mut()
+            .for_each(|service| _ = service.unset(&["metadata", "managedFields"]));
         services
     });
     facts
@@ -66,14 +94,23 @@ async fn read_group<'a>(
     names: &'a BTreeSet<String>,
 ) -> Vec<(&'a String, Lookup<Live>)> {
     // Listing would fetch Secrets that are none of our business, and CRDs of a megabyte each.
-    let listable = names.len() >= LIST_FROM && !matches!(resource.kind.as_str(), "Secret" | "CustomResourceDefinition");
-    let page =
-        OptionFuture::from(listable.then(|| target.page(resource, namespace, names.len() * LIST_FACTOR, ""))).await;
+    let listable = names.len() >= LIST_FROM
+        && !matches!(
+            resource.kind.as_str(),
+            "Secret" | "CustomResourceDefinition"
+        );
+    let page = OptionFuture::from(
+        listable.then(|| target.page(resource, namespace, names.len() * LIST_FACTOR, "")),
+    )
+    .await;
     let page = page.and_then(Result::ok);
     let complete = page.as_ref().is_some_and(|page| page.next().is_none());
     let items = page.and_then(|page| page.items).unwrap_or_default();
-    let mut listed: HashMap<_, _> =
-        items.into_iter().map(Live).filter_map(|live| Some((name_of(&live)?, live))).collect();
+    let mut listed: HashMap<_, _> = items
+        .into_iter()
+        .map(Live)
+        .filter_map(|live| Some((name_of(&live)?, live)))
+        .collect();
     join_all(names.iter().map(|name| {
         let found = listed.remove(name);
         async move {
@@ -97,5 +134,7 @@ fn name_of(live: &Live) -> Option<String> {
     struct Metadata {
         name: String,
     }
-    serde_json::from_str::<Named>(live.0.get()).ok().map(|named| named.metadata.name)
+    serde_json::from_str::<Named>(live.0.get())
+        .ok()
+        .map(|named| named.metadata.name)
 }

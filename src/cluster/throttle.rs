@@ -31,17 +31,34 @@ pub struct Slot<'a> {
 impl Throttle {
     pub fn new(concurrency: usize, qps: Option<f64>) -> Self {
         let now = Instant::now();
-        let state = State { limit: concurrency, owed: 0, answers_since_change: 0, lowered_at: now, next_start: now };
+        let state = State {
+            limit: concurrency,
+            owed: 0,
+            answers_since_change: 0,
+            lowered_at: now,
+            next_start: now,
+        };
         let interval = qps.map_or(Duration::ZERO, |qps| Duration::from_secs_f64(1.0 / qps));
-        Self { slots: Semaphore::new(concurrency), most: concurrency, interval, state: Mutex::new(state) }
+        Self {
+            slots: Semaphore::new(concurrency),
+            most: concurrency,
+            interval,
+            state: Mutex::new(state),
+        }
     }
 
     fn state(&self) -> std::sync::MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.state
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     pub async fn enter(&self) -> Slot<'_> {
-        let permit = self.slots.acquire().await.expect("the semaphore is never closed");
+        let permit = self
+            .slots
+            .acquire()
+            .await
+            .expect("the semaphore is never closed");
         if !self.interval.is_zero() {
             let start = {
                 let mut state = self.state();
@@ -51,7 +68,10 @@ impl Throttle {
             };
             tokio::time::sleep_until(start).await;
         }
-        Slot { permit, started: Instant::now() }
+        Slot {
+            permit,
+            started: Instant::now(),
+        }
     }
 
     /// Halves the limit on a 429, and raises it by one after a good stretch.
@@ -63,8 +83,12 @@ impl Throttle {
             let limit = (state.limit / 2).max(1);
             tracing::debug!(limit, "throttled by the server");
             state.owed += state.limit - limit;
-            (state.limit, state.answers_since_change, state.lowered_at) = (limit, 0, Instant::now());
-        } else if !throttled && state.limit < self.most && state.answers_since_change >= 20 * state.limit {
+            (state.limit, state.answers_since_change, state.lowered_at) =
+                (limit, 0, Instant::now());
+        } else if !throttled
+            && state.limit < self.most
+            && state.answers_since_change >= 20 * state.limit
+        {
             (state.limit, state.answers_since_change) = (state.limit + 1, 0);
             self.slots.add_permits(1);
         }

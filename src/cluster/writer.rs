@@ -13,7 +13,12 @@ use crate::{
 pub struct Writer(Connection);
 
 impl Writer {
-    pub async fn for_sandbox(port: u16, certificate: Vec<u8>, token: &str, stop: &Stop) -> Result<Self, Fault> {
+    pub async fn for_sandbox(
+        port: u16,
+        certificate: Vec<u8>,
+        token: &str,
+        stop: &Stop,
+    ) -> Result<Self, Fault> {
         let access = Access {
             kubeconfig: None,
             context: None,
@@ -24,7 +29,9 @@ impl Writer {
             concurrency: 16,
             qps: None,
         };
-        Connection::open(&Endpoint::loopback(port, certificate, token), &access, stop).await.map(Self)
+        Connection::open(&Endpoint::loopback(port, certificate, token), &access, stop)
+            .await
+            .map(Self)
     }
 
     pub async fn write(&self, request: &Request) -> Answer {
@@ -48,13 +55,22 @@ impl Writer {
     }
 
     pub async fn list(&self, resource: &Resource) -> Answer {
-        self.0.answer(&Call::get(paths::collection(resource, None))).await
+        self.0
+            .answer(&Call::get(paths::collection(resource, None)))
+            .await
     }
 
     /// Returns once the watch cache, which feeds admission, has the stored object.
     pub async fn await_cache(&self, request: &Request, stored: &serde_json::Value) {
-        let path = paths::object(&request.resource, request.namespace.as_deref(), stored.name());
+        let path = paths::object(
+            &request.resource,
+            request.namespace.as_deref(),
+            stored.name(),
+        );
         let version = stored.text("metadata.resourceVersion");
-        _ = self.0.bytes(&Call::get(format!("{path}?resourceVersion={version}"))).await;
+        _ = self
+            .0
+            .bytes(&Call::get(format!("{path}?resourceVersion={version}")))
+            .await;
     }
 }

@@ -29,12 +29,20 @@ pub struct Thread {
 }
 
 /// The error says why there is no comment, and the remedy.
-pub async fn post(platform: Option<&Platform>, request: Option<u64>, key: &str, text: &str) -> Result<(), String> {
+pub async fn post(
+    platform: Option<&Platform>,
+    request: Option<u64>,
+    key: &str,
+    text: &str,
+) -> Result<(), String> {
     let platform = platform
         .ok_or("this is neither GitHub Actions nor GitLab CI; set GITHUB_REPOSITORY or CI_API_V4_URL, and pass --pr")?;
     let name = platform.token_variable();
-    let token = variable(name)
-        .ok_or_else(|| format!("{name} is not set; pass it to this step, which a fork's request may not be able to"))?;
+    let token = variable(name).ok_or_else(|| {
+        format!(
+            "{name} is not set; pass it to this step, which a fork's request may not be able to"
+        )
+    })?;
     let mut attempt = 0;
     loop {
         attempt += 1;
@@ -43,7 +51,12 @@ pub async fn post(platform: Option<&Platform>, request: Option<u64>, key: &str, 
             Platform::GitLab => gitlab::thread(request, &token).await,
         };
         let result = match thread {
-            Ok(None) => return Err("this run belongs to no open pull or merge request; pass --pr to name one".into()),
+            Ok(None) => {
+                return Err(
+                    "this run belongs to no open pull or merge request; pass --pr to name one"
+                        .into(),
+                );
+            }
             Ok(Some(thread)) => thread.update(key, text).await,
             Err(failure) => Err(failure),
         };
@@ -61,7 +74,10 @@ fn remedy(platform: &Platform, failure: Failure) -> String {
     match (failure, platform) {
         (Failure::Passing(why), _) => format!("{why}; run the job again"),
         (Failure::RateLimited(wait), _) => {
-            format!("the rate limit holds for {} s more; run the job again then", wait.as_secs())
+            format!(
+                "the rate limit holds for {} s more; run the job again then",
+                wait.as_secs()
+            )
         }
         (Failure::Refused(401 | 403 | 404, why), Platform::GitHub(_)) => {
             format!(
@@ -75,7 +91,9 @@ fn remedy(platform: &Platform, failure: Failure) -> String {
                  since the job token cannot write notes"
             )
         }
-        (Failure::Refused(_, why), _) => format!("{why}; check that the request is open and not locked"),
+        (Failure::Refused(_, why), _) => {
+            format!("{why}; check that the request is open and not locked")
+        }
     }
 }
 
@@ -85,7 +103,11 @@ impl Thread {
         if let Some(comment) = self.find(key).await? {
             match self
                 .api
-                .call(self.edit_method.clone(), &format!("{}/{}", self.edit_path, comment["id"]), Some(&body))
+                .call(
+                    self.edit_method.clone(),
+                    &format!("{}/{}", self.edit_path, comment["id"]),
+                    Some(&body),
+                )
                 .await
             {
                 // It was deleted since it was listed.
@@ -93,20 +115,34 @@ impl Thread {
                 result => return result.map(drop),
             }
         }
-        self.api.call(Method::POST, &self.path, Some(&body)).await.map(drop)
+        self.api
+            .call(Method::POST, &self.path, Some(&body))
+            .await
+            .map(drop)
     }
 
     async fn find(&self, key: &str) -> Result<Option<Value>, Failure> {
         let is_ours = |comment: &&Value| {
-            comment.text("body").starts_with(&marker(key)) && *comment.at(self.author.0) == self.author.1
+            comment.text("body").starts_with(&marker(key))
+                && *comment.at(self.author.0) == self.author.1
         };
         for page in 1..=MAX_PAGES {
-            let reply = self.api.call(Method::GET, &format!("{}?per_page=100&page={page}", self.path), None).await?;
+            let reply = self
+                .api
+                .call(
+                    Method::GET,
+                    &format!("{}?per_page=100&page={page}", self.path),
+                    None,
+                )
+                .await?;
             match reply.body.list("").iter().find(is_ours) {
                 None if reply.has_next_page => {}
                 found => return Ok(found.cloned()),
             }
         }
-        Err(Failure::Refused(0, "the request has too many comments to search".into()))
+        Err(Failure::Refused(
+            0,
+            "the request has too many comments to search".into(),
+        ))
     }
 }

@@ -11,10 +11,13 @@ use crate::load::git::Git;
 
 pub fn commit_and_files_url() -> (Option<String>, Option<String>) {
     // The first is set only where the second is a merge commit that nobody wrote.
-    let commit = variable("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA").or_else(|| variable("CI_COMMIT_SHA"));
+    let commit =
+        variable("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA").or_else(|| variable("CI_COMMIT_SHA"));
     (
         commit.clone(),
-        variable("CI_PROJECT_URL").zip(commit).map(|(project, commit)| format!("{project}/-/blob/{commit}")),
+        variable("CI_PROJECT_URL")
+            .zip(commit)
+            .map(|(project, commit)| format!("{project}/-/blob/{commit}")),
     )
 }
 
@@ -34,10 +37,14 @@ pub async fn thread(number: Option<u64>, token: &str) -> Result<Option<Thread>, 
     // In a fork's pipeline, `CI_PROJECT_ID` is the fork, which has no such request.
     let project = variable("CI_MERGE_REQUEST_PROJECT_ID").or_else(|| variable("CI_PROJECT_ID"));
     let number = number.or_else(|| variable("CI_MERGE_REQUEST_IID")?.parse().ok());
-    let (Some(base), Some(project), Some(number)) = (variable("CI_API_V4_URL"), project, number) else {
+    let (Some(base), Some(project), Some(number)) = (variable("CI_API_V4_URL"), project, number)
+    else {
         return Ok(None);
     };
-    let (api, path) = (Api::gitlab(&base, token)?, format!("/projects/{project}/merge_requests/{number}/notes"));
+    let (api, path) = (
+        Api::gitlab(&base, token)?,
+        format!("/projects/{project}/merge_requests/{number}/notes"),
+    );
     let user = api.call(Method::GET, "/user", None).await?.body;
     Ok(Some(Thread {
         api,

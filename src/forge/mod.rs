@@ -30,12 +30,15 @@ pub fn is_commit(id: &str) -> bool {
 
 impl Platform {
     pub fn detect() -> Option<Self> {
-        if variable("GITLAB_CI").or_else(|| variable("CI_API_V4_URL")).is_some() {
+        if variable("GITLAB_CI")
+            .or_else(|| variable("CI_API_V4_URL"))
+            .is_some()
+        {
             return Some(Self::GitLab);
         }
         variable("GITHUB_ACTIONS").or_else(|| variable("GITHUB_REPOSITORY"))?;
-        let event =
-            variable("GITHUB_EVENT_PATH").and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
+        let event = variable("GITHUB_EVENT_PATH")
+            .and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
         Some(Self::GitHub(event.unwrap_or_default()))
     }
 
@@ -69,7 +72,12 @@ pub fn page(platform: Option<&Platform>, key: &str) -> Page {
         Some(Platform::GitLab) => gitlab::commit_and_files_url(),
         None => (None, None),
     };
-    Page { key: key.into(), files_url, commit, max_bytes: MAX_COMMENT_BYTES }
+    Page {
+        key: key.into(),
+        files_url,
+        commit,
+        max_bytes: MAX_COMMENT_BYTES,
+    }
 }
 
 pub fn in_github_actions() -> bool {
@@ -80,6 +88,10 @@ pub fn in_github_actions() -> bool {
 pub fn append_for_runner(name: &str, text: &str) -> std::io::Result<()> {
     use std::io::Write;
     variable(name).map_or(Ok(()), |path| {
-        std::fs::File::options().create(true).append(true).open(path)?.write_all(text.as_bytes())
+        std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(path)?
+            .write_all(text.as_bytes())
     })
 }

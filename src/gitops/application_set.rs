@@ -42,14 +42,23 @@ pub fn expand(
     repository: &dyn Repository,
     clusters: &[Mapping],
 ) -> Vec<Result<(Value, Vec<PathBuf>), Obstacle>> {
-    let generators = Generators { templates: Templates::of(set), repository, clusters };
+    let generators = Generators {
+        templates: Templates::of(set),
+        repository,
+        clusters,
+    };
     let mut applications = Vec::new();
     for generator in set.list("spec.generators") {
         let mut template = set.at("spec.template").clone();
-        generator.entries("").filter_map(|(_, body)| body.get("template")).for_each(|own| merge(&mut template, own));
+        generator
+            .entries("")
+            .filter_map(|(_, body)| body.get("template"))
+            .for_each(|own| merge(&mut template, own));
         match generators.rows(generator) {
-            Ok(rows) => applications
-                .extend(rows.into_iter().map(|row| Ok((generators.application(set, &template, &row)?, row.files)))),
+            Ok(rows) => applications.extend(
+                rows.into_iter()
+                    .map(|row| Ok((generators.application(set, &template, &row)?, row.files))),
+            ),
             Err(obstacle) => applications.push(Err(obstacle)),
         }
     }
@@ -60,12 +69,21 @@ impl Generators<'_> {
     fn application(&self, set: &Value, template: &Value, row: &Row) -> Result<Value, Obstacle> {
         let mut app = self.templates.render_all(template, &row.parameters)?;
         if let Some(patch) = set.optional_text("spec.templatePatch") {
-            let patch = yaml::read_value(&self.templates.render(patch, &row.parameters)?).map_err(Obstacle::Broken)?;
-            Some(patch).filter(Value::is_object).iter().for_each(|patch| json_patch::merge(&mut app, patch));
+            let patch = yaml::read_value(&self.templates.render(patch, &row.parameters)?)
+                .map_err(Obstacle::Broken)?;
+            Some(patch)
+                .filter(Value::is_object)
+                .iter()
+                .for_each(|patch| json_patch::merge(&mut app, patch));
         }
         app.set(&["metadata", "namespace"], set.namespace());
-        if !set.is_true("spec.syncPolicy.preserveResourcesOnDeletion") && app.at("metadata.finalizers").is_null() {
-            app.set(&["metadata", "finalizers"], ["resources-finalizer.argocd.argoproj.io"]);
+        if !set.is_true("spec.syncPolicy.preserveResourcesOnDeletion")
+            && app.at("metadata.finalizers").is_null()
+        {
+            app.set(
+                &["metadata", "finalizers"],
+                ["resources-finalizer.argocd.argoproj.io"],
+            );
         }
         Ok(app)
     }
@@ -88,19 +106,35 @@ impl Generators<'_> {
                 )));
             }
         };
-        rows.retain(|row| selects(&generator["selector"], &json!({"metadata": {"labels": flatten(&row.parameters)}})));
+        rows.retain(|row| {
+            selects(
+                &generator["selector"],
+                &json!({"metadata": {"labels": flatten(&row.parameters)}}),
+            )
+        });
         Ok(rows)
     }
 
     /// Without Go templates, parameters are flat, with dotted keys.
     fn row(&self, parameters: Value, generator: &Value) -> Result<Row, Obstacle> {
-        let shape = |value: Value| if self.templates.is_go { value } else { flatten(&value) };
+        let shape = |value: Value| {
+            if self.templates.is_go {
+                value
+            } else {
+                flatten(&value)
+            }
+        };
         let mut parameters = shape(parameters);
         if generator["values"].is_object() {
-            let values = self.templates.render_all(&generator["values"], &parameters)?;
+            let values = self
+                .templates
+                .render_all(&generator["values"], &parameters)?;
             merge(&mut parameters, &shape(json!({"values": values})));
         }
-        Ok(Row { parameters, files: Vec::new() })
+        Ok(Row {
+            parameters,
+            files: Vec::new(),
+        })
     }
 
     fn list(&self, body: &Value) -> Result<Vec<Row>, Obstacle> {
@@ -113,28 +147,43 @@ impl Generators<'_> {
     }
 
     fn path_parameters(&self, body: &Value, folder: &str, file: Option<&str>) -> Value {
-        let (basename, segments) = (folder.rsplit('/').next().unwrap_or(folder), folder.split('/'));
+        let (basename, segments) = (
+            folder.rsplit('/').next().unwrap_or(folder),
+            folder.split('/'),
+        );
         let mut path = json!({"basename": basename, "basenameNormalized": normalize(basename)});
         if let Some(file) = file {
-            merge(&mut path, &json!({"filename": file, "filenameNormalized": normalize(file)}));
+            merge(
+                &mut path,
+                &json!({"filename": file, "filenameNormalized": normalize(file)}),
+            );
         }
         let parameters = if self.templates.is_go {
-            merge(&mut path, &json!({"path": folder, "segments": segments.collect::<Vec<_>>()}));
+            merge(
+                &mut path,
+                &json!({"path": folder, "segments": segments.collect::<Vec<_>>()}),
+            );
             json!({"path": path})
         } else {
             let mut flat = flatten(&json!({"path": path}));
-            segments.enumerate().for_each(|(index, segment)| flat.set(&[&format!("path[{index}]")], segment));
+            segments
+                .enumerate()
+                .for_each(|(index, segment)| flat.set(&[&format!("path[{index}]")], segment));
             flat.set(&["path"], folder);
             flat
         };
-        body.optional_text("pathParamPrefix").map_or(parameters.clone(), |prefix| json!({prefix: parameters}))
+        body.optional_text("pathParamPrefix")
+            .map_or(parameters.clone(), |prefix| json!({prefix: parameters}))
     }
 
     fn git_directories(&self, body: &Value) -> Result<Vec<Row>, Obstacle> {
         let files = self.repository.files(body)?;
-        let folders = files.iter().flat_map(|file| file.match_indices('/').map(|(at, _)| &file[..at]));
-        let folders: std::collections::BTreeSet<_> =
-            folders.filter(|it| !it.split('/').any(|part| part.starts_with('.'))).collect();
+        let folders = files
+            .iter()
+            .flat_map(|file| file.match_indices('/').map(|(at, _)| &file[..at]));
+        let folders: std::collections::BTreeSet<_> = folders
+            .filter(|it| !it.split('/').any(|part| part.starts_with('.')))
+            .collect();
         let wanted = selector(body.list("directories"), true);
         folders
             .into_iter()
@@ -145,27 +194,55 @@ impl Generators<'_> {
 
     fn git_files(&self, body: &Value) -> Result<Vec<Row>, Obstacle> {
         let (mut rows, wanted) = (Vec::new(), selector(body.list("files"), false));
-        for path in self.repository.files(body)?.iter().filter(|path| wanted(path)) {
+        for path in self
+            .repository
+            .files(body)?
+            .iter()
+            .filter(|path| wanted(path))
+        {
             let content = yaml::read_value(&self.repository.read(body, path)?)
                 .map_err(|why| Obstacle::Broken(format!("{path}: {why}")))?;
             let (folder, file) = path.rsplit_once('/').unwrap_or((".", path));
-            for entry in content.as_array().map_or(std::slice::from_ref(&content), Vec::as_slice) {
-                let mut parameters = if self.templates.is_go { entry.clone() } else { flatten(entry) };
-                merge(&mut parameters, &self.path_parameters(body, folder, Some(file)));
-                rows.push(Row { files: vec![path.into()], ..self.row(parameters, body)? });
+            for entry in content
+                .as_array()
+                .map_or(std::slice::from_ref(&content), Vec::as_slice)
+            {
+                let mut parameters = if self.templates.is_go {
+                    entry.clone()
+                } else {
+                    flatten(entry)
+                };
+                merge(
+                    &mut parameters,
+                    &self.path_parameters(body, folder, Some(file)),
+                );
+                rows.push(Row {
+                    files: vec![path.into()],
+                    ..self.row(parameters, body)?
+                });
             }
         }
         Ok(rows)
     }
 
     fn clusters(&self, body: &Value) -> Result<Vec<Row>, Obstacle> {
-        let named: Vec<_> = self.clusters.iter().filter(|it| it.name.is_some() || it.server.is_some()).collect();
+        let named: Vec<_> = self
+            .clusters
+            .iter()
+            .filter(|it| it.name.is_some() || it.server.is_some())
+            .collect();
         if named.is_empty() {
-            return Err(Obstacle::Unsupported("the clusters generator needs `clusters` in .kubevet.yaml".into()));
+            return Err(Obstacle::Unsupported(
+                "the clusters generator needs `clusters` in .kubevet.yaml".into(),
+            ));
         }
         let parameters = named.into_iter().map(|cluster| {
             let name = cluster.name.as_deref().unwrap_or(&cluster.context);
-            let default_server = if name == IN_CLUSTER_NAME { IN_CLUSTER_SERVER } else { name };
+            let default_server = if name == IN_CLUSTER_NAME {
+                IN_CLUSTER_SERVER
+            } else {
+                name
+            };
             let mut parameters = json!({
                 "name": name,
                 "nameNormalized": normalize(name),
@@ -184,7 +261,9 @@ impl Generators<'_> {
 
     fn matrix(&self, children: &[Value]) -> Result<Vec<Row>, Obstacle> {
         let [first, second] = children else {
-            return Err(Obstacle::Broken("a matrix generator needs exactly two generators".into()));
+            return Err(Obstacle::Broken(
+                "a matrix generator needs exactly two generators".into(),
+            ));
         };
         let mut rows = Vec::new();
         for outer in self.rows(first)? {
@@ -200,7 +279,9 @@ impl Generators<'_> {
                     .entries("")
                     .find(|(key, value)| row.parameters.get(key).is_some_and(|it| it != *value));
                 if let (Some((key, _)), false) = (clash, self.templates.is_go) {
-                    return Err(Obstacle::Broken(format!("both generators of a matrix set `{key}`")));
+                    return Err(Obstacle::Broken(format!(
+                        "both generators of a matrix set `{key}`"
+                    )));
                 }
                 merge(&mut row.parameters, &outer.parameters);
                 let generator = json!({"values": values.first().map(|(_, values)| values)});
@@ -215,10 +296,15 @@ impl Generators<'_> {
 
     fn merge(&self, body: &Value) -> Result<Vec<Row>, Obstacle> {
         let [first, others @ ..] = body.list("generators") else {
-            return Err(Obstacle::Broken("a merge generator has no generators".into()));
+            return Err(Obstacle::Broken(
+                "a merge generator has no generators".into(),
+            ));
         };
-        let key =
-            |row: &Row| body.texts("mergeKeys").map(|key| flatten(&row.parameters)[key].clone()).collect::<Vec<_>>();
+        let key = |row: &Row| {
+            body.texts("mergeKeys")
+                .map(|key| flatten(&row.parameters)[key].clone())
+                .collect::<Vec<_>>()
+        };
         let mut rows = self.rows(first)?;
         for generator in others {
             for over in self.rows(generator)? {
@@ -234,26 +320,43 @@ impl Generators<'_> {
 
 /// Any pattern must match, and none that excludes.
 fn selector(entries: &[Value], stops_at_slash: bool) -> impl Fn(&str) -> bool {
-    let compile = |entry: &Value| GlobBuilder::new(entry.text("path")).literal_separator(stops_at_slash).build().ok();
+    let compile = |entry: &Value| {
+        GlobBuilder::new(entry.text("path"))
+            .literal_separator(stops_at_slash)
+            .build()
+            .ok()
+    };
     let globs: Vec<_> = entries
         .iter()
         .filter_map(|entry| Some((compile(entry)?.compile_matcher(), entry.is_true("exclude"))))
         .collect();
     move |path| {
-        let matches =
-            |excluding: bool| globs.iter().any(|(glob, excludes)| *excludes == excluding && glob.is_match(path));
+        let matches = |excluding: bool| {
+            globs
+                .iter()
+                .any(|(glob, excludes)| *excludes == excluding && glob.is_match(path))
+        };
         matches(false) && !matches(true)
     }
 }
 
 fn flatten(value: &Value) -> Value {
     fn walk(prefix: &str, value: &Value, flat: &mut Map<String, Value>) {
-        let join = |key: &str| if prefix.is_empty() { key.to_owned() } else { format!("{prefix}.{key}") };
-        match value {
-            Value::Object(map) => map.iter().for_each(|(key, value)| walk(&join(key), value, flat)),
-            Value::Array(items) => {
-                items.iter().enumerate().for_each(|(index, item)| walk(&join(&index.to_string()), item, flat))
+        let join = |key: &str| {
+            if prefix.is_empty() {
+                key.to_owned()
+            } else {
+                format!("{prefix}.{key}")
             }
+        };
+        match value {
+            Value::Object(map) => map
+                .iter()
+                .for_each(|(key, value)| walk(&join(key), value, flat)),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| walk(&join(&index.to_string()), item, flat)),
             scalar => _ = flat.insert(prefix.into(), plain(scalar).into()),
         }
     }

@@ -35,7 +35,12 @@ fn unit(object: &Value, origin: Option<&Origin>, prefix: &str) -> Unit {
         depends_on: object
             .list("spec.dependsOn")
             .iter()
-            .map(|it| name(it.optional_text("namespace").unwrap_or(own), it.text("name")))
+            .map(|it| {
+                name(
+                    it.optional_text("namespace").unwrap_or(own),
+                    it.text("name"),
+                )
+            })
             .collect(),
         declared_at: origin.cloned(),
         ..Unit::default()
@@ -43,7 +48,10 @@ fn unit(object: &Value, origin: Option<&Origin>, prefix: &str) -> Unit {
 }
 
 pub fn kustomization_unit(object: &Value, origin: Option<&Origin>) -> Unit {
-    let (policy, prunes) = (object.text("spec.deletionPolicy"), object.is_true("spec.prune"));
+    let (policy, prunes) = (
+        object.text("spec.deletionPolicy"),
+        object.is_true("spec.prune"),
+    );
     Unit {
         // Flux has no default namespace.
         namespace: Some(object.text("spec.targetNamespace").into()),
@@ -53,13 +61,16 @@ pub fn kustomization_unit(object: &Value, origin: Option<&Origin>) -> Unit {
             decrypts: object.at("spec.decryption").is_object(),
         }),
         prunes,
-        cascades: matches!(policy, "Delete" | "WaitForTermination") || (prunes && policy != "Orphan"),
+        cascades: matches!(policy, "Delete" | "WaitForTermination")
+            || (prunes && policy != "Orphan"),
         ..unit(object, origin, "")
     }
 }
 
 pub fn release_unit(object: &Value, origin: Option<&Origin>) -> Unit {
-    let namespace = object.optional_text("spec.targetNamespace").unwrap_or(namespace_of(object));
+    let namespace = object
+        .optional_text("spec.targetNamespace")
+        .unwrap_or(namespace_of(object));
     let create_namespace = object.is_true("spec.install.createNamespace");
     Unit {
         namespace: Some(namespace.into()),
@@ -77,11 +88,14 @@ pub fn release_unit(object: &Value, origin: Option<&Origin>) -> Unit {
 
 pub fn release_name(object: &Value) -> String {
     let default = || {
-        object
-            .optional_text("spec.targetNamespace")
-            .map_or_else(|| object.name().into(), |it| format!("{it}-{}", object.name()))
+        object.optional_text("spec.targetNamespace").map_or_else(
+            || object.name().into(),
+            |it| format!("{it}-{}", object.name()),
+        )
     };
-    let name = object.optional_text("spec.releaseName").map_or_else(default, Into::into);
+    let name = object
+        .optional_text("spec.releaseName")
+        .map_or_else(default, Into::into);
     match name.get(..40).filter(|_| name.len() > 53) {
         Some(start) => format!("{start}-{}", &crate::files::sha256(&name)[..12]),
         None => name,
@@ -91,16 +105,32 @@ pub fn release_name(object: &Value) -> String {
 /// The tag or commit that a GitRepository is pinned to. One that follows a branch is read from the checkout.
 pub fn pinned_revision(repository: &Value) -> Option<&str> {
     let reference = repository.at("spec.ref");
-    let named = reference.optional_text("name").filter(|name| !name.starts_with("refs/heads/"));
-    reference.optional_text("commit").or(named).or(reference.optional_text("semver")).or(reference.optional_text("tag"))
+    let named = reference
+        .optional_text("name")
+        .filter(|name| !name.starts_with("refs/heads/"));
+    reference
+        .optional_text("commit")
+        .or(named)
+        .or(reference.optional_text("semver"))
+        .or(reference.optional_text("tag"))
 }
 
 pub fn edit_kustomization(file: &mut Value, spec: &Value) {
-    for (from, to) in [("targetNamespace", "namespace"), ("namePrefix", "namePrefix"), ("nameSuffix", "nameSuffix")] {
-        spec.optional_text(from).into_iter().for_each(|value| file.set(&[to], value));
+    for (from, to) in [
+        ("targetNamespace", "namespace"),
+        ("namePrefix", "namePrefix"),
+        ("nameSuffix", "nameSuffix"),
+    ] {
+        spec.optional_text(from)
+            .into_iter()
+            .for_each(|value| file.set(&[to], value));
     }
-    ["patches", "components"].iter().for_each(|key| kustomization::append(file, key, spec.list(key)));
-    spec.list("images").iter().for_each(|image| kustomization::set_named(file, "images", image.clone()));
+    ["patches", "components"]
+        .iter()
+        .for_each(|key| kustomization::append(file, key, spec.list(key)));
+    spec.list("images")
+        .iter()
+        .for_each(|image| kustomization::set_named(file, "images", image.clone()));
 }
 
 pub fn add_common_metadata(object: &mut Value, spec: &Value) {
@@ -113,13 +143,24 @@ pub fn add_common_metadata(object: &mut Value, spec: &Value) {
 
 /// The resources of the kustomization that Flux generates for a folder without one. `files` are relative to it.
 pub fn generated_resources(files: &[PathBuf]) -> Vec<String> {
-    let has_kustomization =
-        |folder: &&Path| kustomization::FILE_NAMES.iter().any(|name| files.contains(&folder.join(name)));
-    let resource = |file: &'_ PathBuf| match file.ancestors().skip(1).filter(has_kustomization).last() {
-        Some(folder) => Some(folder.to_owned()),
-        None => file.extension().is_some_and(|it| it == "yaml" || it == "yml").then(|| file.clone()),
+    let has_kustomization = |folder: &&Path| {
+        kustomization::FILE_NAMES
+            .iter()
+            .any(|name| files.contains(&folder.join(name)))
     };
-    let mut resources: Vec<_> = files.iter().filter_map(resource).map(|path| format!("./{}", path.display())).collect();
+    let resource =
+        |file: &'_ PathBuf| match file.ancestors().skip(1).filter(has_kustomization).last() {
+            Some(folder) => Some(folder.to_owned()),
+            None => file
+                .extension()
+                .is_some_and(|it| it == "yaml" || it == "yml")
+                .then(|| file.clone()),
+        };
+    let mut resources: Vec<_> = files
+        .iter()
+        .filter_map(resource)
+        .map(|path| format!("./{}", path.display()))
+        .collect();
     resources.dedup();
     resources
 }
@@ -127,9 +168,15 @@ pub fn generated_resources(files: &[PathBuf]) -> Vec<String> {
 /// Where one copy rule of an ArtifactGenerator puts `file`, if it takes it. It works like `cp -r`.
 pub fn copy_target(rule: &Value, file: &Path) -> Option<PathBuf> {
     let matches = |pattern: &str, path: &Path| {
-        GlobBuilder::new(pattern).literal_separator(true).build().is_ok_and(|it| it.compile_matcher().is_match(path))
+        GlobBuilder::new(pattern)
+            .literal_separator(true)
+            .build()
+            .is_ok_and(|it| it.compile_matcher().is_match(path))
     };
-    let (from, to) = (rule.text("from").split_once('/')?.1, rule.text("to").strip_prefix("@artifact/")?);
+    let (from, to) = (
+        rule.text("from").split_once('/')?.1,
+        rule.text("to").strip_prefix("@artifact/")?,
+    );
     let is_glob = |part: &str| part.contains(['*', '?', '[', '{']);
     let fixed: PathBuf = from.split('/').take_while(|part| !is_glob(part)).collect();
     let inside = file.strip_prefix(&fixed).ok()?;
@@ -139,11 +186,18 @@ pub fn copy_target(rule: &Value, file: &Path) -> Option<PathBuf> {
         (false, _) => Path::new(to).join(file.strip_prefix(fixed.parent().unwrap_or(&fixed)).ok()?),
     };
     let excluded = rule.texts("exclude").any(|it| {
-        matches(it, file) || matches(it, inside) || file.file_name().is_some_and(|name| matches(it, name.as_ref()))
+        matches(it, file)
+            || matches(it, inside)
+            || file
+                .file_name()
+                .is_some_and(|name| matches(it, name.as_ref()))
     });
     (!excluded
-        && target
-            .components()
-            .all(|part| matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)))
+        && target.components().all(|part| {
+            matches!(
+                part,
+                std::path::Component::Normal(_) | std::path::Component::CurDir
+            )
+        }))
     .then_some(target)
 }

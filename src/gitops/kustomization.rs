@@ -17,7 +17,10 @@ const KEYS: &str = "resources bases components crds configurations generators tr
 pub fn with_usual_keys(config: &Value) -> Option<Value> {
     fn respell(value: &Value, depth: usize) -> Option<Value> {
         let usual = |key: &str| {
-            KEYS.split(' ').find(|it| it.to_uppercase() == key.to_lowercase().to_uppercase()).unwrap_or(key).to_owned()
+            KEYS.split(' ')
+                .find(|it| it.to_uppercase() == key.to_lowercase().to_uppercase())
+                .unwrap_or(key)
+                .to_owned()
         };
         match value {
             Value::Array(items) => items.iter().map(|item| respell(item, depth)).collect(),
@@ -42,30 +45,56 @@ pub fn looks_inline(entry: &str) -> bool {
 
 /// Files, folders and remote bases.
 pub fn resources(kustomization: &Value) -> impl Iterator<Item = &str> {
-    ["resources", "bases", "components"].into_iter().flat_map(|key| kustomization.texts(key))
+    ["resources", "bases", "components"]
+        .into_iter()
+        .flat_map(|key| kustomization.texts(key))
 }
 
 /// Every other file that a kustomization names, or that the configuration of a built-in plugin does.
 pub fn files(config: &Value) -> Vec<&str> {
-    let generators = config.list("configMapGenerator").iter().chain(config.list("secretGenerator")).chain([config]);
+    let generators = config
+        .list("configMapGenerator")
+        .iter()
+        .chain(config.list("secretGenerator"))
+        .chain([config]);
     let charts = config.list("helmCharts").iter().chain([config]);
     let with_path = ["patches", "patchesJson6902", "replacements"]
         .into_iter()
         .flat_map(|key| config.list(key))
         .chain([config, &config["openapi"]]);
-    let mut files: Vec<_> = ["crds", "configurations", "patchesStrategicMerge", "patches", "paths"]
-        .into_iter()
-        .flat_map(|key| config.texts(key))
-        .collect();
+    let mut files: Vec<_> = [
+        "crds",
+        "configurations",
+        "patchesStrategicMerge",
+        "patches",
+        "paths",
+    ]
+    .into_iter()
+    .flat_map(|key| config.texts(key))
+    .collect();
     files.extend(
-        with_path.filter_map(|entry| entry.optional_text("path")).chain(config.optional_text("targetFilePath")),
+        with_path
+            .filter_map(|entry| entry.optional_text("path"))
+            .chain(config.optional_text("targetFilePath")),
     );
     for generator in generators {
-        files.extend(generator.texts("files").map(|entry| entry.split_once('=').map_or(entry, |(_, path)| path)));
-        files.extend(generator.texts("envs").chain(generator.optional_text("env")));
+        files.extend(
+            generator
+                .texts("files")
+                .map(|entry| entry.split_once('=').map_or(entry, |(_, path)| path)),
+        );
+        files.extend(
+            generator
+                .texts("envs")
+                .chain(generator.optional_text("env")),
+        );
     }
     for chart in charts {
-        files.extend(chart.texts("additionalValuesFiles").chain(chart.optional_text("valuesFile")));
+        files.extend(
+            chart
+                .texts("additionalValuesFiles")
+                .chain(chart.optional_text("valuesFile")),
+        );
     }
     files
 }
@@ -78,7 +107,11 @@ pub fn append(kustomization: &mut Value, key: &str, entries: &[Value]) {
 
 /// Replaces the entry of the same name, or adds one.
 pub fn set_named(kustomization: &mut Value, key: &str, entry: Value) {
-    match kustomization.list_mut(key).iter_mut().find(|it| it["name"] == entry["name"]) {
+    match kustomization
+        .list_mut(key)
+        .iter_mut()
+        .find(|it| it["name"] == entry["name"])
+    {
         Some(existing) => *existing = entry,
         None => append(kustomization, key, &[entry]),
     }

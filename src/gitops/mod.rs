@@ -40,7 +40,8 @@ impl Declaration {
 /// out what the repository deploys.
 pub fn may_declare(text: &str) -> bool {
     static MARK: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"kind"?: *["']?(Application|AppProject)|\.fluxcd\.io/v\d|argocd-cm"#).expect("a valid pattern")
+        Regex::new(r#"kind"?: *["']?(Application|AppProject)|\.fluxcd\.io/v\d|argocd-cm"#)
+            .expect("a valid pattern")
     });
     MARK.is_match(text)
 }
@@ -58,7 +59,8 @@ pub enum Obstacle {
 pub fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
-            over.iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+            over.iter()
+                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
         }
         (base, over) => base.clone_from(over),
     }

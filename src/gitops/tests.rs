@@ -22,7 +22,10 @@ fn every_spelling_of_a_repository_is_the_same() {
 #[test]
 fn an_allowed_host_cannot_be_imitated() {
     let allowed = ["charts.example".to_owned()];
-    assert_eq!(check_allowed("oci://charts.example:5000/a", &allowed), Ok(()));
+    assert_eq!(
+        check_allowed("oci://charts.example:5000/a", &allowed),
+        Ok(())
+    );
     for url in [
         "https://charts.example.evil.test",
         "https://charts.example@evil.test/",
@@ -35,9 +38,15 @@ fn an_allowed_host_cannot_be_imitated() {
 
 #[test]
 fn substitution_nests_defaults_and_names_what_is_undefined() {
-    let variables = Variables { values: [("a".into(), "x".into())].into(), has_secret: false };
+    let variables = Variables {
+        values: [("a".into(), "x".into())].into(),
+        has_secret: false,
+    };
     let result = substitute("${b:=${a}-y} $a $${a} ${c}", &variables).unwrap();
-    assert_eq!((result.text.as_str(), result.undefined), ("x-y $a ${a} ", vec!["c".into()]));
+    assert_eq!(
+        (result.text.as_str(), result.undefined),
+        ("x-y $a ${a} ", vec!["c".into()])
+    );
     assert_eq!(substitute("${a", &variables), Err("${a".into()));
 }
 
@@ -51,7 +60,10 @@ fn copy_rules_work_like_cp_and_stay_in_the_artifact() {
         ("@r/apps/**", "@artifact/../", None),
     ] {
         assert_eq!(
-            copy_target(&json!({"from": from, "to": to}), Path::new("apps/base/a.yaml")),
+            copy_target(
+                &json!({"from": from, "to": to}),
+                Path::new("apps/base/a.yaml")
+            ),
             target.map(Into::into),
             "{from} {to}"
         );

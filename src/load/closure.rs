@@ -39,15 +39,26 @@ impl Closure {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().chain(self.links.iter().map(|(link, _)| link)).chain(&self.watched).map(PathBuf::as_path)
+        self.files
+            .iter()
+            .chain(self.links.iter().map(|(link, _)| link))
+            .chain(&self.watched)
+            .map(PathBuf::as_path)
     }
 
     pub fn stage(&self, tree: &Tree, to: &Path) -> std::io::Result<()> {
         for file in self.files.iter().filter(|file| tree.is_file(file)) {
             copy(&tree.root.join(file), &to.join(file))?;
         }
-        for (link, target) in self.links.iter().filter(|(link, _)| to.join(link).symlink_metadata().is_err()) {
-            to.join(link).parent().map(std::fs::create_dir_all).transpose()?;
+        for (link, target) in self
+            .links
+            .iter()
+            .filter(|(link, _)| to.join(link).symlink_metadata().is_err())
+        {
+            to.join(link)
+                .parent()
+                .map(std::fs::create_dir_all)
+                .transpose()?;
             std::os::unix::fs::symlink(to.join(target), to.join(link))?;
         }
         Ok(())
@@ -55,14 +66,24 @@ impl Closure {
 
     /// `trail` holds the folders that led here, this one last.
     fn kustomization(&mut self, tree: &Tree, trail: &mut Vec<PathBuf>, file: &Value) {
-        let Some(folder) = trail.last().cloned() else { return };
+        let Some(folder) = trail.last().cloned() else {
+            return;
+        };
         self.configuration(tree, &folder, file);
-        let plugins = kustomization::PLUGIN_LISTS.iter().flat_map(|key| file.texts(key)).map(|entry| (entry, true));
-        for (entry, is_plugin) in kustomization::resources(file).map(|entry| (entry, false)).chain(plugins) {
+        let plugins = kustomization::PLUGIN_LISTS
+            .iter()
+            .flat_map(|key| file.texts(key))
+            .map(|entry| (entry, true));
+        for (entry, is_plugin) in kustomization::resources(file)
+            .map(|entry| (entry, false))
+            .chain(plugins)
+        {
             if is_plugin && kustomization::looks_inline(entry) {
                 self.plugins(tree, &folder, entry);
             }
-            let Some(path) = self.add(tree, &folder, entry) else { continue };
+            let Some(path) = self.add(tree, &folder, entry) else {
+                continue;
+            };
             if !tree.is_dir(&path) {
                 tree.read(&path)
                     .iter()
@@ -72,8 +93,13 @@ impl Closure {
             }
             self.has_unseen_parts |= is_plugin;
             self.is_cyclic |= trail.contains(&path);
-            let name = kustomize::file_in(tree, &path).unwrap_or_else(|| path.join(kustomization::FILE_NAMES[0]));
-            if !self.files.contains(&name) && self.add(tree, Path::new(""), &name.to_string_lossy()).is_some() {
+            let name = kustomize::file_in(tree, &path)
+                .unwrap_or_else(|| path.join(kustomization::FILE_NAMES[0]));
+            if !self.files.contains(&name)
+                && self
+                    .add(tree, Path::new(""), &name.to_string_lossy())
+                    .is_some()
+            {
                 self.files.insert(name);
                 trail.push(path.clone());
                 match kustomize::read(tree, &path) {
@@ -86,11 +112,15 @@ impl Closure {
     }
 
     fn plugins(&mut self, tree: &Tree, folder: &Path, text: &str) {
-        let source = std::sync::Arc::new(SourceFile { text: text.into(), ..Default::default() });
+        let source = std::sync::Arc::new(SourceFile {
+            text: text.into(),
+            ..Default::default()
+        });
         let contents = yaml::read_documents(&source, yaml::Dialect::Kustomize);
         self.has_unseen_parts |= !contents.findings.is_empty();
         for document in &contents.manifests {
-            match kustomization::with_usual_keys(&document.object).filter(|it| it.is_object() && it["items"].is_null())
+            match kustomization::with_usual_keys(&document.object)
+                .filter(|it| it.is_object() && it["items"].is_null())
             {
                 Some(plugin) => self.configuration(tree, folder, &plugin),
                 None => self.has_unseen_parts = true,
@@ -107,7 +137,12 @@ impl Closure {
         for chart in config.list("helmCharts").iter().chain(own) {
             let globals = own.unwrap_or(&config["helmGlobals"]);
             // Kustomize hands these to helm as they are, and `configHome` is where helm looks for plugins to run.
-            let is_flag = |value: &Value| value.texts("").chain(value.as_str()).any(|text| text.starts_with('-'));
+            let is_flag = |value: &Value| {
+                value
+                    .texts("")
+                    .chain(value.as_str())
+                    .any(|text| text.starts_with('-'))
+            };
             if chart.entries("").any(|(_, value)| is_flag(value))
                 || globals.get("configHome").is_some()
                 || chart.text("name").contains("..")
@@ -117,10 +152,19 @@ impl Closure {
                     "a chart of this kustomization sets `configHome`, \
                      or a value that helm would take for a flag or a path",
                 );
-                self.refuse(finding.hint("remove it").at(tree.place(&folder.join(kustomization::FILE_NAMES[0]))));
+                self.refuse(
+                    finding
+                        .hint("remove it")
+                        .at(tree.place(&folder.join(kustomization::FILE_NAMES[0]))),
+                );
             }
-            self.remotes.extend(chart.optional_text("repo").map(Into::into));
-            if let Some(home) = self.add(tree, folder, globals.optional_text("chartHome").unwrap_or("charts")) {
+            self.remotes
+                .extend(chart.optional_text("repo").map(Into::into));
+            if let Some(home) = self.add(
+                tree,
+                folder,
+                globals.optional_text("chartHome").unwrap_or("charts"),
+            ) {
                 tree.walk(&home, |_| {})
                     .iter()
                     .for_each(|file| _ = self.add(tree, Path::new(""), &file.to_string_lossy()));
@@ -132,9 +176,16 @@ impl Closure {
     /// Returns the real path of a local entry.
     fn add(&mut self, tree: &Tree, folder: &Path, entry: &str) -> Option<PathBuf> {
         // Whatever else an entry looks like, Kustomize may in the end try it as a path.
-        let place = || tree.place(&kustomize::file_in(tree, folder).unwrap_or_else(|| folder.join(entry)));
-        let resolved = tree.resolve(folder, entry).map_err(|finding| self.refuse(finding.at(place()))).ok()?;
-        if remote::is_remote(entry) && !kustomization::looks_inline(entry) && !tree.root.join(&resolved.real).exists() {
+        let place =
+            || tree.place(&kustomize::file_in(tree, folder).unwrap_or_else(|| folder.join(entry)));
+        let resolved = tree
+            .resolve(folder, entry)
+            .map_err(|finding| self.refuse(finding.at(place())))
+            .ok()?;
+        if remote::is_remote(entry)
+            && !kustomization::looks_inline(entry)
+            && !tree.root.join(&resolved.real).exists()
+        {
             self.remotes.push(entry.into());
             self.has_unseen_parts = true;
             return None;

@@ -69,7 +69,10 @@ impl Helm {
     }
 
     pub fn local(tree: &Arc<Tree>, folder: &Path, release: &str) -> Self {
-        Self::new(Chart::Local(tree.clone(), LocalChart::of(tree, folder)), release)
+        Self::new(
+            Chart::Local(tree.clone(), LocalChart::of(tree, folder)),
+            release,
+        )
     }
 
     pub fn remote(chart: RemoteChart, release: &str) -> Self {
@@ -82,26 +85,50 @@ impl Helm {
             .filter(|name| !name.is_empty())
             .unwrap_or_else(|| "release".into());
         let values = options.values.iter().map(|path| match tree.holding(path) {
-            Some(inside) => Values::File { tree: tree.clone(), path: inside, optional: false },
+            Some(inside) => Values::File {
+                tree: tree.clone(),
+                path: inside,
+                optional: false,
+            },
             None => Values::Trusted(path.clone()),
         });
         Self {
             values: values.collect(),
-            flags: options.sets.iter().map(|set| format!("--set={set}")).collect(),
-            ..Self::local(tree, folder, options.release_name.as_ref().unwrap_or(&default))
+            flags: options
+                .sets
+                .iter()
+                .map(|set| format!("--set={set}"))
+                .collect(),
+            ..Self::local(
+                tree,
+                folder,
+                options.release_name.as_ref().unwrap_or(&default),
+            )
         }
     }
 
     pub fn reads(&self) -> Vec<(&Tree, &Path)> {
-        let values = self.values.iter().chain(self.files.iter().map(|(_, file)| file));
+        let values = self
+            .values
+            .iter()
+            .chain(self.files.iter().map(|(_, file)| file));
         let mut reads: Vec<_> = values
-            .filter_map(
-                |it| if let Values::File { tree, path, .. } = it { Some((&**tree, path.as_path())) } else { None },
-            )
+            .filter_map(|it| {
+                if let Values::File { tree, path, .. } = it {
+                    Some((&**tree, path.as_path()))
+                } else {
+                    None
+                }
+            })
             .collect();
         if let Chart::Local(tree, chart) = &self.chart {
             reads.extend(
-                chart.files.iter().map(|(_, real)| real).chain(&chart.folders).map(|path| (&**tree, path.as_path())),
+                chart
+                    .files
+                    .iter()
+                    .map(|(_, real)| real)
+                    .chain(&chart.folders)
+                    .map(|path| (&**tree, path.as_path())),
             );
         }
         reads
@@ -109,18 +136,26 @@ impl Helm {
 
     pub async fn render(&self, loader: &Loader<'_>, unit: &Unit) -> Result<Contents, Box<Finding>> {
         let here = |finding: Box<Finding>| match &self.chart {
-            Chart::Local(tree, chart) if finding.place.is_none() => {
-                finding.at(tree.place(&chart.folder.join("Chart.yaml"))).into()
-            }
+            Chart::Local(tree, chart) if finding.place.is_none() => finding
+                .at(tree.place(&chart.folder.join("Chart.yaml")))
+                .into(),
             _ => finding,
         };
-        let helm =
-            which::which("helm").map_err(|_| here(program::missing("helm", "https://helm.sh/docs/intro/install/")))?;
+        let helm = which::which("helm").map_err(|_| {
+            here(program::missing(
+                "helm",
+                "https://helm.sh/docs/intro/install/",
+            ))
+        })?;
         let capabilities = loader.clusters.capabilities(&unit.cluster).await;
         let _slot = program::slot().await;
         let scratch = tempfile::tempdir().map_err(staging_failed)?;
-        let chart = self.stage(loader, &helm, scratch.path()).await.map_err(here)?;
-        chart_schema::vet(&chart, &loader.options.allowed_hosts).map_err(|why| here(not_rendered(why).into()))?;
+        let chart = self
+            .stage(loader, &helm, scratch.path())
+            .await
+            .map_err(here)?;
+        chart_schema::vet(&chart, &loader.options.allowed_hosts)
+            .map_err(|why| here(not_rendered(why).into()))?;
         let mut command = program::sealed(&helm, scratch.path());
         let namespace = self
             .namespace
@@ -137,36 +172,65 @@ impl Helm {
                 format!("--kube-version={}", capabilities.version),
                 format!("--api-versions={}", capabilities.api_versions.join(",")),
             ];
-            command.args(own.iter().filter(|flag| !overridden(flag.split('=').next().unwrap_or(flag))));
+            command.args(
+                own.iter()
+                    .filter(|flag| !overridden(flag.split('=').next().unwrap_or(flag))),
+            );
         }
-        let values = self.values.iter().map(|values| ("--values".to_owned(), values));
-        for (index, (flag, values)) in
-            values.chain(self.files.iter().map(|(name, file)| (format!("--set-file={name}"), file))).enumerate()
+        let values = self
+            .values
+            .iter()
+            .map(|values| ("--values".to_owned(), values));
+        for (index, (flag, values)) in values
+            .chain(
+                self.files
+                    .iter()
+                    .map(|(name, file)| (format!("--set-file={name}"), file)),
+            )
+            .enumerate()
         {
-            std::fs::write(scratch.path().join(format!("values-{index}")), values.read(&chart).map_err(here)?)
-                .map_err(staging_failed)?;
+            std::fs::write(
+                scratch.path().join(format!("values-{index}")),
+                values.read(&chart).map_err(here)?,
+            )
+            .map_err(staging_failed)?;
             command.arg(format!("{flag}=values-{index}"));
         }
-        command.args(&self.flags).args(["--", &self.release]).arg(chart);
+        command
+            .args(&self.flags)
+            .args(["--", &self.release])
+            .arg(chart);
         match program::run(loader, "helm", command).await {
             Ok(output) => Ok(self.traced(&output, unit)),
             Err(Failure::Other(finding)) => Err(here(finding)),
-            Err(Failure::Refused(message)) => {
-                Err(here(self.explain(&message.replace(&format!("{}/", scratch.path().display()), "")).into()))
-            }
+            Err(Failure::Refused(message)) => Err(here(
+                self.explain(&message.replace(&format!("{}/", scratch.path().display()), ""))
+                    .into(),
+            )),
         }
     }
 
-    async fn stage(&self, loader: &Loader<'_>, helm: &Path, scratch: &Path) -> Result<PathBuf, Box<Finding>> {
+    async fn stage(
+        &self,
+        loader: &Loader<'_>,
+        helm: &Path,
+        scratch: &Path,
+    ) -> Result<PathBuf, Box<Finding>> {
         let (tree, chart) = match &self.chart {
             Chart::Local(tree, chart) => (tree, chart),
             Chart::Remote(chart) => {
-                return chart.fetch(loader, helm, &scratch.join("chart.tgz")).await.map(|()| scratch.join("chart.tgz"));
+                return chart
+                    .fetch(loader, helm, &scratch.join("chart.tgz"))
+                    .await
+                    .map(|()| scratch.join("chart.tgz"));
             }
         };
         chart.refusal.clone().map_or(Ok(()), Err)?;
         let folder = scratch.join("chart");
-        for (place, real) in chart.files.iter().filter(|(place, _)| self.uses_default_values || place != "values.yaml")
+        for (place, real) in chart
+            .files
+            .iter()
+            .filter(|(place, _)| self.uses_default_values || place != "values.yaml")
         {
             copy(&tree.root.join(real), &folder.join(place)).map_err(staging_failed)?;
         }
@@ -178,17 +242,28 @@ impl Helm {
 
     /// From Helm's `chartname/templates/x.yaml`.
     fn template(&self, name: &str) -> Option<Arc<SourceFile>> {
-        let Chart::Local(tree, chart) = &self.chart else { return None };
+        let Chart::Local(tree, chart) = &self.chart else {
+            return None;
+        };
         let inside = Path::new(name.split_once('/')?.1);
-        tree.read(&chart.files.iter().find(|(place, _)| place == inside)?.1).ok()
+        tree.read(&chart.files.iter().find(|(place, _)| place == inside)?.1)
+            .ok()
     }
 
     fn explain(&self, message: &str) -> Finding {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"([\w.-]+/(?:charts|templates)/[\w./-]*\w)(?::(\d+))?").expect("a valid pattern")
+            Regex::new(r"([\w.-]+/(?:charts|templates)/[\w./-]*\w)(?::(\d+))?")
+                .expect("a valid pattern")
         });
         let place = PLACE.captures(message).and_then(|found| {
-            Some(self.template(&found[1])?.place(found.get(2).and_then(|it| it.as_str().parse().ok()).unwrap_or(1)))
+            Some(
+                self.template(&found[1])?.place(
+                    found
+                        .get(2)
+                        .and_then(|it| it.as_str().parse().ok())
+                        .unwrap_or(1),
+                ),
+            )
         });
         Finding {
             place,
@@ -199,37 +274,57 @@ impl Helm {
 
     fn traced(&self, output: &Arc<SourceFile>, unit: &Unit) -> Contents {
         let elsewhere = match &self.chart {
-            Chart::Local(tree, chart) => tree.read_reference(&chart.folder, "Chart.yaml").ok().map(Origin::whole),
+            Chart::Local(tree, chart) => tree
+                .read_reference(&chart.folder, "Chart.yaml")
+                .ok()
+                .map(Origin::whole),
             // No field of the object is below this path, so every finding lands on it.
-            Chart::Remote(_) => unit
-                .declared_at
-                .clone()
-                .map(|it| Origin { prefix: it.prefix.join(&FieldPath::of("metadata.name").0), ..it }),
+            Chart::Remote(_) => unit.declared_at.clone().map(|it| Origin {
+                prefix: it.prefix.join(&FieldPath::of("metadata.name").0),
+                ..it
+            }),
         };
         let mut all = Contents::default();
         let mut template = None;
         for piece in yaml::pieces(output) {
             // A file of several CRDs has the comment only above the first.
-            if let Some(name) = piece.text().lines().find_map(|line| line.strip_prefix("# Source: ")) {
+            if let Some(name) = piece
+                .text()
+                .lines()
+                .find_map(|line| line.strip_prefix("# Source: "))
+            {
                 template = self.template(name.trim());
             }
             let documents = template.as_ref().map(yaml::pieces).unwrap_or_default();
-            let text = Arc::new(SourceFile { text: piece.text().into(), ..Default::default() });
+            let text = Arc::new(SourceFile {
+                text: piece.text().into(),
+                ..Default::default()
+            });
             let mut contents = yaml::read_manifests(&text, Dialect::Kubectl);
             for manifest in &mut contents.manifests {
-                let (kind, name) =
-                    (format!("kind: {}", manifest.object.kind()), format!("name: {}", manifest.object.name()));
+                let (kind, name) = (
+                    format!("kind: {}", manifest.object.kind()),
+                    format!("name: {}", manifest.object.name()),
+                );
                 let likeness = |document: &&Origin| {
-                    [&kind, &name].map(|wanted| document.text().lines().any(|line| line.trim() == *wanted))
+                    [&kind, &name]
+                        .map(|wanted| document.text().lines().any(|line| line.trim() == *wanted))
                 };
-                manifest.origin = documents.iter().rev().max_by_key(likeness).or(elsewhere.as_ref()).cloned();
-                manifest.findings.iter_mut().for_each(|finding| finding.place = None);
+                manifest.origin = documents
+                    .iter()
+                    .rev()
+                    .max_by_key(likeness)
+                    .or(elsewhere.as_ref())
+                    .cloned();
+                manifest
+                    .findings
+                    .iter_mut()
+                    .for_each(|finding| finding.place = None);
             }
             let origin = documents.first().or(elsewhere.as_ref());
-            contents
-                .findings
-                .iter_mut()
-                .for_each(|finding| finding.place = origin.map(|origin| yaml::locate(origin, None)));
+            contents.findings.iter_mut().for_each(|finding| {
+                finding.place = origin.map(|origin| yaml::locate(origin, None))
+            });
             all.extend(contents);
         }
         all
@@ -240,15 +335,30 @@ impl Values {
     fn read(&self, chart: &Path) -> Result<Vec<u8>, Box<Finding>> {
         let (result, shown, optional) = match self {
             Self::Text(text) => return Ok(text.clone().into()),
-            Self::File { tree, path, optional } => (std::fs::read(tree.root.join(path)), tree.shown(path), *optional),
-            Self::InChart(name, optional) => (charts::read_from_archive(chart, name), name.clone(), *optional),
+            Self::File {
+                tree,
+                path,
+                optional,
+            } => (
+                std::fs::read(tree.root.join(path)),
+                tree.shown(path),
+                *optional,
+            ),
+            Self::InChart(name, optional) => (
+                charts::read_from_archive(chart, name),
+                name.clone(),
+                *optional,
+            ),
             Self::Trusted(path) => (std::fs::read(path), path.display().to_string(), false),
         };
         result.or_else(|error| match optional {
             true => Ok(Vec::new()),
-            false => Err(Finding::error(Rule::RenderError, format!("cannot read {shown}: {error}"))
-                .hint("correct the path of the values file")
-                .into()),
+            false => Err(Finding::error(
+                Rule::RenderError,
+                format!("cannot read {shown}: {error}"),
+            )
+            .hint("correct the path of the values file")
+            .into()),
         })
     }
 }

@@ -42,20 +42,24 @@ impl Job {
     /// Records that a source gives nothing, at the object that declares it.
     pub fn obstructed(&mut self, obstacle: Obstacle) {
         let finding = match obstacle {
-            Obstacle::Broken(why) => {
-                Finding::error(Rule::RenderError, why).hint("the deployer fails on this too; correct the source")
-            }
+            Obstacle::Broken(why) => Finding::error(Rule::RenderError, why)
+                .hint("the deployer fails on this too; correct the source"),
             Obstacle::Unsupported(why) => not_rendered(why),
         };
         self.report(finding);
     }
 
     pub fn report(&mut self, mut finding: Finding) {
-        yaml::place_findings(std::slice::from_mut(&mut finding), self.unit.declared_at.as_ref());
-        self.findings.push(match self.unit.declared_at.is_some() || finding.place.is_none() {
-            true => finding.prefixed(&self.unit.name),
-            false => finding,
-        });
+        yaml::place_findings(
+            std::slice::from_mut(&mut finding),
+            self.unit.declared_at.as_ref(),
+        );
+        self.findings.push(
+            match self.unit.declared_at.is_some() || finding.place.is_none() {
+                true => finding.prefixed(&self.unit.name),
+                false => finding,
+            },
+        );
     }
 }
 
@@ -66,14 +70,17 @@ pub fn not_rendered(why: String) -> Finding {
 
 impl From<Box<Finding>> for Obstacle {
     fn from(finding: Box<Finding>) -> Self {
-        Self::Broken(finding.place.map_or(finding.message.clone(), |place| format!("{place}: {}", finding.message)))
+        Self::Broken(finding.place.map_or(finding.message.clone(), |place| {
+            format!("{place}: {}", finding.message)
+        }))
     }
 }
 
 impl Recipe {
     /// The files and folders of the checkout that it reads.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        let of = |(tree, path): (&Tree, &Path)| (!tree.is_pinned).then(|| tree.repository_path(path));
+        let of =
+            |(tree, path): (&Tree, &Path)| (!tree.is_pinned).then(|| tree.repository_path(path));
         match self {
             Self::Plain(path, _) => vec![path.clone()],
             _ => self.reads().into_iter().filter_map(of).collect(),
@@ -84,34 +91,50 @@ impl Recipe {
         match self {
             Self::Plain(..) => Vec::new(),
             Self::Directory(tree, path) => vec![(tree, path)],
-            Self::Kustomize(build) => build.closure.paths().map(|path| (&*build.tree, path)).collect(),
+            Self::Kustomize(build) => build
+                .closure
+                .paths()
+                .map(|path| (&*build.tree, path))
+                .collect(),
             Self::Helm(release) => release.reads(),
         }
     }
 
     pub fn may_declare(&self) -> bool {
         let says_so = |(tree, path): (&Tree, &Path)| {
-            std::fs::read(tree.root.join(path)).is_ok_and(|it| gitops::may_declare(&String::from_utf8_lossy(&it)))
+            std::fs::read(tree.root.join(path))
+                .is_ok_and(|it| gitops::may_declare(&String::from_utf8_lossy(&it)))
         };
         matches!(self, Self::Plain(..)) || self.reads().into_iter().any(says_so)
     }
 
     /// The Secrets in its sources, with the literals of a secret generator as one more.
     pub fn secrets(&self) -> Vec<Value> {
-        let files = self.reads().into_iter().filter_map(|(tree, path)| tree.read(path).ok());
-        let documents =
-            files.flat_map(|file| yaml::read_documents(&file, Dialect::Kubectl).manifests).map(|it| it.object);
+        let files = self
+            .reads()
+            .into_iter()
+            .filter_map(|(tree, path)| tree.read(path).ok());
+        let documents = files
+            .flat_map(|file| yaml::read_documents(&file, Dialect::Kubectl).manifests)
+            .map(|it| it.object);
         let as_secret = |document: Value| {
-            let literals = document.list("secretGenerator").iter().flat_map(|generator| generator.texts("literals"));
-            let values: Vec<_> =
-                literals.map(|literal| literal.split_once('=').map_or(literal, |(_, value)| value)).collect();
+            let literals = document
+                .list("secretGenerator")
+                .iter()
+                .flat_map(|generator| generator.texts("literals"));
+            let values: Vec<_> = literals
+                .map(|literal| literal.split_once('=').map_or(literal, |(_, value)| value))
+                .collect();
             if values.is_empty() {
                 document
             } else {
                 serde_json::json!({"apiVersion": "v1", "kind": "Secret", "data": values})
             }
         };
-        documents.map(as_secret).filter(|document| document.is("", "Secret")).collect()
+        documents
+            .map(as_secret)
+            .filter(|document| document.is("", "Secret"))
+            .collect()
     }
 
     pub async fn render(&self, loader: &Loader<'_>, unit: &Unit) -> Rendered {
@@ -134,20 +157,37 @@ pub struct Rendered {
 
 impl From<Contents> for Rendered {
     fn from(contents: Contents) -> Self {
-        Self { contents, texts: Vec::new() }
+        Self {
+            contents,
+            texts: Vec::new(),
+        }
     }
 }
 
 /// Argo CD silently skips a file that neither starts with an object nor has the words of one.
 fn argocd_file(file: &Arc<SourceFile>) -> Contents {
     let contents = yaml::read_manifests(file, Dialect::Kubectl);
-    let has_the_words = ["apiVersion:", "kind:", "metadata:"].iter().all(|word| file.text.contains(word));
+    let has_the_words = ["apiVersion:", "kind:", "metadata:"]
+        .iter()
+        .all(|word| file.text.contains(word));
     if file.text.contains("+argocd:skip-file-rendering") {
         Contents::default()
     } else if contents.manifests.is_empty() && !has_the_words {
-        let lost = contents.findings.iter().take(usize::from(yaml::looks_like_manifests(file, &contents))).cloned();
-        let findings = lost.map(|it| it.with_effect(Effect::Warning).prefixed("Argo CD skips this file")).collect();
-        Contents { findings, manifests: Vec::new() }
+        let lost = contents
+            .findings
+            .iter()
+            .take(usize::from(yaml::looks_like_manifests(file, &contents)))
+            .cloned();
+        let findings = lost
+            .map(|it| {
+                it.with_effect(Effect::Warning)
+                    .prefixed("Argo CD skips this file")
+            })
+            .collect();
+        Contents {
+            findings,
+            manifests: Vec::new(),
+        }
     } else {
         contents
     }

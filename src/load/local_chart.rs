@@ -26,7 +26,10 @@ pub struct LocalChart {
 
 impl LocalChart {
     pub fn of(tree: &Tree, folder: &Path) -> Self {
-        let mut chart = Self { folder: folder.into(), ..Self::default() };
+        let mut chart = Self {
+            folder: folder.into(),
+            ..Self::default()
+        };
         chart.add_chart(tree, folder, Path::new(""));
         chart
     }
@@ -43,8 +46,15 @@ impl LocalChart {
                 {
                     self.add_files(tree, &linked.real, &inside)
                 }
-                Ok(resolved) => self.files.extend(tree.is_file(&resolved.real).then_some((inside, resolved.real))),
-                Err(finding) => _ = self.refusal.get_or_insert(finding.at(tree.place(&file)).into()),
+                Ok(resolved) => self.files.extend(
+                    tree.is_file(&resolved.real)
+                        .then_some((inside, resolved.real)),
+                ),
+                Err(finding) => {
+                    _ = self
+                        .refusal
+                        .get_or_insert(finding.at(tree.place(&file)).into())
+                }
             }
         }
     }
@@ -52,18 +62,27 @@ impl LocalChart {
     fn add_chart(&mut self, tree: &Tree, folder: &Path, place: &Path) {
         self.add_files(tree, folder, place);
         let dependencies = |names: [&str; 2]| {
-            let files = names
-                .into_iter()
-                .filter_map(|name| yaml::read_value(&tree.read_reference(folder, name).ok()?.text).ok());
-            files.flat_map(|file| file.list("dependencies").to_vec()).collect::<Vec<Value>>()
+            let files = names.into_iter().filter_map(|name| {
+                yaml::read_value(&tree.read_reference(folder, name).ok()?.text).ok()
+            });
+            files
+                .flat_map(|file| file.list("dependencies").to_vec())
+                .collect::<Vec<Value>>()
         };
         let locked = dependencies(["Chart.lock", "requirements.lock"]);
         for dependency in dependencies(["Chart.yaml", "requirements.yaml"]) {
             let (name, repository) = (dependency.text("name"), dependency.text("repository"));
             let slot = place.join("charts").join(name);
-            let archive = Regex::new(&format!(r"^{}-v?\d.*\.tgz$", regex::escape(&slot.to_string_lossy()))).ok();
+            let archive = Regex::new(&format!(
+                r"^{}-v?\d.*\.tgz$",
+                regex::escape(&slot.to_string_lossy())
+            ))
+            .ok();
             let vendored = self.files.iter().any(|(it, _)| {
-                it.starts_with(&slot) || archive.as_ref().is_some_and(|archive| archive.is_match(&it.to_string_lossy()))
+                it.starts_with(&slot)
+                    || archive
+                        .as_ref()
+                        .is_some_and(|archive| archive.is_match(&it.to_string_lossy()))
             });
             if vendored
                 || repository.is_empty()
@@ -73,18 +92,30 @@ impl LocalChart {
             {
                 continue;
             }
-            match repository.strip_prefix("file://").map(|path| tree.resolve(folder, path)) {
+            match repository
+                .strip_prefix("file://")
+                .map(|path| tree.resolve(folder, path))
+            {
                 Some(Ok(local)) => self.add_chart(tree, &local.real, &slot),
                 Some(Err(finding)) => {
-                    _ = self.refusal.get_or_insert(finding.at(tree.place(&folder.join("Chart.yaml"))).into())
+                    _ = self
+                        .refusal
+                        .get_or_insert(finding.at(tree.place(&folder.join("Chart.yaml"))).into())
                 }
                 None => {
                     let version = crate::gitops::plain(
-                        &locked.iter().find(|it| it.text("name") == name).unwrap_or(&dependency)["version"],
+                        &locked
+                            .iter()
+                            .find(|it| it.text("name") == name)
+                            .unwrap_or(&dependency)["version"],
                     );
                     self.missing.push((
                         place.join(format!("charts/{name}.tgz")),
-                        RemoteChart { repository: repository.into(), name: name.into(), version },
+                        RemoteChart {
+                            repository: repository.into(),
+                            name: name.into(),
+                            version,
+                        },
                     ));
                 }
             }

@@ -53,8 +53,15 @@ pub struct Options {
 
 /// What rendering asks of the clusters. Each answer is absent where the cluster cannot be reached.
 pub trait LiveClusters {
-    fn capabilities<'a>(&'a self, cluster: &'a ClusterRef) -> LocalBoxFuture<'a, Option<Capabilities>>;
-    fn read<'a>(&'a self, cluster: &'a ClusterRef, key: ObjectKey) -> LocalBoxFuture<'a, Option<Value>>;
+    fn capabilities<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+    ) -> LocalBoxFuture<'a, Option<Capabilities>>;
+    fn read<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+        key: ObjectKey,
+    ) -> LocalBoxFuture<'a, Option<Value>>;
     fn applications(&self) -> LocalBoxFuture<'_, Result<Vec<Value>, String>>;
 }
 
@@ -69,7 +76,13 @@ pub struct Changed(HashSet<PathBuf>);
 
 impl Changed {
     pub fn new(files: &[PathBuf]) -> Self {
-        Self(files.iter().flat_map(|file| file.ancestors()).map(Into::into).collect())
+        Self(
+            files
+                .iter()
+                .flat_map(|file| file.ancestors())
+                .map(Into::into)
+                .collect(),
+        )
     }
 
     pub fn touches(&self, path: &Path) -> bool {
@@ -118,7 +131,11 @@ impl Loader<'_> {
 impl Loaded {
     /// Plain files of one name and cluster are one unit, wherever they came from.
     pub fn add_unit(&mut self, mut unit: Unit) {
-        match self.units.iter_mut().find(|it| it.name == unit.name && it.cluster == unit.cluster) {
+        match self
+            .units
+            .iter_mut()
+            .find(|it| it.name == unit.name && it.cluster == unit.cluster)
+        {
             Some(same) => same.manifests.append(&mut unit.manifests),
             None => self.units.push(unit),
         }

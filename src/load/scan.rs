@@ -31,8 +31,17 @@ pub enum Start {
     Stream(Arc<SourceFile>),
 }
 
-pub fn read_stream(reader: std::io::Result<impl std::io::Read>, name: &str) -> Result<Arc<SourceFile>, Box<Finding>> {
-    read_source(reader, SourceFile { name: name.into(), ..SourceFile::default() })
+pub fn read_stream(
+    reader: std::io::Result<impl std::io::Read>,
+    name: &str,
+) -> Result<Arc<SourceFile>, Box<Finding>> {
+    read_source(
+        reader,
+        SourceFile {
+            name: name.into(),
+            ..SourceFile::default()
+        },
+    )
 }
 
 #[derive(Default)]
@@ -54,49 +63,90 @@ struct Candidates {
 
 pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
     let (tree, bare) = (&loader.tree, &loader.options.bare);
-    let dialect = if matches!(bare.deployer, Deployer::Flux(_)) { Dialect::Kustomize } else { Dialect::Kubectl };
+    let dialect = if matches!(bare.deployer, Deployer::Flux(_)) {
+        Dialect::Kustomize
+    } else {
+        Dialect::Kubectl
+    };
     let (mut scan, mut candidates) = (Scan::default(), Candidates::default());
     for start in starts {
         match start {
             Start::Path(path) => candidates.add(loader, path, &mut scan),
             Start::Stream(file) => scan.jobs.push(Job {
-                unit: Unit { name: name.into(), ..bare.clone() },
+                unit: Unit {
+                    name: name.into(),
+                    ..bare.clone()
+                },
                 recipes: vec![Recipe::Plain(PathBuf::new(), read_named(file, dialect))],
                 ..Job::default()
             }),
         }
     }
-    let rendered = candidates.kustomizations.iter().map(|found| (found, bare_kustomization(loader, &found.0)));
-    let rendered: Vec<_> =
-        rendered.chain(candidates.charts.iter().map(|found| (found, bare_chart(loader, &found.0)))).collect();
+    let rendered = candidates
+        .kustomizations
+        .iter()
+        .map(|found| (found, bare_kustomization(loader, &found.0)));
+    let rendered: Vec<_> = rendered
+        .chain(
+            candidates
+                .charts
+                .iter()
+                .map(|found| (found, bare_chart(loader, &found.0))),
+        )
+        .collect();
     let used: HashSet<_> = rendered
         .iter()
         .flat_map(|(_, job)| job.iter())
         .flat_map(|job| {
-            job.recipes.iter().flat_map(Recipe::inputs).filter(|input| Some(input) != job.found_as.as_ref())
+            job.recipes
+                .iter()
+                .flat_map(Recipe::inputs)
+                .filter(|input| Some(input) != job.found_as.as_ref())
         })
         .collect();
     let cycles = |job: &Job| matches!(&job.recipes[..], [Recipe::Kustomize(build)] if build.closure.is_cyclic);
-    let is_unit =
-        |named: bool, job: &Job| named || cycles(job) || job.found_as.as_ref().is_none_or(|file| !used.contains(file));
+    let is_unit = |named: bool, job: &Job| {
+        named
+            || cycles(job)
+            || job
+                .found_as
+                .as_ref()
+                .is_none_or(|file| !used.contains(file))
+    };
     let units: Vec<_> = rendered
         .into_iter()
         .filter_map(|((_, named), job)| {
-            job.filter(|job| is_unit(*named, job)).map(|job| Job { is_named: *named, ..job })
+            job.filter(|job| is_unit(*named, job)).map(|job| Job {
+                is_named: *named,
+                ..job
+            })
         })
         .collect();
 
     let mut seen = HashSet::new();
-    let in_kustomization = |file: &Path| candidates.kustomizations.iter().any(|(folder, _)| file.starts_with(folder));
-    candidates.files.retain(|(file, named)| (*named || !used.contains(file)) && seen.insert(file.clone()));
-    let (files, unlisted): (Vec<_>, Vec<_>) =
-        candidates.files.iter().cloned().partition(|(file, named)| *named || !in_kustomization(file));
+    let in_kustomization = |file: &Path| {
+        candidates
+            .kustomizations
+            .iter()
+            .any(|(folder, _)| file.starts_with(folder))
+    };
+    candidates
+        .files
+        .retain(|(file, named)| (*named || !used.contains(file)) && seen.insert(file.clone()));
+    let (files, unlisted): (Vec<_>, Vec<_>) = candidates
+        .files
+        .iter()
+        .cloned()
+        .partition(|(file, named)| *named || !in_kustomization(file));
     scan.passed_over += unlisted.len();
     for ((file, named), contents) in files.iter().zip(read_all(tree, &files, dialect)) {
         match contents.filter(|contents| *named || !is_snapshot(contents)) {
             None => scan.passed_over += 1,
             Some(contents) => scan.jobs.push(Job {
-                unit: Unit { name: name.into(), ..bare.clone() },
+                unit: Unit {
+                    name: name.into(),
+                    ..bare.clone()
+                },
                 recipes: vec![Recipe::Plain(file.clone(), contents)],
                 found_as: Some(file.clone()),
                 is_named: *named,
@@ -105,7 +155,11 @@ pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
         }
     }
     scan.jobs.extend(units);
-    let folders: BTreeSet<_> = scan.jobs.iter().filter_map(|job| clusters::folder_of(job.found_as.as_ref()?)).collect();
+    let folders: BTreeSet<_> = scan
+        .jobs
+        .iter()
+        .filter_map(|job| clusters::folder_of(job.found_as.as_ref()?))
+        .collect();
     let folders = Vec::from_iter(folders);
     for job in &mut scan.jobs {
         job.unit.cluster = job
@@ -121,9 +175,16 @@ impl Candidates {
     fn add(&mut self, loader: &Loader<'_>, start: &Path, scan: &mut Scan) {
         let tree = &loader.tree;
         let is_marker = |file: &Path| {
-            file.ends_with("Chart.yaml") || kustomization::FILE_NAMES.iter().any(|name| file.ends_with(name))
+            file.ends_with("Chart.yaml")
+                || kustomization::FILE_NAMES
+                    .iter()
+                    .any(|name| file.ends_with(name))
         };
-        let start = if is_marker(start) { start.parent().unwrap_or(start) } else { start };
+        let start = if is_marker(start) {
+            start.parent().unwrap_or(start)
+        } else {
+            start
+        };
         let is_whole_repository = tree.git.is_some() && start.as_os_str().is_empty();
         if tree.is_file(start) {
             return self.files.push((start.into(), true));
@@ -149,21 +210,33 @@ impl Candidates {
             .filter(|path| !start.starts_with(path))
             .collect();
         files.retain(|file| {
-            !is_excluded(file) && !file.ends_with(".kubevet.yaml") && !own.iter().any(|path| file.starts_with(path))
+            !is_excluded(file)
+                && !file.ends_with(".kubevet.yaml")
+                && !own.iter().any(|path| file.starts_with(path))
         });
         let has_kustomization = |folder: &Path| kustomize::file_in(tree, folder).is_some();
-        let charts = files.iter().filter(|file| file.ends_with("Chart.yaml")).filter_map(|file| file.parent());
+        let charts = files
+            .iter()
+            .filter(|file| file.ends_with("Chart.yaml"))
+            .filter_map(|file| file.parent());
         let charts: Vec<_> = charts.filter(|folder| !has_kustomization(folder)).collect();
         for file in &files {
             let folder = file.parent().unwrap_or(start);
-            let extension = file.extension().and_then(|it| it.to_str()).unwrap_or_default();
+            let extension = file
+                .extension()
+                .and_then(|it| it.to_str())
+                .unwrap_or_default();
             match charts.iter().filter(|chart| file.starts_with(chart)).min() {
-                Some(chart) if *file == chart.join("Chart.yaml") => self.charts.push((folder.into(), false)),
+                Some(chart) if *file == chart.join("Chart.yaml") => {
+                    self.charts.push((folder.into(), false))
+                }
                 Some(_) => {}
                 None if is_marker(file) && !file.ends_with("Chart.yaml") => {
                     self.kustomizations.push((folder.into(), false))
                 }
-                None if ["yaml", "yml", "json"].contains(&extension) => self.add_file(loader, file, scan),
+                None if ["yaml", "yml", "json"].contains(&extension) => {
+                    self.add_file(loader, file, scan)
+                }
                 None => {}
             }
         }
@@ -176,7 +249,11 @@ impl Candidates {
         }
         match loader.tree.resolve(Path::new(""), file) {
             Ok(resolved) => self.files.push((resolved.real, false)),
-            Err(finding) => scan.findings.extend(loader.is_changed(file).then(|| finding.at(loader.tree.place(file)))),
+            Err(finding) => scan.findings.extend(
+                loader
+                    .is_changed(file)
+                    .then(|| finding.at(loader.tree.place(file))),
+            ),
         }
     }
 }
@@ -184,7 +261,9 @@ impl Candidates {
 /// The patterns are those of `.gitignore`, and have been checked with the options.
 fn exclusions(patterns: &[String]) -> Gitignore {
     let mut builder = GitignoreBuilder::new("");
-    patterns.iter().for_each(|pattern| _ = builder.add_line(None, pattern.trim_start_matches("./")));
+    patterns
+        .iter()
+        .for_each(|pattern| _ = builder.add_line(None, pattern.trim_start_matches("./")));
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
@@ -194,7 +273,14 @@ fn bare_job(loader: &Loader<'_>, folder: &Path, file: PathBuf) -> Job {
     } else {
         folder.display().to_string()
     };
-    Job { unit: Unit { name, ..loader.options.bare.clone() }, found_as: Some(file), ..Job::default() }
+    Job {
+        unit: Unit {
+            name,
+            ..loader.options.bare.clone()
+        },
+        found_as: Some(file),
+        ..Job::default()
+    }
 }
 
 /// `None` for a component, which cannot be built on its own.
@@ -202,9 +288,9 @@ fn bare_kustomization(loader: &Loader<'_>, folder: &Path) -> Option<Job> {
     let mut job = bare_job(loader, folder, kustomize::file_in(&loader.tree, folder)?);
     match kustomize::read(&loader.tree, folder) {
         Ok(file) if file.kind() == "Component" => return None,
-        Ok(file) => job
-            .recipes
-            .push(Recipe::Kustomize(Kustomize::new(&loader.tree, folder, file, kustomize::Flags::BARE).into())),
+        Ok(file) => job.recipes.push(Recipe::Kustomize(
+            Kustomize::new(&loader.tree, folder, file, kustomize::Flags::BARE).into(),
+        )),
         Err(finding) => job.report(*finding),
     }
     Some(job)
@@ -219,7 +305,9 @@ fn bare_chart(loader: &Loader<'_>, folder: &Path) -> Option<Job> {
         .ok()
         .and_then(|file| yaml::read_value(&file.text).ok())
         .unwrap_or_default();
-    job.recipes.push(Recipe::Helm(Helm::bare(loader, folder, chart.text("name")).into()));
+    job.recipes.push(Recipe::Helm(
+        Helm::bare(loader, folder, chart.text("name")).into(),
+    ));
     (chart.text("type") != "library").then_some(job)
 }
 
@@ -246,33 +334,55 @@ fn read_named(file: &Arc<SourceFile>, dialect: Dialect) -> Contents {
 fn read_one(tree: &Tree, (path, named): &Found, dialect: Dialect) -> Option<Contents> {
     let file = match tree.read(path) {
         Ok(file) if *named => return Some(read_named(&file, dialect)),
-        Ok(file) => Some(file).filter(|file| file.text.contains("apiVersion") || file.text.contains("kind"))?,
+        Ok(file) => Some(file)
+            .filter(|file| file.text.contains("apiVersion") || file.text.contains("kind"))?,
         Err(finding) => return Some((*finding).into()),
     };
-    Some(yaml::read_manifests(&file, dialect)).filter(|contents| yaml::looks_like_manifests(&file, contents))
+    Some(yaml::read_manifests(&file, dialect))
+        .filter(|contents| yaml::looks_like_manifests(&file, contents))
 }
 
 fn read_all(tree: &Tree, files: &[Found], dialect: Dialect) -> Vec<Option<Contents>> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
-        let read = |chunk: &[Found]| chunk.iter().map(|file| read_one(tree, file, dialect)).collect::<Vec<_>>();
-        let workers: Vec<_> =
-            files.chunks(files.len().div_ceil(threads).max(16)).map(|chunk| scope.spawn(move || read(chunk))).collect();
+        let read = |chunk: &[Found]| {
+            chunk
+                .iter()
+                .map(|file| read_one(tree, file, dialect))
+                .collect::<Vec<_>>()
+        };
+        let workers: Vec<_> = files
+            .chunks(files.len().div_ceil(threads).max(16))
+            .map(|chunk| scope.spawn(move || read(chunk)))
+            .collect();
         workers
             .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flat_map(|worker| {
+                worker
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     })
 }
 
 /// The manifests of a file or folder, with nothing rendered and no declaration followed.
 pub fn read_plain(tree: &Tree, path: &Path) -> Contents {
-    let is_manifest = |file: &PathBuf| file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
+    let is_manifest = |file: &PathBuf| {
+        file.extension()
+            .is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+    };
     let named = tree.is_file(path);
     let mut all = Contents::default();
-    for file in tree.walk(path, |_| {}).into_iter().filter(|file| named || is_manifest(file)) {
+    for file in tree
+        .walk(path, |_| {})
+        .into_iter()
+        .filter(|file| named || is_manifest(file))
+    {
         match tree.resolve(Path::new(""), &file) {
-            Ok(resolved) => all.extend(read_one(tree, &(resolved.real, named), Dialect::Kubectl).unwrap_or_default()),
+            Ok(resolved) => all.extend(
+                read_one(tree, &(resolved.real, named), Dialect::Kubectl).unwrap_or_default(),
+            ),
             Err(finding) => all.findings.push(finding.at(tree.place(&file))),
         }
     }

@@ -55,7 +55,10 @@ impl Answer {
 
 impl From<Reply> for Answer {
     fn from(reply: Reply) -> Self {
-        Self { reply, warnings: Vec::new() }
+        Self {
+            reply,
+            warnings: Vec::new(),
+        }
     }
 }
 
@@ -73,6 +76,9 @@ pub fn is_about_the_object(message: &str) -> bool {
     match message.strip_prefix("admission webhook \"") {
         Some(rest) => rest.contains("\" denied"),
         // A webhook that answers nonsense makes the server use the same words.
-        None => !message.contains("failed calling webhook") && PHRASES.iter().any(|phrase| message.contains(phrase)),
+        None => {
+            !message.contains("failed calling webhook")
+                && PHRASES.iter().any(|phrase| message.contains(phrase))
+        }
     }
 }

@@ -35,7 +35,8 @@ impl Resource {
             version: K::VERSION.into(),
             kind: K::KIND.into(),
             plural: K::URL_PATH_SEGMENT.into(),
-            namespaced: TypeId::of::<K::Scope>() == TypeId::of::<k8s_openapi::NamespaceResourceScope>(),
+            namespaced: TypeId::of::<K::Scope>()
+                == TypeId::of::<k8s_openapi::NamespaceResourceScope>(),
             patchable: true,
         }
     }
@@ -52,12 +53,20 @@ impl Resource {
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     /// `deployments.apps`, which for a custom resource is also the name of its CRD.
     pub fn qualified_name(&self) -> String {
-        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+        if self.group.is_empty() {
+            self.plural.clone()
+        } else {
+            format!("{}.{}", self.plural, self.group)
+        }
     }
 
     pub fn key(&self, namespace: Option<&str>, name: &str) -> ObjectKey {
@@ -76,7 +85,10 @@ pub struct Kinds {
 
 impl Kinds {
     pub fn add(&mut self, resource: Resource) {
-        self.by_kind.entry(resource.kind.clone()).or_default().push(resource);
+        self.by_kind
+            .entry(resource.kind.clone())
+            .or_default()
+            .push(resource);
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Resource> {
@@ -88,11 +100,15 @@ impl Kinds {
     }
 
     pub fn preferred(&self, group: &str, kind: &str) -> Option<&Resource> {
-        self.named(kind).iter().find(|resource| resource.group == group)
+        self.named(kind)
+            .iter()
+            .find(|resource| resource.group == group)
     }
 
     pub fn of(&self, object: &Value) -> Option<&Resource> {
-        self.named(object.kind()).iter().find(|it| it.group == object.group() && it.version == object.version())
+        self.named(object.kind())
+            .iter()
+            .find(|it| it.group == object.group() && it.version == object.version())
     }
 }
 
@@ -169,10 +185,16 @@ impl ClusterFacts {
     }
 
     pub fn namespace(&self, name: &str) -> Lookup<Value> {
-        self.live(&Resource::of::<k8s_openapi::api::core::v1::Namespace>(), &ObjectKey::of_namespace(name))
+        self.live(
+            &Resource::of::<k8s_openapi::api::core::v1::Namespace>(),
+            &ObjectKey::of_namespace(name),
+        )
     }
 
     pub fn lacks_namespace(&self, name: &str) -> bool {
-        matches!(self.live.get(&(ObjectKey::of_namespace(name), "v1".into())), Some(Lookup::Absent))
+        matches!(
+            self.live.get(&(ObjectKey::of_namespace(name), "v1".into())),
+            Some(Lookup::Absent)
+        )
     }
 }

@@ -16,7 +16,13 @@ pub struct FieldPath(pub Vec<Segment>);
 impl FieldPath {
     /// From dotted keys that hold no dot themselves.
     pub fn of(dotted: &str) -> Self {
-        Self(dotted.split('.').filter(|key| !key.is_empty()).map(|key| Segment::Key(key.into())).collect())
+        Self(
+            dotted
+                .split('.')
+                .filter(|key| !key.is_empty())
+                .map(|key| Segment::Key(key.into()))
+                .collect(),
+        )
     }
 
     pub fn annotation(key: &str) -> Self {
@@ -51,22 +57,28 @@ impl FieldPath {
     }
 
     pub fn get<'a>(&self, object: &'a Value) -> Option<&'a Value> {
-        self.0.iter().try_fold(object, |value, segment| match segment {
-            Segment::Key(key) => value.get(key),
-            Segment::Index(index) => value.get(index),
-        })
+        self.0
+            .iter()
+            .try_fold(object, |value, segment| match segment {
+                Segment::Key(key) => value.get(key),
+                Segment::Index(index) => value.get(index),
+            })
     }
 
     pub fn get_mut<'a>(&self, object: &'a mut Value) -> Option<&'a mut Value> {
-        self.0.iter().try_fold(object, |value, segment| match segment {
-            Segment::Key(key) => value.get_mut(key),
-            Segment::Index(index) => value.get_mut(index),
-        })
+        self.0
+            .iter()
+            .try_fold(object, |value, segment| match segment {
+                Segment::Key(key) => value.get_mut(key),
+                Segment::Index(index) => value.get_mut(index),
+            })
     }
 
     /// Removes the map entry that this path names.
     pub fn remove(&self, object: &mut Value) -> Option<Value> {
-        let Segment::Key(key) = self.0.last()? else { return None };
+        let Segment::Key(key) = self.0.last()? else {
+            return None;
+        };
         self.parent().get_mut(object)?.as_object_mut()?.remove(key)
     }
 
@@ -80,7 +92,10 @@ impl FieldPath {
                 return Self(path);
             }
             let segment;
-            (segment, rest) = match rest.strip_prefix('[').and_then(|inner| inner.split_once(']')) {
+            (segment, rest) = match rest
+                .strip_prefix('[')
+                .and_then(|inner| inner.split_once(']'))
+            {
                 Some((subscript, after)) => (subscript_of(subscript, node), after),
                 None => {
                     let (key, after) = rest.split_at(key_length(rest, node));
@@ -99,10 +114,21 @@ impl FieldPath {
 fn key_length(text: &str, node: &Value) -> usize {
     let ends_here = |key: &&String| {
         !key.is_empty()
-            && text.strip_prefix(*key).is_some_and(|after| after.is_empty() || after.starts_with(['.', '[']))
+            && text
+                .strip_prefix(*key)
+                .is_some_and(|after| after.is_empty() || after.starts_with(['.', '[']))
     };
-    let known = node.as_object().into_iter().flat_map(|map| map.keys()).filter(ends_here).map(String::len).max();
-    let next_separator = text.char_indices().skip(1).find(|(_, c)| matches!(c, '.' | '['));
+    let known = node
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.keys())
+        .filter(ends_here)
+        .map(String::len)
+        .max();
+    let next_separator = text
+        .char_indices()
+        .skip(1)
+        .find(|(_, c)| matches!(c, '.' | '['));
     known.unwrap_or(next_separator.map_or(text.len(), |(at, _)| at))
 }
 
@@ -112,13 +138,18 @@ fn subscript_of(subscript: &str, node: &Value) -> Segment {
     }
     let selects = |item: &Value| {
         subscript.split(',').all(|pair| {
-            let Some((key, wanted)) = pair.split_once('=') else { return false };
+            let Some((key, wanted)) = pair.split_once('=') else {
+                return false;
+            };
             let actual = if key.is_empty() { item } else { &item[key] };
             // The server fills in defaulted keys, such as a port's protocol.
-            actual.is_null() || serde_json::from_str::<Value>(wanted).is_ok_and(|wanted| wanted == *actual)
+            actual.is_null()
+                || serde_json::from_str::<Value>(wanted).is_ok_and(|wanted| wanted == *actual)
         })
     };
-    let position = node.as_array().and_then(|items| items.iter().position(selects));
+    let position = node
+        .as_array()
+        .and_then(|items| items.iter().position(selects));
     position.map_or_else(|| Segment::Key(subscript.into()), Segment::Index)
 }
 
@@ -147,12 +178,19 @@ mod tests {
             ("ports[1].name", 3),
             (r#".ports[port=80,protocol="TCP"].name"#, 3),
         ] {
-            assert_eq!(FieldPath::resolve(text, &object).get(&object), Some(&json!(value)), "{text}");
+            assert_eq!(
+                FieldPath::resolve(text, &object).get(&object),
+                Some(&json!(value)),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn a_path_beyond_the_object_is_kept() {
-        assert_eq!(FieldPath::resolve("spec.é[0].[x", &json!({})).to_string(), ".spec.é[0].[x");
+        assert_eq!(
+            FieldPath::resolve("spec.é[0].[x", &json!({})).to_string(),
+            ".spec.é[0].[x"
+        );
     }
 }

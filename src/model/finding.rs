@@ -47,7 +47,16 @@ pub struct Waived {
 impl Finding {
     pub fn new(effect: Effect, rule: Rule, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { effect, rule, message, hint: None, field: None, place: None, waived: None, existing: false }
+        Self {
+            effect,
+            rule,
+            message,
+            hint: None,
+            field: None,
+            place: None,
+            waived: None,
+            existing: false,
+        }
     }
 
     pub fn error(rule: Rule, message: impl Into<String>) -> Self {
@@ -75,15 +84,24 @@ impl Finding {
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     pub fn field(self, field: FieldPath) -> Self {
-        Self { field: Some(field), ..self }
+        Self {
+            field: Some(field),
+            ..self
+        }
     }
 
     pub fn at(self, place: Place) -> Self {
-        Self { place: Some(place), ..self }
+        Self {
+            place: Some(place),
+            ..self
+        }
     }
 
     pub fn with_effect(self, effect: Effect) -> Self {
@@ -91,7 +109,10 @@ impl Finding {
     }
 
     pub fn prefixed(self, prefix: &str) -> Self {
-        Self { message: format!("{prefix}: {}", self.message), ..self }
+        Self {
+            message: format!("{prefix}: {}", self.message),
+            ..self
+        }
     }
 
     pub fn rejects(&self) -> bool {

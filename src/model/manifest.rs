@@ -16,7 +16,13 @@ pub struct SourceFile {
 
 impl SourceFile {
     pub fn place(&self, line: usize) -> Place {
-        Place { file: self.name.clone(), repo_path: self.repo_path.clone(), line, column: 1, excerpt: None }
+        Place {
+            file: self.name.clone(),
+            repo_path: self.repo_path.clone(),
+            line,
+            column: 1,
+            excerpt: None,
+        }
     }
 }
 
@@ -32,7 +38,12 @@ pub struct Origin {
 
 impl Origin {
     pub fn whole(file: Arc<SourceFile>) -> Self {
-        Self { bytes: 0..file.text.len(), file, first_line: 1, prefix: FieldPath::default() }
+        Self {
+            bytes: 0..file.text.len(),
+            file,
+            first_line: 1,
+            prefix: FieldPath::default(),
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -60,6 +71,11 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn new(object: Value, origin: Option<Origin>) -> Self {
-        Self { object, origin, role: Role::Check, findings: Vec::new() }
+        Self {
+            object,
+            origin,
+            role: Role::Check,
+            findings: Vec::new(),
+        }
     }
 }

@@ -22,7 +22,9 @@ pub use finding::{Excerpt, Finding, Place, Waived};
 pub use manifest::{Manifest, Origin, Role, SourceFile};
 pub use object::{Object, ObjectKey, bare_namespace};
 pub use quantity::Quantity;
-pub use report::{Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict};
+pub use report::{
+    Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict,
+};
 pub use request::{Request, Verb};
 pub use rule::{Effect, Rule};
 pub use selector::{picks_parameter, selects};
@@ -37,6 +39,15 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The first `most` items, then how many more there are.
 pub fn list_some<T: AsRef<str>>(items: &[T], most: usize) -> String {
-    let shown = items.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    if items.len() > most { format!("{shown} and {} more", items.len() - most) } else { shown }
+    let shown = items
+        .iter()
+        .take(most)
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if items.len() > most {
+        format!("{shown} and {} more", items.len() - most)
+    } else {
+        shown
+    }
 }

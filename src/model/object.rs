@@ -26,7 +26,9 @@ pub trait Object {
         self.at(path).as_array().map_or(&[], Vec::as_slice)
     }
     fn list_mut(&mut self, path: &str) -> &mut [Value] {
-        self.at_mut(path).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+        self.at_mut(path)
+            .and_then(Value::as_array_mut)
+            .map_or(&mut [], Vec::as_mut_slice)
     }
     fn texts(&self, path: &str) -> impl Iterator<Item = &str> {
         self.list(path).iter().filter_map(Value::as_str)
@@ -41,7 +43,9 @@ pub trait Object {
         self.text("apiVersion")
     }
     fn group(&self) -> &str {
-        self.api_version().rsplit_once('/').map_or("", |(group, _)| group)
+        self.api_version()
+            .rsplit_once('/')
+            .map_or("", |(group, _)| group)
     }
     fn version(&self) -> &str {
         self.api_version().rsplit('/').next().unwrap_or_default()
@@ -74,11 +78,15 @@ pub trait Object {
 
 impl Object for Value {
     fn at(&self, path: &str) -> &Value {
-        path.split('.').filter(|key| !key.is_empty()).fold(self, |value, key| &value[key])
+        path.split('.')
+            .filter(|key| !key.is_empty())
+            .fold(self, |value, key| &value[key])
     }
 
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
-        path.split('.').filter(|key| !key.is_empty()).try_fold(self, |value, key| value.get_mut(key))
+        path.split('.')
+            .filter(|key| !key.is_empty())
+            .try_fold(self, |value, key| value.get_mut(key))
     }
 
     fn set(&mut self, path: &[&str], value: impl Into<Value>) {
@@ -87,7 +95,9 @@ impl Object for Value {
             if node.is_null() {
                 *node = Map::new().into();
             }
-            let Some(map) = node.as_object_mut() else { return };
+            let Some(map) = node.as_object_mut() else {
+                return;
+            };
             node = map.entry(*key).or_insert(Value::Null);
         }
         *node = value.into();
@@ -95,7 +105,11 @@ impl Object for Value {
 
     fn unset(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        parents.iter().try_fold(self, |value, key| value.get_mut(key))?.as_object_mut()?.remove(*last)
+        parents
+            .iter()
+            .try_fold(self, |value, key| value.get_mut(key))?
+            .as_object_mut()?
+            .remove(*last)
     }
 }
 
@@ -110,11 +124,21 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
-        Self { group: group.into(), kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() }
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: namespace.map(Into::into),
+            name: name.into(),
+        }
     }
 
     pub fn of(object: &Value) -> Self {
-        Self::new(object.group(), object.kind(), object.namespace(), object.name())
+        Self::new(
+            object.group(),
+            object.kind(),
+            object.namespace(),
+            object.name(),
+        )
     }
 
     pub fn of_namespace(name: &str) -> Self {

@@ -28,7 +28,9 @@ impl Quantity {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let number_length = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let number_length = unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(number_length);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let mut digits: u128 = format!("{whole}{fraction}").parse().ok()?;
@@ -41,10 +43,18 @@ impl Quantity {
             exponent = exponent.saturating_add(suffix.strip_prefix(['e', 'E'])?.parse().ok()?);
         }
         let scale = 10u128.saturating_pow(exponent.unsigned_abs());
-        let thousandths = if exponent < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) };
+        let thousandths = if exponent < 0 {
+            digits.div_ceil(scale)
+        } else {
+            digits.saturating_mul(scale)
+        };
         // The server caps quantities at 2^63 too.
         let thousandths = thousandths.min(i64::MAX as u128 * 1000) as i128;
-        Some(Self(if text.starts_with('-') { -thousandths } else { thousandths }))
+        Some(Self(if text.starts_with('-') {
+            -thousandths
+        } else {
+            thousandths
+        }))
     }
 
     pub fn times(self, factor: i64) -> Self {
@@ -66,7 +76,10 @@ impl fmt::Display for Quantity {
             return write!(out, "{}m", self.0);
         }
         let whole = self.0 / 1000;
-        match (1..=BINARY.len()).rev().find(|power| whole != 0 && whole % (1 << (10 * power)) == 0) {
+        match (1..=BINARY.len())
+            .rev()
+            .find(|power| whole != 0 && whole % (1 << (10 * power)) == 0)
+        {
             Some(power) => write!(out, "{}{}", whole >> (10 * power), BINARY[power - 1]),
             None => write!(out, "{whole}"),
         }
@@ -79,7 +92,13 @@ mod tests {
 
     #[test]
     fn every_notation_is_read() {
-        for (text, shown) in [("0.5", "500m"), ("1.5Gi", "1536Mi"), ("2k", "2000"), ("1e3", "1000"), ("1n", "1m")] {
+        for (text, shown) in [
+            ("0.5", "500m"),
+            ("1.5Gi", "1536Mi"),
+            ("2k", "2000"),
+            ("1e3", "1000"),
+            ("1n", "1m"),
+        ] {
             assert_eq!(Quantity::parse(text).unwrap().to_string(), shown);
         }
     }

@@ -101,7 +101,12 @@ pub struct Summary {
 
 impl Default for Gates {
     fn default() -> Self {
-        Self { fallback: Gate::Warn, unchecked: Gate::Fail, warning: Gate::Warn, existing: Gate::Fail }
+        Self {
+            fallback: Gate::Warn,
+            unchecked: Gate::Fail,
+            warning: Gate::Warn,
+            existing: Gate::Fail,
+        }
     }
 }
 
@@ -125,20 +130,34 @@ impl Gates {
 impl Report {
     /// Every finding with its object: those of the run first.
     pub fn all_findings(&self) -> impl Iterator<Item = (Option<&ObjectResult>, &Finding)> {
-        let of_objects =
-            self.results.iter().flat_map(|result| result.findings.iter().map(move |it| (Some(result), it)));
-        self.findings.iter().map(|finding| (None, finding)).chain(of_objects)
+        let of_objects = self
+            .results
+            .iter()
+            .flat_map(|result| result.findings.iter().map(move |it| (Some(result), it)));
+        self.findings
+            .iter()
+            .map(|finding| (None, finding))
+            .chain(of_objects)
     }
 
     pub fn outcome(&self) -> Outcome {
-        if self.findings.iter().any(|finding| finding.rule == Rule::CanaryAccepted) {
+        if self
+            .findings
+            .iter()
+            .any(|finding| finding.rule == Rule::CanaryAccepted)
+        {
             return Outcome::Undecided;
         }
-        self.all_findings().map(|(_, finding)| self.gates.outcome_of(finding)).max().unwrap_or(Outcome::Pass)
+        self.all_findings()
+            .map(|(_, finding)| self.gates.outcome_of(finding))
+            .max()
+            .unwrap_or(Outcome::Pass)
     }
 
     pub fn is_incomplete(&self) -> bool {
-        self.findings.iter().any(|finding| finding.rule == Rule::Incomplete)
+        self.findings
+            .iter()
+            .any(|finding| finding.rule == Rule::Incomplete)
     }
 
     pub fn summary(&self) -> Summary {
@@ -150,10 +169,16 @@ impl Report {
                 Verdict::Unchecked => &mut summary.unchecked,
                 Verdict::Skipped => &mut summary.skipped,
             } += 1;
-            summary.fell_back += usize::from(result.findings.iter().any(|it| it.effect == Effect::Fallback));
+            summary.fell_back += usize::from(
+                result
+                    .findings
+                    .iter()
+                    .any(|it| it.effect == Effect::Fallback),
+            );
         }
         for (_, finding) in self.all_findings() {
-            summary.warnings += usize::from(finding.effect == Effect::Warning && finding.waived.is_none());
+            summary.warnings +=
+                usize::from(finding.effect == Effect::Warning && finding.waived.is_none());
             summary.waived += usize::from(finding.waived.is_some());
             summary.already_failing += usize::from(finding.existing);
         }

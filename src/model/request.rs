@@ -30,7 +30,10 @@ impl Request {
     pub fn new(resource: &Resource, verb: Verb, body: Value, manager: &str) -> Self {
         Self {
             resource: resource.clone(),
-            namespace: body.namespace().filter(|_| resource.namespaced).map(Into::into),
+            namespace: body
+                .namespace()
+                .filter(|_| resource.namespaced)
+                .map(Into::into),
             name: body.name().into(),
             verb,
             body,

@@ -112,9 +112,14 @@ mod tests {
 
     #[test]
     fn the_docs_list_every_rule_with_its_meaning() {
-        let docs = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md")).unwrap();
+        let docs =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md")).unwrap();
         for rule in Rule::ALL {
-            assert!(docs.contains(&format!("| `{}` | {} |", rule.name(), rule.meaning())), "{}", rule.name());
+            assert!(
+                docs.contains(&format!("| `{}` | {} |", rule.name(), rule.meaning())),
+                "{}",
+                rule.name()
+            );
         }
     }
 }

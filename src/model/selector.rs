@@ -9,9 +9,13 @@ use super::Object;
 
 /// An absent or broken selector selects everything.
 pub fn selects(selector: &Value, object: &Value) -> bool {
-    let labels =
-        object.entries("metadata.labels").map(|(key, value)| (key.clone(), value.text("").to_owned())).collect();
-    let selector = LabelSelector::deserialize(selector).ok().and_then(|selector| Selector::try_from(selector).ok());
+    let labels = object
+        .entries("metadata.labels")
+        .map(|(key, value)| (key.clone(), value.text("").to_owned()))
+        .collect();
+    let selector = LabelSelector::deserialize(selector)
+        .ok()
+        .and_then(|selector| Selector::try_from(selector).ok());
     selector.is_none_or(|selector| selector.matches(&labels))
 }
 

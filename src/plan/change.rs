@@ -43,7 +43,8 @@ impl<'a> Item<'a> {
         let mut object = self.object().clone();
         match &self.key.namespace {
             Some(namespace)
-                if !object.at("metadata.namespace").is_number() && !object.at("metadata.namespace").is_boolean() =>
+                if !object.at("metadata.namespace").is_number()
+                    && !object.at("metadata.namespace").is_boolean() =>
             {
                 object.set(&["metadata", "namespace"], namespace.as_str());
             }
@@ -72,22 +73,54 @@ impl<'a> Item<'a> {
 
 impl<'a> Change<'a> {
     pub fn new(units: &[&'a Unit], kinds: &'a Kinds, default_namespace: &str) -> Self {
-        let manifests = || units.iter().flat_map(|unit| unit.manifests.iter().map(move |manifest| (*unit, manifest)));
+        let manifests = || {
+            units
+                .iter()
+                .flat_map(|unit| unit.manifests.iter().map(move |manifest| (*unit, manifest)))
+        };
         let objects: Vec<_> = manifests().map(|(_, manifest)| &manifest.object).collect();
-        let mut change =
-            Self { units: units.to_vec(), items: Vec::new(), by_key: HashMap::new(), crds: HashMap::new() };
-        for (index, crd) in objects.iter().enumerate().filter(|(_, object)| object.is_crd()) {
-            change.crds.entry((crd.text("spec.group"), crd.text("spec.names.kind"))).or_default().push(index);
+        let mut change = Self {
+            units: units.to_vec(),
+            items: Vec::new(),
+            by_key: HashMap::new(),
+            crds: HashMap::new(),
+        };
+        for (index, crd) in objects
+            .iter()
+            .enumerate()
+            .filter(|(_, object)| object.is_crd())
+        {
+            change
+                .crds
+                .entry((crd.text("spec.group"), crd.text("spec.names.kind")))
+                .or_default()
+                .push(index);
         }
         for (index, (unit, manifest)) in manifests().enumerate() {
             let object = &manifest.object;
             let defined = || {
-                let mut crds = change.crds.get(&(object.group(), object.kind()))?.iter().map(|index| objects[*index]);
+                let mut crds = change
+                    .crds
+                    .get(&(object.group(), object.kind()))?
+                    .iter()
+                    .map(|index| objects[*index]);
                 let crd = crds.find(|crd| served_version(crd, object.version()).is_some())?;
-                Some(KindStatus::Defined(Resource::defined_by(crd, object.version()).into()))
+                Some(KindStatus::Defined(
+                    Resource::defined_by(crd, object.version()).into(),
+                ))
             };
-            let kind = kinds.of(object).map(KindStatus::Served).or_else(defined).unwrap_or(KindStatus::Unknown);
-            let mut item = Item { index, unit, manifest, key: ObjectKey::of(object), kind };
+            let kind = kinds
+                .of(object)
+                .map(KindStatus::Served)
+                .or_else(defined)
+                .unwrap_or(KindStatus::Unknown);
+            let mut item = Item {
+                index,
+                unit,
+                manifest,
+                key: ObjectKey::of(object),
+                kind,
+            };
             let namespaced = item
                 .resource()
                 .or_else(|| kinds.preferred(object.group(), object.kind()))
@@ -99,7 +132,11 @@ impl<'a> Change<'a> {
             if item.key.name.is_empty() {
                 item.key.name = object.text("metadata.generateName").into();
             } else {
-                change.by_key.entry(item.key.clone()).or_default().push(index);
+                change
+                    .by_key
+                    .entry(item.key.clone())
+                    .or_default()
+                    .push(index);
             }
             change.items.push(item);
         }
@@ -107,7 +144,11 @@ impl<'a> Change<'a> {
     }
 
     pub fn with_key(&self, key: &ObjectKey) -> impl Iterator<Item = &Item<'a>> + use<'_, 'a> {
-        self.by_key.get(key).into_iter().flatten().map(|index| &self.items[*index])
+        self.by_key
+            .get(key)
+            .into_iter()
+            .flatten()
+            .map(|index| &self.items[*index])
     }
 
     /// The other manifests of this object in its unit: those of the same field manager, or else those of others.
@@ -122,23 +163,49 @@ impl<'a> Change<'a> {
     }
 
     /// The object of the change with this key that comes soonest for `needer`.
-    pub fn provider(&self, key: &ObjectKey, needer: &Item<'_>, tool: Tool) -> Option<(&Item<'a>, Order)> {
+    pub fn provider(
+        &self,
+        key: &ObjectKey,
+        needer: &Item<'_>,
+        tool: Tool,
+    ) -> Option<(&Item<'a>, Order)> {
         self.soonest(self.by_key.get(key)?, needer, tool)
     }
 
     pub fn crd_for(&self, needer: &Item<'_>, tool: Tool) -> Option<(&Item<'a>, Order)> {
-        self.soonest(self.crds.get(&(needer.key.group.as_str(), needer.key.kind.as_str()))?, needer, tool)
+        self.soonest(
+            self.crds
+                .get(&(needer.key.group.as_str(), needer.key.kind.as_str()))?,
+            needer,
+            tool,
+        )
     }
 
-    fn soonest(&self, indices: &[usize], needer: &Item<'_>, tool: Tool) -> Option<(&Item<'a>, Order)> {
+    fn soonest(
+        &self,
+        indices: &[usize],
+        needer: &Item<'_>,
+        tool: Tool,
+    ) -> Option<(&Item<'a>, Order)> {
         // Working out an intent copies the object, and only these two can keep a deployer from sending it.
         let is_marked = |item: &Item<'_>| {
-            ["metadata.annotations", "metadata.labels"].iter().any(|it| {
-                item.object().entries(it).any(|(key, _)| key.ends_with("/hook") || key.contains("fluxcd.io/"))
-            })
+            ["metadata.annotations", "metadata.labels"]
+                .iter()
+                .any(|it| {
+                    item.object()
+                        .entries(it)
+                        .any(|(key, _)| key.ends_with("/hook") || key.contains("fluxcd.io/"))
+                })
         };
-        let is_sent = |item: &&Item<'_>| !is_marked(item) || intent(item, None).method != Method::Nothing;
-        let providers = indices.iter().rev().map(|index| &self.items[*index]).filter(is_sent);
-        providers.map(|provider| (provider, order(tool, provider, needer))).min_by_key(|(_, order)| *order)
+        let is_sent =
+            |item: &&Item<'_>| !is_marked(item) || intent(item, None).method != Method::Nothing;
+        let providers = indices
+            .iter()
+            .rev()
+            .map(|index| &self.items[*index])
+            .filter(is_sent);
+        providers
+            .map(|provider| (provider, order(tool, provider, needer)))
+            .min_by_key(|(_, order)| *order)
     }
 }

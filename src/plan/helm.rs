@@ -8,7 +8,12 @@ use crate::model::Object;
 pub const MANAGER: &str = "helm-controller";
 
 pub fn intent(object: Value) -> Intent {
-    with_hooks(Intent::new(Tool::Helm, object, Method::ServerSide(Conflicts::Force), MANAGER))
+    with_hooks(Intent::new(
+        Tool::Helm,
+        object,
+        Method::ServerSide(Conflicts::Force),
+        MANAGER,
+    ))
 }
 
 pub fn with_hooks(intent: Intent) -> Intent {
@@ -19,9 +24,14 @@ pub fn with_hooks(intent: Intent) -> Intent {
         return intent.skipped("this Helm hook does not run on install or upgrade");
     }
     let policy = intent.object.annotation("helm.sh/hook-delete-policy");
-    let recreates =
-        policy.is_none_or(|policy| policy.contains("before-hook-creation") || policy.contains("hook-succeeded"));
-    Intent { method: Method::Create, recreates, ..intent }
+    let recreates = policy.is_none_or(|policy| {
+        policy.contains("before-hook-creation") || policy.contains("hook-succeeded")
+    });
+    Intent {
+        method: Method::Create,
+        recreates,
+        ..intent
+    }
 }
 
 /// Before the release's own objects, or after them.
@@ -35,6 +45,14 @@ pub fn phase(object: &Value) -> Option<i8> {
     phases.min()
 }
 
-pub fn comma_list<'a>(object: &'a Value, annotation: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    object.annotation(annotation).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
+pub fn comma_list<'a>(
+    object: &'a Value,
+    annotation: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    object
+        .annotation(annotation)
+        .unwrap_or_default()
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
 }

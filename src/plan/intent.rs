@@ -103,7 +103,10 @@ impl Intent {
     /// The deployer sends nothing: it skips the object, or fails on it, as the finding says.
     pub fn stopped_by(mut self, finding: Finding) -> Self {
         self.findings.push(finding);
-        Self { method: Method::Nothing, ..self }
+        Self {
+            method: Method::Nothing,
+            ..self
+        }
     }
 
     pub fn skipped(self, why: &str) -> Self {
@@ -131,7 +134,11 @@ impl Intent {
             Method::Create => "create",
             Method::Nothing => return tool.into(),
         };
-        let reason = self.reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+        let reason = self
+            .reason
+            .as_ref()
+            .map(|reason| format!(", since {reason}"))
+            .unwrap_or_default();
         format!("{tool}: {method} as {}{reason}", self.manager)
     }
 }

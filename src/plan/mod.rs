@@ -23,7 +23,9 @@ pub use order::{Order, order, step};
 pub use ownership::{MANAGER_ANNOTATION, fields_taken};
 pub use patch::apply_merge;
 pub use pods::{Workload, controller_pod};
-pub use request::{as_create, body_for_create, needs_schema, request, spare_name, transition, without_generated};
+pub use request::{
+    as_create, body_for_create, needs_schema, request, spare_name, transition, without_generated,
+};
 use serde_json::Value;
 pub use takeover::predict;
 
@@ -37,12 +39,16 @@ pub fn intent(item: &Item<'_>, live: Option<&Value>) -> Intent {
         Deployer::Auto => auto::choose(&object, live),
         given => (given.clone(), None),
     };
-    let manager = object.annotation(MANAGER_ANNOTATION).map(Into::into).or_else(|| item.unit.field_manager.clone());
+    let manager = object
+        .annotation(MANAGER_ANNOTATION)
+        .map(Into::into)
+        .or_else(|| item.unit.field_manager.clone());
     let mut intent = match &deployer {
         Deployer::Auto => auto::last_resort(object),
-        Deployer::Kubectl { server_side, force_conflicts } => {
-            kubectl::intent(object, live, *server_side, *force_conflicts)
-        }
+        Deployer::Kubectl {
+            server_side,
+            force_conflicts,
+        } => kubectl::intent(object, live, *server_side, *force_conflicts),
         Deployer::ArgoCd(options) => argocd::intent(object, live, options, item),
         Deployer::Flux(options) => flux::intent(object, live, options),
         Deployer::HelmRelease => helm::intent(object),
@@ -57,7 +63,9 @@ pub fn intent(item: &Item<'_>, live: Option<&Value>) -> Intent {
 pub fn usual_manager(deployer: &Deployer) -> &'static str {
     match deployer {
         Deployer::Auto => auto::MANAGER,
-        Deployer::Kubectl { server_side: true, .. } => kubectl::SERVER_SIDE_MANAGER,
+        Deployer::Kubectl {
+            server_side: true, ..
+        } => kubectl::SERVER_SIDE_MANAGER,
         Deployer::Kubectl { .. } | Deployer::Spinnaker => kubectl::CLIENT_SIDE_MANAGER,
         Deployer::ArgoCd(_) => argocd::MANAGER,
         Deployer::Flux(_) => flux::MANAGER,

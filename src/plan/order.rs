@@ -56,7 +56,10 @@ pub enum Order {
 
 pub fn step(tool: Tool, item: &Item<'_>) -> Step {
     let object = item.object();
-    let by_kind = KIND_ORDER.iter().position(|kind| *kind == object.kind()).unwrap_or(KIND_ORDER.len());
+    let by_kind = KIND_ORDER
+        .iter()
+        .position(|kind| *kind == object.kind())
+        .unwrap_or(KIND_ORDER.len());
     let defines = object.is_crd() || object.is("", "Namespace");
     let (stage, rank) = match tool {
         _ if item.manifest.role == Role::Implied => ((i8::MIN, 0), 0),
@@ -64,10 +67,20 @@ pub fn step(tool: Tool, item: &Item<'_>) -> Step {
         // Argo CD pulls these forward to whatever needs them.
         Tool::ArgoCd | Tool::Unknown if defines => ((i8::MIN, 1), 0),
         Tool::Helm if object.is_crd() => ((i8::MIN, 1), 0),
-        Tool::ArgoCd => ((argocd::phase(object).unwrap_or(0), argocd::wave(object)), by_kind),
+        Tool::ArgoCd => (
+            (argocd::phase(object).unwrap_or(0), argocd::wave(object)),
+            by_kind,
+        ),
         Tool::Helm | Tool::Unknown => {
-            let rank = if object.kind().ends_with("Class") { 0 } else { by_kind };
-            ((helm::phase(object).unwrap_or(0), argocd::wave(object)), rank)
+            let rank = if object.kind().ends_with("Class") {
+                0
+            } else {
+                by_kind
+            };
+            (
+                (helm::phase(object).unwrap_or(0), argocd::wave(object)),
+                rank,
+            )
         }
         Tool::Flux if defines || object.kind() == "ClusterRole" => ((0, 0), 0),
         Tool::Flux if object.kind().ends_with("Class") => ((0, 1), 0),

@@ -12,14 +12,18 @@ pub const MANAGER_ANNOTATION: &str = "kubevet/field-manager";
 pub fn find_member(name: &str, value: &Value) -> Option<Segment> {
     let (kind, rest) = name.split_once(':')?;
     if kind == "f" {
-        return value.get(rest).filter(|it| !it.is_null()).map(|_| Segment::Key(rest.into()));
+        return value
+            .get(rest)
+            .filter(|it| !it.is_null())
+            .map(|_| Segment::Key(rest.into()));
     }
     let wanted: Value = serde_json::from_str(rest).ok()?;
     let is_it = |item: &Value| match kind {
         // A manifest may leave out a key that has a default, which in practice is a port's protocol.
-        "k" => wanted
-            .entries("")
-            .all(|(key, wanted)| item.get(key).map_or(wanted == "TCP" || wanted == "", |it| it == wanted)),
+        "k" => wanted.entries("").all(|(key, wanted)| {
+            item.get(key)
+                .map_or(wanted == "TCP" || wanted == "", |it| it == wanted)
+        }),
         _ => *item == wanted,
     };
     value.list("").iter().position(is_it).map(Segment::Index)
@@ -36,12 +40,17 @@ pub fn child<'a>(value: &'a Value, segment: &Segment) -> &'a Value {
 pub fn shared_leaves(set: &Value, manifest: &Value, live: &Value) -> Vec<(FieldPath, Value)> {
     let mut leaves = Vec::new();
     for (name, subset) in set.entries("") {
-        let Some((in_manifest, in_live)) = find_member(name, manifest).zip(find_member(name, live)) else { continue };
+        let Some((in_manifest, in_live)) = find_member(name, manifest).zip(find_member(name, live))
+        else {
+            continue;
+        };
         let (wanted, live) = (child(manifest, &in_manifest), child(live, &in_live));
         let path = FieldPath(vec![in_manifest]);
         if subset.entries("").next().is_some() {
             leaves.extend(
-                shared_leaves(subset, wanted, live).into_iter().map(|(tail, value)| (path.join(&tail.0), value)),
+                shared_leaves(subset, wanted, live)
+                    .into_iter()
+                    .map(|(tail, value)| (path.join(&tail.0), value)),
             );
         } else if !live.is_object() {
             leaves.push((path, live.clone()));
@@ -51,17 +60,29 @@ pub fn shared_leaves(set: &Value, manifest: &Value, live: &Value) -> Vec<(FieldP
 }
 
 /// Per manager, the fields whose value a forced apply changes, and which it so takes.
-pub fn fields_taken(intent: &Intent, live: &Value, result: &Value) -> Vec<(String, Vec<FieldPath>)> {
-    let taken_over = intent.takeover.as_ref().map_or(&[][..], |takeover| &takeover.entries);
+pub fn fields_taken(
+    intent: &Intent,
+    live: &Value,
+    result: &Value,
+) -> Vec<(String, Vec<FieldPath>)> {
+    let taken_over = intent
+        .takeover
+        .as_ref()
+        .map_or(&[][..], |takeover| &takeover.entries);
     let entries = live.list("metadata.managedFields").iter().enumerate();
-    let others =
-        entries.filter(|(index, entry)| !taken_over.contains(index) && entry.text("manager") != intent.manager);
+    let others = entries.filter(|(index, entry)| {
+        !taken_over.contains(index) && entry.text("manager") != intent.manager
+    });
     let taken = others.map(|(_, entry)| {
         // The result, not the manifest, since the server rewrites values such as `0.5` CPUs.
         let set = &entry["fieldsV1"];
-        let changed =
-            shared_leaves(set, &intent.object, live).into_iter().zip(shared_leaves(set, &intent.object, result));
-        let fields: Vec<_> = changed.filter(|(before, after)| before != after).map(|((field, _), _)| field).collect();
+        let changed = shared_leaves(set, &intent.object, live)
+            .into_iter()
+            .zip(shared_leaves(set, &intent.object, result));
+        let fields: Vec<_> = changed
+            .filter(|(before, after)| before != after)
+            .map(|((field, _), _)| field)
+            .collect();
         (entry.text("manager").to_owned(), fields)
     });
     taken.filter(|(_, fields)| !fields.is_empty()).collect()

@@ -19,11 +19,15 @@ pub struct Workload<'a> {
 impl<'a> Workload<'a> {
     pub fn of(object: &'a Value) -> Option<Self> {
         let template_path = match (object.group(), object.kind()) {
-            ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("batch", "Job") => "spec.template",
+            ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")
+            | ("batch", "Job") => "spec.template",
             ("batch", "CronJob") => "spec.jobTemplate.spec.template",
             _ => return None,
         };
-        Some(Self { object, template_path })
+        Some(Self {
+            object,
+            template_path,
+        })
     }
 
     pub fn template(&self) -> &'a Value {
@@ -43,7 +47,8 @@ impl<'a> Workload<'a> {
         let number = |path: &str| self.object.at(path).as_i64().unwrap_or(1);
         match self.object.kind() {
             "Job" | "CronJob"
-                if self.object.is_true("spec.suspend") || self.object.is_true("spec.jobTemplate.spec.suspend") =>
+                if self.object.is_true("spec.suspend")
+                    || self.object.is_true("spec.jobTemplate.spec.suspend") =>
             {
                 0
             }
@@ -57,7 +62,9 @@ impl<'a> Workload<'a> {
 
     /// Whether going from `live` to this makes the controller create a Pod, now or on a schedule.
     pub fn starts_pods(&self, live: Option<Workload<'_>>) -> bool {
-        let Some(live) = live else { return self.replicas() > 0 && !self.object.is_true("spec.paused") };
+        let Some(live) = live else {
+            return self.replicas() > 0 && !self.object.is_true("spec.paused");
+        };
         let rolls = !matches!(self.object.kind(), "ReplicaSet" | "Job")
             && !self.object.is_true("spec.paused")
             && self.object.text("spec.updateStrategy.type") != "OnDelete"
@@ -76,7 +83,12 @@ impl<'a> Workload<'a> {
         let first = self.object.at("spec.ordinals.start").as_i64().unwrap_or(0);
         let of_template = |template: &'a Value| {
             (existing..self.replicas().min(MAX_CLAIMS)).map(move |index| {
-                let name = format!("{}-{}-{}", template.name(), self.object.name(), first.saturating_add(index));
+                let name = format!(
+                    "{}-{}-{}",
+                    template.name(),
+                    self.object.name(),
+                    first.saturating_add(index)
+                );
                 json!({
                     "apiVersion": "v1",
                     "kind": "PersistentVolumeClaim",
@@ -90,7 +102,11 @@ impl<'a> Workload<'a> {
                 })
             })
         };
-        self.object.list("spec.volumeClaimTemplates").iter().flat_map(of_template).collect()
+        self.object
+            .list("spec.volumeClaimTemplates")
+            .iter()
+            .flat_map(of_template)
+            .collect()
     }
 
     /// A rolling update that may take no Pod down must start a new one beside the old.
@@ -100,10 +116,17 @@ impl<'a> Workload<'a> {
             "DaemonSet" => (self.object.at("spec.updateStrategy"), json!(1)),
             _ => return false,
         };
-        let may_be_down = strategy["rollingUpdate"].get("maxUnavailable").unwrap_or(&default);
-        let percent = may_be_down.text("").strip_suffix('%').and_then(|percent| percent.parse::<i64>().ok());
+        let may_be_down = strategy["rollingUpdate"]
+            .get("maxUnavailable")
+            .unwrap_or(&default);
+        let percent = may_be_down
+            .text("")
+            .strip_suffix('%')
+            .and_then(|percent| percent.parse::<i64>().ok());
         let no_surge = [json!(0), json!("0%")].contains(strategy.at("rollingUpdate.maxSurge"));
-        let may_be_down = may_be_down.as_i64().or(percent.map(|percent| percent.saturating_mul(self.replicas()) / 100));
+        let may_be_down = may_be_down
+            .as_i64()
+            .or(percent.map(|percent| percent.saturating_mul(self.replicas()) / 100));
         matches!(strategy.text("type"), "" | "RollingUpdate") && may_be_down == Some(0) && !no_surge
     }
 }
@@ -153,10 +176,11 @@ fn as_first_of_set(pod: &mut Value, set: &Value) {
     pod.set(&["spec", "hostname"], name.as_str());
     pod.set(&["spec", "subdomain"], set.text("spec.serviceName"));
     let claims = set.list("spec.volumeClaimTemplates");
-    let own = pod
-        .list("spec.volumes")
-        .iter()
-        .filter(|volume| !claims.iter().any(|claim| claim.name() == volume.text("name")));
+    let own = pod.list("spec.volumes").iter().filter(|volume| {
+        !claims
+            .iter()
+            .any(|claim| claim.name() == volume.text("name"))
+    });
     let claimed = claims.iter().map(|claim| {
         let source = json!({"claimName": format!("{}-{name}", claim.name())});
         json!({"name": claim.name(), "persistentVolumeClaim": source})

@@ -28,31 +28,53 @@ pub fn request(
     };
     Ok(Some(match (intent.method, live) {
         (Method::Nothing, _) => return Ok(None),
-        (Method::ServerSide(conflicts), _) => {
-            whole(Verb::Apply { force: conflicts == Conflicts::Force }, intent.object.clone())
-        }
+        (Method::ServerSide(conflicts), _) => whole(
+            Verb::Apply {
+                force: conflicts == Conflicts::Force,
+            },
+            intent.object.clone(),
+        ),
         (Method::Create, _) | (_, None) => whole(Verb::Create, body_for_create(intent)),
         (Method::Replace, Some(live)) => {
             let mut body = intent.object.clone();
-            body.set(&["metadata", "resourceVersion"], live.at("metadata.resourceVersion").clone());
+            body.set(
+                &["metadata", "resourceVersion"],
+                live.at("metadata.resourceVersion").clone(),
+            );
             whole(Verb::Update, body)
         }
         (Method::ClientSide, Some(live)) => {
-            let original =
-                live.annotation(LAST_APPLIED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+            let original = live
+                .annotation(LAST_APPLIED)
+                .and_then(|text| serde_json::from_str(text).ok())
+                .unwrap_or_default();
             let modified = with_last_applied(&intent.object);
             let strategic = schema.filter(|schema| schema.built_in);
-            let patch = three_way(&original, &modified, live, strategic.map_or(Schema::UNKNOWN, KindSchema::root))
-                .map_err(|MissingMergeKey(field)| {
-                    let finding =
-                        Finding::error(Rule::MissingField, format!("the list merges on {field}, which is absent"));
-                    finding.hint("add the field").field(field)
-                })?;
+            let patch = three_way(
+                &original,
+                &modified,
+                live,
+                strategic.map_or(Schema::UNKNOWN, KindSchema::root),
+            )
+            .map_err(|MissingMergeKey(field)| {
+                let finding = Finding::error(
+                    Rule::MissingField,
+                    format!("the list merges on {field}, which is absent"),
+                );
+                finding.hint("add the field").field(field)
+            })?;
             if patch.is_empty() {
                 return Ok(None);
             }
-            let verb = if strategic.is_some() { Verb::StrategicPatch } else { Verb::MergePatch };
-            Request { body: patch.into(), ..whole(verb, modified) }
+            let verb = if strategic.is_some() {
+                Verb::StrategicPatch
+            } else {
+                Verb::MergePatch
+            };
+            Request {
+                body: patch.into(),
+                ..whole(verb, modified)
+            }
         }
     }))
 }
@@ -86,7 +108,9 @@ fn with_last_applied(object: &Value) -> Value {
     let mut text = String::new();
     for character in object.to_string().chars() {
         match character {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => text += &format!("\\u{:04x}", u32::from(character)),
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                text += &format!("\\u{:04x}", u32::from(character))
+            }
             _ => text.push(character),
         }
     }
@@ -101,12 +125,18 @@ pub fn transition(resource: &Resource, live: &Value, next: &Value, manager: &str
         strip_bookkeeping(object);
     }
     let patch = three_way(&live, &next, &live, Schema::UNKNOWN).unwrap_or_default();
-    Request { body: patch.into(), ..Request::new(resource, Verb::MergePatch, next, manager) }
+    Request {
+        body: patch.into(),
+        ..Request::new(resource, Verb::MergePatch, next, manager)
+    }
 }
 
 /// The intent as it is once `live` is deleted, without the addresses that `live` still holds.
 pub fn as_create(intent: &Intent, live: &Value) -> Intent {
-    let mut intent = Intent { takeover: None, ..intent.clone() };
+    let mut intent = Intent {
+        takeover: None,
+        ..intent.clone()
+    };
     let object = &mut intent.object;
     if object.is("", "Service") {
         let held = |port: &Value| {
@@ -116,13 +146,19 @@ pub fn as_create(intent: &Intent, live: &Value) -> Intent {
                 .chain([live.at("spec.healthCheckNodePort")])
                 .any(|it| it == port)
         };
-        for port in object.list_mut("spec.ports").iter_mut().filter(|port| held(&port["nodePort"])) {
+        for port in object
+            .list_mut("spec.ports")
+            .iter_mut()
+            .filter(|port| held(&port["nodePort"]))
+        {
             port.unset(&["nodePort"]);
         }
         if held(object.at("spec.healthCheckNodePort")) {
             object.unset(&["spec", "healthCheckNodePort"]);
         }
-        if object.at("spec.clusterIP") == live.at("spec.clusterIP") && object.text("spec.clusterIP") != "None" {
+        if object.at("spec.clusterIP") == live.at("spec.clusterIP")
+            && object.text("spec.clusterIP") != "None"
+        {
             object.unset(&["spec", "clusterIP"]);
             object.unset(&["spec", "clusterIPs"]);
         }
@@ -135,12 +171,22 @@ pub fn spare_name(name: &str) -> String {
     let length = name.chars().count();
     let tail = if name.ends_with('q') { "zqz" } else { "qzq" };
     let replaced = (length / 2).clamp(1, tail.len());
-    name.chars().take(length.saturating_sub(replaced)).chain(tail.chars().skip(tail.len() - replaced)).collect()
+    name.chars()
+        .take(length.saturating_sub(replaced))
+        .chain(tail.chars().skip(tail.len() - replaced))
+        .collect()
 }
 
 fn strip_bookkeeping(object: &mut Value) {
     object.unset(&["status"]);
-    for key in ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"] {
+    for key in [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "managedFields",
+        "selfLink",
+    ] {
         object.unset(&["metadata", key]);
     }
 }
@@ -158,7 +204,10 @@ pub fn without_generated(mut object: Value, asked: &[&Value]) -> Value {
             object.unset(&["spec", "healthCheckNodePort"]);
         }
         let given = |port: &Value| {
-            asked.iter().flat_map(|it| it.list("spec.ports")).any(|it| it["nodePort"] == port["nodePort"])
+            asked
+                .iter()
+                .flat_map(|it| it.list("spec.ports"))
+                .any(|it| it["nodePort"] == port["nodePort"])
         };
         object
             .list_mut("spec.ports")
@@ -168,8 +217,12 @@ pub fn without_generated(mut object: Value, asked: &[&Value]) -> Value {
     }
     if object.is("batch", "Job") && !was_given("spec.selector") {
         object.unset(&["spec", "selector"]);
-        for key in ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"]
-        {
+        for key in [
+            "controller-uid",
+            "job-name",
+            "batch.kubernetes.io/controller-uid",
+            "batch.kubernetes.io/job-name",
+        ] {
             object.unset(&["spec", "template", "metadata", "labels", key]);
             object.unset(&["metadata", "labels", key]);
         }

@@ -8,17 +8,27 @@ use crate::model::{FieldPath, Finding, Object, Rule};
 pub const PREFIX: &str = "strategy.spinnaker.io/";
 
 pub fn intent(mut object: Value, live: Option<&Value>) -> Intent {
-    let strategy = |object: &Value, key: &str| object.annotation(&format!("{PREFIX}{key}")).map(str::to_owned);
-    let is_on = |object: &Value, key: &str| strategy(object, key).map(|value| value.eq_ignore_ascii_case("true"));
+    let strategy = |object: &Value, key: &str| {
+        object
+            .annotation(&format!("{PREFIX}{key}"))
+            .map(str::to_owned)
+    };
+    let is_on = |object: &Value, key: &str| {
+        strategy(object, key).map(|value| value.eq_ignore_ascii_case("true"))
+    };
     object.set_label("app.kubernetes.io/managed-by", "spinnaker");
-    if let (Some(true), Some(replicas)) =
-        (is_on(&object, "use-source-capacity"), live.and_then(|it| it["spec"].get("replicas")))
-    {
+    if let (Some(true), Some(replicas)) = (
+        is_on(&object, "use-source-capacity"),
+        live.and_then(|it| it["spec"].get("replicas")),
+    ) {
         object.set(&["spec", "replicas"], replicas.clone());
     }
-    let versioned_kind =
-        matches!((object.group(), object.kind()), ("", "ConfigMap" | "Secret" | "Pod") | ("apps", "ReplicaSet"));
-    let versioned = is_on(&object, "versioned").unwrap_or(versioned_kind) && !object.name().is_empty();
+    let versioned_kind = matches!(
+        (object.group(), object.kind()),
+        ("", "ConfigMap" | "Secret" | "Pod") | ("apps", "ReplicaSet")
+    );
+    let versioned =
+        is_on(&object, "versioned").unwrap_or(versioned_kind) && !object.name().is_empty();
     if versioned {
         // Each deploy makes a new version, so the last number that is still free stands for the next.
         object.set(&["metadata", "name"], format!("{}-v999", object.name()));
@@ -31,16 +41,29 @@ pub fn intent(mut object: Value, live: Option<&Value>) -> Intent {
         return plain(object, Method::Create, "kubectl-create");
     }
     if is_on(&object, "recreate") == Some(true) {
-        return Intent { recreates: true, ..plain(object, Method::ClientSide, kubectl::CLIENT_SIDE_MANAGER) };
+        return Intent {
+            recreates: true,
+            ..plain(object, Method::ClientSide, kubectl::CLIENT_SIDE_MANAGER)
+        };
     }
     if is_on(&object, "replace") == Some(true) {
-        return plain(object, Method::Replace, if live.is_some() { "kubectl-replace" } else { "kubectl-create" });
+        return plain(
+            object,
+            Method::Replace,
+            if live.is_some() {
+                "kubectl-replace"
+            } else {
+                "kubectl-create"
+            },
+        );
     }
     let mode = strategy(&object, "server-side-apply").unwrap_or_else(|| "false".into());
     let force = mode == "force-conflicts";
     let server_side = force || mode.eq_ignore_ascii_case("true");
-    let mut intent =
-        Intent { tool: Tool::Spinnaker, ..kubectl::intent(object, live.filter(|_| !versioned), server_side, force) };
+    let mut intent = Intent {
+        tool: Tool::Spinnaker,
+        ..kubectl::intent(object, live.filter(|_| !versioned), server_side, force)
+    };
     if !server_side && !mode.eq_ignore_ascii_case("false") {
         intent.findings.push(
             Finding::warning(

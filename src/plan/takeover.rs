@@ -20,7 +20,14 @@ pub fn predict(intent: &Intent, takeover: &Takeover, live: &Value, schema: Schem
     };
     let (mut ours, mut others) = (Value::Null, Value::Null);
     for (index, entry) in live.list("metadata.managedFields").iter().enumerate() {
-        union(if is_ours(index, entry) { &mut ours } else { &mut others }, &entry["fieldsV1"]);
+        union(
+            if is_ours(index, entry) {
+                &mut ours
+            } else {
+                &mut others
+            },
+            &entry["fieldsV1"],
+        );
     }
     let mut next = live.clone();
     prune(&mut next, &ours, &others, &intent.object);
@@ -44,30 +51,48 @@ fn union(into: &mut Value, set: &Value) {
 /// Removes what only we own and the manifest omits.
 fn prune(value: &mut Value, ours: &Value, others: &Value, manifest: &Value) {
     for (name, subset) in ours.entries("") {
-        let Some(segment) = find_member(name, value) else { continue };
+        let Some(segment) = find_member(name, value) else {
+            continue;
+        };
         let applied = find_member(name, manifest).map(|segment| child(manifest, &segment));
         let theirs = &others[name];
         // Owning a field inside a list item does not keep the item.
         let kept_by_others = match segment {
             Segment::Key(_) => !theirs.is_null(),
-            Segment::Index(_) => theirs.as_object().is_some_and(|it| it.is_empty() || it.contains_key(".")),
+            Segment::Index(_) => theirs
+                .as_object()
+                .is_some_and(|it| it.is_empty() || it.contains_key(".")),
         };
         let owns_whole = subset.entries("").next().is_none() || subset.get(".").is_some();
-        match (segment, applied.is_none() && !kept_by_others && owns_whole, &mut *value) {
+        match (
+            segment,
+            applied.is_none() && !kept_by_others && owns_whole,
+            &mut *value,
+        ) {
             (Segment::Key(key), true, Value::Object(map)) => _ = map.remove(&key),
             (Segment::Index(index), true, Value::Array(items)) => _ = items.remove(index),
             (Segment::Key(key), false, value) => {
-                prune(&mut value[&key], subset, theirs, applied.unwrap_or(&Value::Null));
+                prune(
+                    &mut value[&key],
+                    subset,
+                    theirs,
+                    applied.unwrap_or(&Value::Null),
+                );
                 if applied.is_none()
-                    && value[&key].as_object().is_some_and(serde_json::Map::is_empty)
+                    && value[&key]
+                        .as_object()
+                        .is_some_and(serde_json::Map::is_empty)
                     && !kept_by_others
                 {
                     value.unset(&[&key]);
                 }
             }
-            (Segment::Index(index), false, value) => {
-                prune(&mut value[index], subset, theirs, applied.unwrap_or(&Value::Null))
-            }
+            (Segment::Index(index), false, value) => prune(
+                &mut value[index],
+                subset,
+                theirs,
+                applied.unwrap_or(&Value::Null),
+            ),
             _ => {}
         }
     }

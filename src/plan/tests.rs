@@ -14,23 +14,51 @@ fn order_of(tool: Tool, objects: [(&str, Value); 2]) -> Order {
             None,
         )
     };
-    let (unit, kinds) = (Unit { manifests: objects.map(manifest).into(), ..Unit::default() }, Kinds::default());
+    let (unit, kinds) = (
+        Unit {
+            manifests: objects.map(manifest).into(),
+            ..Unit::default()
+        },
+        Kinds::default(),
+    );
     let change = Change::new(&[&unit], &kinds, "default");
     order(tool, &change.items[0], &change.items[1])
 }
 
 #[test]
 fn argocd_orders_by_phase_then_wave_then_kind_and_pulls_namespaces_forward() {
-    let (wave, hook) =
-        (|wave: &str| json!({"argocd.argoproj.io/sync-wave": wave}), json!({"helm.sh/hook": "pre-install"}));
+    let (wave, hook) = (
+        |wave: &str| json!({"argocd.argoproj.io/sync-wave": wave}),
+        json!({"helm.sh/hook": "pre-install"}),
+    );
     for (provider, needer, expected) in [
-        (("ServiceAccount", wave("0")), ("Pod", wave("0")), Order::Before),
-        (("PriorityClass", wave("0")), ("Pod", wave("0")), Order::Retry),
-        (("ServiceAccount", wave("2")), ("Pod", wave("1")), Order::Never),
-        (("ServiceAccount", wave("-5")), ("Pod", hook.clone()), Order::Never),
+        (
+            ("ServiceAccount", wave("0")),
+            ("Pod", wave("0")),
+            Order::Before,
+        ),
+        (
+            ("PriorityClass", wave("0")),
+            ("Pod", wave("0")),
+            Order::Retry,
+        ),
+        (
+            ("ServiceAccount", wave("2")),
+            ("Pod", wave("1")),
+            Order::Never,
+        ),
+        (
+            ("ServiceAccount", wave("-5")),
+            ("Pod", hook.clone()),
+            Order::Never,
+        ),
         (("Namespace", wave("9")), ("Pod", hook), Order::Before),
     ] {
-        assert_eq!(order_of(Tool::ArgoCd, [provider.clone(), needer]), expected, "{provider:?}");
+        assert_eq!(
+            order_of(Tool::ArgoCd, [provider.clone(), needer]),
+            expected,
+            "{provider:?}"
+        );
     }
 }
 
@@ -51,21 +79,29 @@ fn a_merge_patch_deletes_only_what_was_applied_before() {
         &json!({"a": 2, "b": 1, "theirs": 1}),
         Schema::UNKNOWN,
     );
-    assert_eq!(Value::from(patch.unwrap()), json!({"a": 1, "b": null, "c": [1]}));
+    assert_eq!(
+        Value::from(patch.unwrap()),
+        json!({"a": 1, "b": null, "c": [1]})
+    );
 }
 
 #[test]
 fn a_spare_name_differs_and_is_as_long() {
     for name in ["a", "q", "z", "web", "job-qzq", "job-zqz", "é.long-name"] {
         let spare = spare_name(name);
-        assert!(spare != name && spare.chars().count() == name.chars().count(), "{name} {spare}");
+        assert!(
+            spare != name && spare.chars().count() == name.chars().count(),
+            "{name} {spare}"
+        );
     }
 }
 
 #[test]
 fn only_a_rollout_that_may_take_no_pod_down_needs_room_for_one_more() {
     let needs_surge = |spec: Value| {
-        Workload::of(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": spec})).unwrap().needs_surge()
+        Workload::of(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": spec}))
+            .unwrap()
+            .needs_surge()
     };
     assert!(needs_surge(json!({"replicas": 3})));
     assert!(!needs_surge(json!({"replicas": 4})));

@@ -12,7 +12,9 @@ use crate::model::{Effect, Report};
 
 pub fn code_quality(report: &Report) -> String {
     let mut seen = HashSet::new();
-    let findings = report.all_findings().filter(|(_, finding)| finding.effect != Effect::Note);
+    let findings = report
+        .all_findings()
+        .filter(|(_, finding)| finding.effect != Effect::Note);
     let entries = findings.filter_map(|member @ (_, finding)| {
         let severity = match finding.effect {
             _ if finding.waived.is_some() => "info",
@@ -21,8 +23,12 @@ pub fn code_quality(report: &Report) -> String {
             Effect::Fallback | Effect::Warning | Effect::Note => "minor",
         };
         // GitLab stops reading at the first entry without a location.
-        let (path, line) =
-            finding.place.as_ref().map_or((".gitlab-ci.yml", 1), |place| (place.committed_path(), place.line));
+        let (path, line) = finding
+            .place
+            .as_ref()
+            .map_or((".gitlab-ci.yml", 1), |place| {
+                (place.committed_path(), place.line)
+            });
         let fingerprint = fingerprint(&member);
         seen.insert(fingerprint.clone()).then(|| {
             json!({

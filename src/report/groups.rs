@@ -66,21 +66,35 @@ impl<'a> Group<'a> {
 
 /// The object, or else the place.
 pub fn subject((result, finding): &Member<'_>) -> Option<String> {
-    result.map(|result| result.key.to_string()).or_else(|| finding.place.as_ref().map(ToString::to_string))
+    result
+        .map(|result| result.key.to_string())
+        .or_else(|| finding.place.as_ref().map(ToString::to_string))
 }
 
 /// The message with its object and next step, for formats that have one text per finding.
 pub fn sentence((result, finding): &Member<'_>) -> String {
-    let subject = result.map(|result| format!("{}: ", result.key)).unwrap_or_default();
-    let waiver = finding.waived.as_ref().map(|waived| format!("\nwaived: {}", waived.reason)).unwrap_or_default();
-    let hint = finding.hint.as_ref().map(|hint| format!("\nnext: {hint}")).unwrap_or_default();
+    let subject = result
+        .map(|result| format!("{}: ", result.key))
+        .unwrap_or_default();
+    let waiver = finding
+        .waived
+        .as_ref()
+        .map(|waived| format!("\nwaived: {}", waived.reason))
+        .unwrap_or_default();
+    let hint = finding
+        .hint
+        .as_ref()
+        .map(|hint| format!("\nnext: {hint}"))
+        .unwrap_or_default();
     format!("{subject}{}{hint}{waiver}", finding.message)
 }
 
 /// Without the line, so that a finding stays the same one when lines are added above it.
 pub fn fingerprint((result, finding): &Member<'_>) -> String {
-    let (object, file) =
-        (result.map(|it| (&it.unit, it.key.to_string())), finding.place.as_ref().map(|place| place.committed_path()));
+    let (object, file) = (
+        result.map(|it| (&it.unit, it.key.to_string())),
+        finding.place.as_ref().map(|place| place.committed_path()),
+    );
     crate::files::sha256(format!(
         "{object:?} {file:?} {} {:?} {}",
         finding.rule.name(),

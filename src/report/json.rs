@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::text::json_text;
-use crate::model::{Action, Checker, ClusterInfo, Effect, FieldChange, Finding, ObjectResult, Report, Summary, Waived};
+use crate::model::{
+    Action, Checker, ClusterInfo, Effect, FieldChange, Finding, ObjectResult, Report, Summary,
+    Waived,
+};
 
 #[derive(Serialize)]
 struct Document<'a> {

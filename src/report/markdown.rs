@@ -42,11 +42,22 @@ pub fn markdown(report: &Report, page: &Page) -> String {
     let mut out = header(report, page);
     let mut left_out = 0;
     // Sections come in order of importance, so once one is cut, all after it are.
-    for Section { title, folded, entries } in
-        sections(report, page).into_iter().filter(|section| !section.entries.is_empty())
+    for Section {
+        title,
+        folded,
+        entries,
+    } in sections(report, page)
+        .into_iter()
+        .filter(|section| !section.entries.is_empty())
     {
         let (open, close) = match folded {
-            true => (format!("\n<details><summary>{title} ({})</summary>\n\n", entries.len()), "\n</details>\n"),
+            true => (
+                format!(
+                    "\n<details><summary>{title} ({})</summary>\n\n",
+                    entries.len()
+                ),
+                "\n</details>\n",
+            ),
             false => (format!("\n#### {title}\n\n"), ""),
         };
         let mut size = out.len() + open.len() + close.len() + RESERVED_BYTES;
@@ -76,8 +87,16 @@ fn header(report: &Report, page: &Page) -> String {
         Outcome::Undecided => "⚠️",
     };
     let clusters = report.clusters.iter().take(SHOWN_ALIKE).map(|cluster| {
-        let identity = cluster.identity.as_ref().map(|user| format!(" as {}", code(user))).unwrap_or_default();
-        format!("Cluster {} ({}){identity}", code(&cluster.name), code(&cluster.version))
+        let identity = cluster
+            .identity
+            .as_ref()
+            .map(|user| format!(" as {}", code(user)))
+            .unwrap_or_default();
+        format!(
+            "Cluster {} ({}){identity}",
+            code(&cluster.name),
+            code(&cluster.version)
+        )
     });
     let commit = page
         .commit
@@ -100,9 +119,18 @@ fn sections(report: &Report, page: &Page) -> Vec<Section> {
     let of = |topic, title, folded| Section {
         title,
         folded,
-        entries: groups.iter().filter(|it| it.topic() == topic).map(|it| entry(it, page)).collect(),
+        entries: groups
+            .iter()
+            .filter(|it| it.topic() == topic)
+            .map(|it| entry(it, page))
+            .collect(),
     };
-    let accepted = || report.results.iter().filter(|result| result.verdict.action().is_some());
+    let accepted = || {
+        report
+            .results
+            .iter()
+            .filter(|result| result.verdict.action().is_some())
+    };
     vec![
         of(Topic::NoVerdict, "No verdict", false),
         of(Topic::Rejected, "Rejected", false),
@@ -112,9 +140,17 @@ fn sections(report: &Report, page: &Page) -> Vec<Section> {
         of(Topic::AlreadyFailing, "Already failing", true),
         of(Topic::Removed, "Removed", true),
         of(Topic::Waived, "Waived", true),
-        Section { title: "What would change", folded: true, entries: accepted().filter_map(changes).collect() },
+        Section {
+            title: "What would change",
+            folded: true,
+            entries: accepted().filter_map(changes).collect(),
+        },
         of(Topic::Note, "Notes", true),
-        Section { title: "Accepted", folded: true, entries: accepted().map(accepted_line).collect() },
+        Section {
+            title: "Accepted",
+            folded: true,
+            entries: accepted().map(accepted_line).collect(),
+        },
     ]
 }
 
@@ -128,40 +164,88 @@ fn entry(group: &Group<'_>, page: &Page) -> String {
             .collect();
         (!parts.is_empty()).then(|| parts.join(" at "))
     };
-    let members = if group.topic() == Topic::NoVerdict { &group.0[..1] } else { &group.0 };
-    let shown = if group.topic() == Topic::Rejected { SHOWN_ALIKE } else { 3 };
-    let mut lines = vec![format!("**{}**: {}", finding.rule.name(), prose(&finding.message))];
-    lines.extend(members.iter().take(shown).filter_map(subject).map(|subject| format!("In {subject}")));
+    let members = if group.topic() == Topic::NoVerdict {
+        &group.0[..1]
+    } else {
+        &group.0
+    };
+    let shown = if group.topic() == Topic::Rejected {
+        SHOWN_ALIKE
+    } else {
+        3
+    };
+    let mut lines = vec![format!(
+        "**{}**: {}",
+        finding.rule.name(),
+        prose(&finding.message)
+    )];
     lines.extend(
-        (members.len() > shown)
-            .then(|| format!("And in {} more, {} in all", members.len() - shown, count(members.len(), "object"))),
+        members
+            .iter()
+            .take(shown)
+            .filter_map(subject)
+            .map(|subject| format!("In {subject}")),
     );
+    lines.extend((members.len() > shown).then(|| {
+        format!(
+            "And in {} more, {} in all",
+            members.len() - shown,
+            count(members.len(), "object")
+        )
+    }));
     lines.extend(finding.waived.iter().map(|it| {
         format!(
             "_Waived{}:_ {}",
-            it.expires.iter().map(|date| format!(" until {date}")).collect::<String>(),
+            it.expires
+                .iter()
+                .map(|date| format!(" until {date}"))
+                .collect::<String>(),
             prose(&it.reason)
         )
     }));
-    lines.extend(finding.hint.iter().map(|hint| format!("_Next:_ {}", prose(hint))));
+    lines.extend(
+        finding
+            .hint
+            .iter()
+            .map(|hint| format!("_Next:_ {}", prose(hint))),
+    );
     format!("- {}\n", lines.join("\\\n  "))
 }
 
 fn accepted_line(result: &ObjectResult) -> String {
-    let by = result.checked_by.map(|by| format!(", checked by {}", by.name())).unwrap_or_default();
-    format!("- {}: {}{by}\n", code(&result.key.to_string()), result.verdict.action().map_or("", Action::name))
+    let by = result
+        .checked_by
+        .map(|by| format!(", checked by {}", by.name()))
+        .unwrap_or_default();
+    format!(
+        "- {}: {}{by}\n",
+        code(&result.key.to_string()),
+        result.verdict.action().map_or("", Action::name)
+    )
 }
 
 fn changes(result: &ObjectResult) -> Option<String> {
-    let (action, mut lines) =
-        (result.verdict.action().filter(|it| *it != Action::Unchanged)?, diff::lines(result.diff.as_ref()?));
+    let (action, mut lines) = (
+        result
+            .verdict
+            .action()
+            .filter(|it| *it != Action::Unchanged)?,
+        diff::lines(result.diff.as_ref()?),
+    );
     if lines.len() > MAX_DIFF_LINES {
-        let more = format!("  … and {} more", count(lines.len() - MAX_DIFF_LINES, "line"));
+        let more = format!(
+            "  … and {} more",
+            count(lines.len() - MAX_DIFF_LINES, "line")
+        );
         lines.splice(MAX_DIFF_LINES.., [more]);
     }
     let body = defused(&lines.join("\n"));
     let fence = "`".repeat(longest_backtick_run(&body).max(2) + 1);
-    Some(format!("**{}** {}\n{fence}diff\n{body}\n{fence}\n\n", action.name(), code(&result.key.to_string())))
+    Some(format!(
+        "**{}** {}\n{fence}diff\n{body}\n{fence}\n\n",
+        action.name(),
+        code(&result.key.to_string())
+    ))
 }
 
 fn link(place: &Place, page: &Page) -> String {
@@ -173,37 +257,64 @@ fn link(place: &Place, page: &Page) -> String {
 }
 
 pub fn url_path(path: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.');
     utf8_percent_encode(path, RESERVED).to_string()
 }
 
 fn longest_backtick_run(text: &str) -> usize {
-    text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
+    text.split(|character| character != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0)
 }
 
 fn code(text: &str) -> String {
     let text = defused(&one_line(&shortened(text, MAX_NAME_BYTES)));
     let fence = "`".repeat(longest_backtick_run(&text) + 1);
-    let pad = if text.contains('`') || text.trim().is_empty() { " " } else { "" };
+    let pad = if text.contains('`') || text.trim().is_empty() {
+        " "
+    } else {
+        ""
+    };
     format!("{fence}{pad}{text}{pad}{fence}")
 }
 
 /// Plain words stay prose. What the text itself has in backticks stays one span.
 fn prose(text: &str) -> String {
-    static WORD: std::sync::LazyLock<regex::Regex> =
-        std::sync::LazyLock::new(|| regex::Regex::new(r"(?:`[^`]+`|\S)+").expect("a valid pattern"));
+    static WORD: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"(?:`[^`]+`|\S)+").expect("a valid pattern")
+    });
     let text = one_line(&shortened(text, MAX_TEXT_BYTES));
     let word = |word: &str| {
         let inner = word.trim_start_matches('(');
-        let (open, core) = (&word[..word.len() - inner.len()], inner.trim_end_matches([',', '.', ';', ':', '?', ')']));
-        let is_plain = core.chars().all(|c| c.is_alphabetic() || matches!(c, '\'' | '"' | '-'))
+        let (open, core) = (
+            &word[..word.len() - inner.len()],
+            inner.trim_end_matches([',', '.', ';', ':', '?', ')']),
+        );
+        let is_plain = core
+            .chars()
+            .all(|c| c.is_alphabetic() || matches!(c, '\'' | '"' | '-'))
             || (core.len() < 7 && core.chars().all(|c| c.is_ascii_digit()));
-        let quoted = core.strip_prefix('`').and_then(|it| it.strip_suffix('`')).filter(|it| !it.contains('`'));
+        let quoted = core
+            .strip_prefix('`')
+            .and_then(|it| it.strip_suffix('`'))
+            .filter(|it| !it.contains('`'));
         format!(
             "{open}{}{}",
-            if is_plain && !core.starts_with("--") { core.into() } else { code(quoted.unwrap_or(core)) },
+            if is_plain && !core.starts_with("--") {
+                core.into()
+            } else {
+                code(quoted.unwrap_or(core))
+            },
             &inner[core.len()..]
         )
     };
-    WORD.find_iter(&text).map(|found| word(found.as_str())).collect::<Vec<_>>().join(" ")
+    WORD.find_iter(&text)
+        .map(|found| word(found.as_str()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -12,7 +12,11 @@ use super::{
 use crate::model::{Effect, Object, Report};
 
 pub fn sarif(report: &Report) -> String {
-    let findings = || report.all_findings().filter(|(_, finding)| finding.effect != Effect::Note);
+    let findings = || {
+        report
+            .all_findings()
+            .filter(|(_, finding)| finding.effect != Effect::Note)
+    };
     let rules: BTreeSet<_> = findings().map(|(_, finding)| finding.rule).collect();
     let (mut results, mut notifications) = (Vec::new(), Vec::new());
     for member @ (_, finding) in findings() {
@@ -34,22 +38,28 @@ pub fn sarif(report: &Report) -> String {
                 "region": {"startLine": place.line, "startColumn": place.column},
             }}]),
         );
-        finding
-            .waived
-            .iter()
-            .for_each(|it| entry.set(&["suppressions"], json!([{"kind": "external", "justification": it.reason}])));
+        finding.waived.iter().for_each(|it| {
+            entry.set(
+                &["suppressions"],
+                json!([{"kind": "external", "justification": it.reason}]),
+            )
+        });
         results.push(entry);
     }
-    let rules: Vec<_> =
-        rules.iter().map(|rule| json!({"id": rule.name(), "shortDescription": {"text": rule.meaning()}})).collect();
-    json_text(&json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [{
-        "tool": {"driver": {"name": "kubevet", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-        "invocations": [{
-            "executionSuccessful": findings().all(|(_, finding)| finding.effect != Effect::NoVerdict),
-            "toolExecutionNotifications": notifications,
-        }],
-        "columnKind": "unicodeCodePoints",
-        "properties": {"clusters": report.clusters},
-        "results": results,
-    }]}))
+    let rules: Vec<_> = rules
+        .iter()
+        .map(|rule| json!({"id": rule.name(), "shortDescription": {"text": rule.meaning()}}))
+        .collect();
+    json_text(
+        &json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [{
+            "tool": {"driver": {"name": "kubevet", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "invocations": [{
+                "executionSuccessful": findings().all(|(_, finding)| finding.effect != Effect::NoVerdict),
+                "toolExecutionNotifications": notifications,
+            }],
+            "columnKind": "unicodeCodePoints",
+            "properties": {"clusters": report.clusters},
+            "results": results,
+        }]}),
+    )
 }

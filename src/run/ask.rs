@@ -31,7 +31,8 @@ impl Examiner<'_> {
         if let (true, Some(live)) = (first.recreates, live) {
             return Box::pin(self.ask_as_create(item, resource, first, live)).await;
         }
-        let (mut intent, mut said, mut left_out) = (Cow::Borrowed(first), Vec::new(), Vec::<Need>::new());
+        let (mut intent, mut said, mut left_out) =
+            (Cow::Borrowed(first), Vec::new(), Vec::<Need>::new());
         let mut round = 0;
         loop {
             round += 1;
@@ -40,32 +41,57 @@ impl Examiner<'_> {
                 put_back(&left_out, &first.object, trial.object.as_mut());
                 return trial.after(said);
             };
-            let question =
-                Question { item, intent: &intent, exists: live.is_some(), is_probe, schema: schema.as_ref() };
+            let question = Question {
+                item,
+                intent: &intent,
+                exists: live.is_some(),
+                is_probe,
+                schema: schema.as_ref(),
+            };
             let next = match left_out.iter().find(|need| need.may_explain(refusal)) {
                 Some(need) => Next::Settled(vec![follow_up::inconclusive_without(need, refusal)]),
                 None => follow_up::follow_up(self.world, &question, refusal),
             };
             match (next, live) {
-                (Next::Again { intent: next, without, findings }, _) if round < MAX_QUESTIONS => {
+                (
+                    Next::Again {
+                        intent: next,
+                        without,
+                        findings,
+                    },
+                    _,
+                ) if round < MAX_QUESTIONS => {
                     intent = Cow::Owned(*next);
                     said.extend(findings);
                     left_out.extend(without);
                 }
                 (Next::Settled(findings), _) => {
-                    return Trial { by: trial.by, wants_rehearsal: true, ..Trial::settled(findings) }.after(said);
+                    return Trial {
+                        by: trial.by,
+                        wants_rehearsal: true,
+                        ..Trial::settled(findings)
+                    }
+                    .after(said);
                 }
                 (Next::Client(why, findings), _) => {
-                    return Box::pin(self.on_client(item, resource, first, why)).await.after(findings);
+                    return Box::pin(self.on_client(item, resource, first, why))
+                        .await
+                        .after(findings);
                 }
                 (Next::Recreate, Some(live)) => {
-                    let mut created = Box::pin(self.ask_as_create(item, resource, &intent, live)).await;
+                    let mut created =
+                        Box::pin(self.ask_as_create(item, resource, &intent, live)).await;
                     let is_lost = |refusal: &Refusal| {
-                        !refusal.cause.is_inconclusive() && !matches!(refusal.cause, Cause::QuotaExceeded(_))
+                        !refusal.cause.is_inconclusive()
+                            && !matches!(refusal.cause, Cause::QuotaExceeded(_))
                     };
-                    created
-                        .findings
-                        .extend(created.refusal.as_ref().is_some_and(is_lost).then(follow_up::forced_delete));
+                    created.findings.extend(
+                        created
+                            .refusal
+                            .as_ref()
+                            .is_some_and(is_lost)
+                            .then(follow_up::forced_delete),
+                    );
                     return created.after(said);
                 }
                 _ => return trial.after(said),
@@ -75,39 +101,92 @@ impl Examiner<'_> {
 
     /// The real name gets past admission and validation before it is found to be taken, which is the verdict. A spare
     /// name gets the object back, and shows what only the deployer's own method refuses.
-    async fn ask_as_create(&self, item: &Item<'_>, resource: &Resource, intent: &Intent, live: &Value) -> Trial {
-        let mut spare = Intent { recreates: false, on_invalid: OnInvalid::Fail, ..plan::as_create(intent, live) };
-        let real = Intent { object: plan::body_for_create(&spare), method: Method::Create, ..spare.clone() };
-        spare.object.set(&["metadata", "name"], plan::spare_name(real.object.name()));
-        let (mut real, mut spare) =
-            tokio::join!(self.ask(item, resource, &real, None, false), self.ask(item, resource, &spare, None, false));
-        real.refusal.take_if(|refusal| refusal.cause == Cause::AlreadyExists);
-        spare.object.iter_mut().for_each(|object| object.set(&["metadata", "name"], intent.object.name()));
+    async fn ask_as_create(
+        &self,
+        item: &Item<'_>,
+        resource: &Resource,
+        intent: &Intent,
+        live: &Value,
+    ) -> Trial {
+        let mut spare = Intent {
+            recreates: false,
+            on_invalid: OnInvalid::Fail,
+            ..plan::as_create(intent, live)
+        };
+        let real = Intent {
+            object: plan::body_for_create(&spare),
+            method: Method::Create,
+            ..spare.clone()
+        };
+        spare
+            .object
+            .set(&["metadata", "name"], plan::spare_name(real.object.name()));
+        let (mut real, mut spare) = tokio::join!(
+            self.ask(item, resource, &real, None, false),
+            self.ask(item, resource, &spare, None, false)
+        );
+        real.refusal
+            .take_if(|refusal| refusal.cause == Cause::AlreadyExists);
+        spare
+            .object
+            .iter_mut()
+            .for_each(|object| object.set(&["metadata", "name"], intent.object.name()));
         match spare.refusal.as_ref().is_some_and(Refusal::stops_decoding) {
-            true => Trial { recreated: true, ..spare },
-            false => Trial { recreated: true, object: spare.object, ..real },
+            true => Trial {
+                recreated: true,
+                ..spare
+            },
+            false => Trial {
+                recreated: true,
+                object: spare.object,
+                ..real
+            },
         }
     }
 
     /// Also gives the schema, if the answer called for it.
-    async fn send(&self, resource: &Resource, intent: &Intent, live: Option<&Value>) -> (Trial, Option<KindSchema>) {
+    async fn send(
+        &self,
+        resource: &Resource,
+        intent: &Intent,
+        live: Option<&Value>,
+    ) -> (Trial, Option<KindSchema>) {
         let request = match self.request(resource, intent, live).await {
             Ok(Some(request)) => request,
             // The deployer finds that nothing differs, and sends nothing.
-            Ok(None) => return (Trial { by: Some(Checker::Server), object: live.cloned(), ..Trial::default() }, None),
+            Ok(None) => {
+                return (
+                    Trial {
+                        by: Some(Checker::Server),
+                        object: live.cloned(),
+                        ..Trial::default()
+                    },
+                    None,
+                );
+            }
             Err(trial) => return (*trial, None),
         };
-        let (plain, schema) = self.read_answer(self.target.dry_run(&request).await, resource, intent).await;
-        let Some((takeover, live)) =
-            intent.takeover.as_ref().zip(live).filter(|(takeover, _)| ownership::needs_prediction(takeover, &plain))
+        let (plain, schema) = self
+            .read_answer(self.target.dry_run(&request).await, resource, intent)
+            .await;
+        let Some((takeover, live)) = intent
+            .takeover
+            .as_ref()
+            .zip(live)
+            .filter(|(takeover, _)| ownership::needs_prediction(takeover, &plain))
         else {
             return (plain, schema);
         };
         let predicted = match self.target.schema(resource).await {
             Ok(schema) => {
                 let next = plan::predict(intent, takeover, live, schema.root());
-                let answer =
-                    Box::pin(self.target.dry_run(&plan::transition(resource, live, &next, &intent.manager))).await;
+                let answer = Box::pin(self.target.dry_run(&plan::transition(
+                    resource,
+                    live,
+                    &next,
+                    &intent.manager,
+                )))
+                .await;
                 Box::pin(self.read_answer(answer, resource, intent)).await.0
             }
             Err(reply) => Trial::refused(Refusal::of_read(&reply)),
@@ -122,18 +201,38 @@ impl Examiner<'_> {
         live: Option<&Value>,
     ) -> Result<Option<Request>, Box<Trial>> {
         let schema = match plan::needs_schema(intent, live) {
-            true => Some(self.target.schema(resource).await.map_err(|reply| Trial::refused(Refusal::of_read(&reply)))?),
+            true => Some(
+                self.target
+                    .schema(resource)
+                    .await
+                    .map_err(|reply| Trial::refused(Refusal::of_read(&reply)))?,
+            ),
             false => None,
         };
-        plan::request(intent, resource, live, schema.as_ref())
-            .map_err(|finding| Trial { by: Some(Checker::Client), ..Trial::settled(vec![*finding]) }.into())
+        plan::request(intent, resource, live, schema.as_ref()).map_err(|finding| {
+            Trial {
+                by: Some(Checker::Client),
+                ..Trial::settled(vec![*finding])
+            }
+            .into()
+        })
     }
 
-    async fn read_answer(&self, answer: Answer, resource: &Resource, intent: &Intent) -> (Trial, Option<KindSchema>) {
+    async fn read_answer(
+        &self,
+        answer: Answer,
+        resource: &Resource,
+        intent: &Intent,
+    ) -> (Trial, Option<KindSchema>) {
         let mut refusal = Refusal::of(&answer.reply, &intent.object);
         let is_about_decoding = refusal.as_ref().is_some_and(Refusal::stops_decoding);
         let mut schema = None;
-        if is_about_decoding || answer.warnings.iter().any(|warning| warnings::names_unknown_field(warning).is_some()) {
+        if is_about_decoding
+            || answer
+                .warnings
+                .iter()
+                .any(|warning| warnings::names_unknown_field(warning).is_some())
+        {
             schema = self.target.schema(resource).await.ok();
         }
         if let (Some(refusal), Some(schema), true) = (&mut refusal, &schema, is_about_decoding) {

@@ -9,16 +9,29 @@ use crate::{
     yaml,
 };
 
-pub async fn check(target: &Target, canaries: &[Manifest], namespace: &str, when: &str) -> Vec<Finding> {
+pub async fn check(
+    target: &Target,
+    canaries: &[Manifest],
+    namespace: &str,
+    when: &str,
+) -> Vec<Finding> {
     let findings = join_all(canaries.iter().map(async |canary| {
         let mut object = canary.object.clone();
-        object.set(&["metadata", "namespace"], canary.object.namespace().unwrap_or(namespace));
+        object.set(
+            &["metadata", "namespace"],
+            canary.object.namespace().unwrap_or(namespace),
+        );
         let why = match target.kinds.of(&object) {
             None => "its kind is not served".into(),
             Some(resource) => {
-                let answer = target.dry_run(&Request::new(resource, Verb::Create, object, "kubevet")).await;
+                let answer = target
+                    .dry_run(&Request::new(resource, Verb::Create, object, "kubevet"))
+                    .await;
                 match Refusal::of(&answer.reply, &canary.object) {
-                    Some(Refusal { cause: Cause::Webhook(_) | Cause::Policy { .. } | Cause::PodSecurity, .. }) => {
+                    Some(Refusal {
+                        cause: Cause::Webhook(_) | Cause::Policy { .. } | Cause::PodSecurity,
+                        ..
+                    }) => {
                         return None;
                     }
                     Some(refusal) => refusal.message,
@@ -28,10 +41,19 @@ pub async fn check(target: &Target, canaries: &[Manifest], namespace: &str, when
         };
         let finding = Finding::no_verdict(
             Rule::CanaryAccepted,
-            format!("no webhook or policy of {} denied the canary {when} the run: {why}", target.info.name),
+            format!(
+                "no webhook or policy of {} denied the canary {when} the run: {why}",
+                target.info.name
+            ),
         )
         .hint("a webhook with `failurePolicy: Ignore` may be down; `kubevet doctor` lists those");
-        Some(Finding { place: canary.origin.as_ref().map(|origin| yaml::locate(origin, None)), ..finding })
+        Some(Finding {
+            place: canary
+                .origin
+                .as_ref()
+                .map(|origin| yaml::locate(origin, None)),
+            ..finding
+        })
     }));
     findings.await.into_iter().flatten().collect()
 }

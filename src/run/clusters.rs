@@ -42,7 +42,12 @@ pub async fn connect(access: Access, context: Option<String>, stop: Stop) -> Con
     let endpoint = Endpoint::find(&access, context.as_deref()).await?;
     Target::connect(&endpoint, &access, &stop)
         .await
-        .map_err(|reply| connection_finding(&reply, &format!("cannot use {} at {}", endpoint.name, endpoint.server())))
+        .map_err(|reply| {
+            connection_finding(
+                &reply,
+                &format!("cannot use {} at {}", endpoint.name, endpoint.server()),
+            )
+        })
 }
 
 pub fn connection_finding(reply: &Reply, what: &str) -> Box<Finding> {
@@ -55,22 +60,40 @@ pub fn connection_finding(reply: &Reply, what: &str) -> Box<Finding> {
 }
 
 pub fn sandbox_failed(error: &anyhow::Error) -> Finding {
-    Finding::no_verdict(Rule::Usage, format!("the sandbox is not available: {error:#}"))
-        .hint("`kubevet sandbox install` fetches etcd and kube-apiserver")
+    Finding::no_verdict(
+        Rule::Usage,
+        format!("the sandbox is not available: {error:#}"),
+    )
+    .hint("`kubevet sandbox install` fetches etcd and kube-apiserver")
 }
 
 pub fn version_mismatch(sandbox: &Sandbox, wanted: &str) -> Option<Finding> {
     (minor_of(&sandbox.version) != minor_of(wanted)).then(|| {
-        Finding::warning(Rule::PartlyChecked, format!("the sandbox runs Kubernetes {}, not {wanted}", sandbox.version))
-            .hint(format!("run `kubevet sandbox install --kube-version 1.{}`", minor_of(wanted).unwrap_or_default()))
+        Finding::warning(
+            Rule::PartlyChecked,
+            format!(
+                "the sandbox runs Kubernetes {}, not {wanted}",
+                sandbox.version
+            ),
+        )
+        .hint(format!(
+            "run `kubevet sandbox install --kube-version 1.{}`",
+            minor_of(wanted).unwrap_or_default()
+        ))
     })
 }
 
 impl<'a> Clusters<'a> {
     pub fn new(settings: &'a Settings, stop: &'a Stop) -> Self {
         let is_certain = settings.sandbox.is_none() && settings.load.clusters.is_empty();
-        let early = is_certain.then(|| tokio::spawn(connect(settings.access.clone(), None, stop.clone())));
-        Self { settings, stop, early: early.into(), cells: RefCell::default() }
+        let early =
+            is_certain.then(|| tokio::spawn(connect(settings.access.clone(), None, stop.clone())));
+        Self {
+            settings,
+            stop,
+            early: early.into(),
+            cells: RefCell::default(),
+        }
     }
 
     /// Gives one name to what is one cluster.
@@ -79,20 +102,31 @@ impl<'a> Clusters<'a> {
             // A state is one cluster's, and says nothing about a destination that is not mapped.
             (ClusterRef::Unmapped(_), Some(sandbox)) => sandbox.state.is_none(),
             (ClusterRef::Default, _) | (_, Some(_)) => true,
-            (ClusterRef::Context(name), None) => {
-                Endpoint::find(&self.settings.access, None).await.is_ok_and(|it| it.name == *name)
-            }
-            (ClusterRef::Unmapped(server), None) => {
-                Endpoint::find(&self.settings.access, None).await.is_ok_and(|it| it.server() == *server)
-            }
+            (ClusterRef::Context(name), None) => Endpoint::find(&self.settings.access, None)
+                .await
+                .is_ok_and(|it| it.name == *name),
+            (ClusterRef::Unmapped(server), None) => Endpoint::find(&self.settings.access, None)
+                .await
+                .is_ok_and(|it| it.server() == *server),
         };
-        if is_default { ClusterRef::Default } else { cluster.clone() }
+        if is_default {
+            ClusterRef::Default
+        } else {
+            cluster.clone()
+        }
     }
 
     pub async fn get(&self, cluster: &ClusterRef) -> Connected<Rc<Cluster>> {
         let cluster = self.resolve(cluster).await;
-        let cell = self.cells.borrow_mut().entry(cluster.clone()).or_default().clone();
-        cell.get_or_init(async || self.open(cluster).await.map(Rc::new)).await.clone()
+        let cell = self
+            .cells
+            .borrow_mut()
+            .entry(cluster.clone())
+            .or_default()
+            .clone();
+        cell.get_or_init(async || self.open(cluster).await.map(Rc::new))
+            .await
+            .clone()
     }
 
     async fn open(&self, cluster: ClusterRef) -> Connected<Cluster> {
@@ -112,49 +146,93 @@ impl<'a> Clusters<'a> {
         };
         let early = self.early.borrow_mut().take_if(|_| context.is_none());
         let target = match early {
-            Some(early) => early.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?,
+            Some(early) => early
+                .await
+                .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?,
             None => connect(self.settings.access.clone(), context, self.stop.clone()).await?,
         };
-        Ok(Cluster { target, sandbox: None, inactive_webhooks: Vec::new(), findings: Vec::new() })
+        Ok(Cluster {
+            target,
+            sandbox: None,
+            inactive_webhooks: Vec::new(),
+            findings: Vec::new(),
+        })
     }
 
     async fn open_sandbox(&self, wanted: &SandboxTarget) -> Connected<Cluster> {
-        let Checks { kube_version, node_ports, .. } = &self.settings.checks;
-        let state = wanted.state.as_deref().map(read_state).transpose()?.unwrap_or_default();
+        let Checks {
+            kube_version,
+            node_ports,
+            ..
+        } = &self.settings.checks;
+        let state = wanted
+            .state
+            .as_deref()
+            .map(read_state)
+            .transpose()?
+            .unwrap_or_default();
         let about = state
             .iter()
             .map(|it| &it.object)
             .find(|it| it.is("", "ConfigMap") && it.name() == crate::sandbox::ABOUT_SNAPSHOT);
-        let recorded = |key: &str| about.and_then(|it| it["data"].optional_text(key)).map(String::from);
+        let recorded = |key: &str| {
+            about
+                .and_then(|it| it["data"].optional_text(key))
+                .map(String::from)
+        };
         let spec = Spec {
             version: kube_version.clone().or_else(|| recorded("version")),
             service_range: recorded("serviceRange"),
             node_ports: node_ports.clone(),
-            mutating_policies: state.iter().any(|it| it.object.kind() == "MutatingAdmissionPolicy"),
+            mutating_policies: state
+                .iter()
+                .any(|it| it.object.kind() == "MutatingAdmissionPolicy"),
         };
         let failed = |error| Box::new(sandbox_failed(&error));
         let sandbox = Sandbox::start(&spec, self.stop).await.map_err(failed)?;
-        let mut findings = Vec::from_iter(spec.version.and_then(|version| version_mismatch(&sandbox, &version)));
-        let (webhooks, rest): (Vec<_>, Vec<_>) =
-            state.into_iter().partition(|it| it.object.kind().ends_with("WebhookConfiguration"));
+        let mut findings = Vec::from_iter(
+            spec.version
+                .and_then(|version| version_mismatch(&sandbox, &version)),
+        );
+        let (webhooks, rest): (Vec<_>, Vec<_>) = state
+            .into_iter()
+            .partition(|it| it.object.kind().ends_with("WebhookConfiguration"));
         let bare = &self.settings.load.bare;
-        let manager = bare.field_manager.as_deref().unwrap_or(plan::usual_manager(&bare.deployer));
+        let manager = bare
+            .field_manager
+            .as_deref()
+            .unwrap_or(plan::usual_manager(&bare.deployer));
         sandbox.ensure_namespace("default").await;
-        for (index, why) in
-            sandbox.load(&rest.iter().map(|it| &it.object).collect::<Vec<_>>(), manager).await.map_err(failed)?
+        for (index, why) in sandbox
+            .load(
+                &rest.iter().map(|it| &it.object).collect::<Vec<_>>(),
+                manager,
+            )
+            .await
+            .map_err(failed)?
         {
             let finding = Finding::unchecked(
                 Rule::Usage,
-                format!("the sandbox lacks {} of --cluster-state: {why}", ObjectKey::of(&rest[index].object)),
+                format!(
+                    "the sandbox lacks {} of --cluster-state: {why}",
+                    ObjectKey::of(&rest[index].object)
+                ),
             );
-            let place = rest[index].origin.as_ref().map(|origin| yaml::locate(origin, None));
-            findings.push(Finding { place, ..finding.hint("correct or remove that object") });
+            let place = rest[index]
+                .origin
+                .as_ref()
+                .map(|origin| yaml::locate(origin, None));
+            findings.push(Finding {
+                place,
+                ..finding.hint("correct or remove that object")
+            });
         }
         if self.settings.access.user.is_some() {
             sandbox.aggregate_roles().await;
         }
         let target = Target::connect(&sandbox.endpoint, &self.settings.access, self.stop).await;
-        let target = target.map_err(|reply| connection_finding(&reply, "cannot use the sandbox"))?;
+        let target =
+            target.map_err(|reply| connection_finding(&reply, "cannot use the sandbox"))?;
         Ok(Cluster {
             target,
             sandbox: Some(sandbox),
@@ -171,22 +249,39 @@ impl Drop for Clusters<'_> {
 }
 
 fn read_state(path: &std::path::Path) -> Connected<Vec<Manifest>> {
-    let root =
-        crate::load::git::Git::around(path).map(|git| git.root).unwrap_or_else(|| path.parent().unwrap_or(path).into());
-    let contents = load::read_plain(&Tree::checkout(&root), path.strip_prefix(&root).unwrap_or(path));
+    let root = crate::load::git::Git::around(path)
+        .map(|git| git.root)
+        .unwrap_or_else(|| path.parent().unwrap_or(path).into());
+    let contents = load::read_plain(
+        &Tree::checkout(&root),
+        path.strip_prefix(&root).unwrap_or(path),
+    );
     match contents.findings.into_iter().next() {
-        Some(finding) => Err(finding.with_effect(Effect::NoVerdict).prefixed("in --cluster-state").into()),
+        Some(finding) => Err(finding
+            .with_effect(Effect::NoVerdict)
+            .prefixed("in --cluster-state")
+            .into()),
         None => Ok(contents.manifests),
     }
 }
 
 impl LiveClusters for Clusters<'_> {
-    fn capabilities<'a>(&'a self, cluster: &'a ClusterRef) -> LocalBoxFuture<'a, Option<Capabilities>> {
+    fn capabilities<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+    ) -> LocalBoxFuture<'a, Option<Capabilities>> {
         async move {
             let target = &self.get(cluster).await.ok()?.target;
-            let names =
-                target.kinds.all().flat_map(|it| [it.api_version(), format!("{}/{}", it.api_version(), it.kind)]);
-            let api_versions = names.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+            let names = target.kinds.all().flat_map(|it| {
+                [
+                    it.api_version(),
+                    format!("{}/{}", it.api_version(), it.kind),
+                ]
+            });
+            let api_versions = names
+                .collect::<std::collections::BTreeSet<_>>()
+                .into_iter()
+                .collect();
             Some(Capabilities {
                 version: target.info.version.clone(),
                 api_versions,
@@ -196,18 +291,34 @@ impl LiveClusters for Clusters<'_> {
         .boxed_local()
     }
 
-    fn read<'a>(&'a self, cluster: &'a ClusterRef, key: ObjectKey) -> LocalBoxFuture<'a, Option<Value>> {
+    fn read<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+        key: ObjectKey,
+    ) -> LocalBoxFuture<'a, Option<Value>> {
         async move {
             let target = &self.get(cluster).await.ok()?.target;
-            target.read(target.kinds.preferred(&key.group, &key.kind)?, key.namespace.as_deref(), &key.name).await
+            target
+                .read(
+                    target.kinds.preferred(&key.group, &key.kind)?,
+                    key.namespace.as_deref(),
+                    &key.name,
+                )
+                .await
         }
         .boxed_local()
     }
 
     fn applications(&self) -> LocalBoxFuture<'_, Result<Vec<Value>, String>> {
         async move {
-            let cluster = self.get(&ClusterRef::Default).await.map_err(|finding| finding.message)?;
-            let listed = cluster.target.list_kind("argoproj.io", "Application", None).await;
+            let cluster = self
+                .get(&ClusterRef::Default)
+                .await
+                .map_err(|finding| finding.message)?;
+            let listed = cluster
+                .target
+                .list_kind("argoproj.io", "Application", None)
+                .await;
             listed.map_err(|reply| connection_finding(&reply, &cluster.target.info.name).message)
         }
         .boxed_local()

@@ -16,8 +16,8 @@ use crate::{
     schema::KindSchema,
     stop::Stop,
     verdict::{
-        Cause, Judgement, Refusal, Trial, World, alterations, claims, client, crd, diff, duplicates, ownership, pods,
-        quota,
+        Cause, Judgement, Refusal, Trial, World, alterations, claims, client, crd, diff,
+        duplicates, ownership, pods, quota,
         rehearsal::stands,
         route::{Source, route},
         size,
@@ -39,8 +39,17 @@ pub struct Examiner<'a> {
 }
 
 impl<'a> Examiner<'a> {
-    pub fn new(world: World<'a>, target: &'a Target, settings: &'a Settings, stop: &'a Stop) -> Self {
-        let progress = if settings.checks.progress { ProgressBar::no_length() } else { ProgressBar::hidden() };
+    pub fn new(
+        world: World<'a>,
+        target: &'a Target,
+        settings: &'a Settings,
+        stop: &'a Stop,
+    ) -> Self {
+        let progress = if settings.checks.progress {
+            ProgressBar::no_length()
+        } else {
+            ProgressBar::hidden()
+        };
         Self {
             world,
             target,
@@ -69,8 +78,9 @@ impl<'a> Examiner<'a> {
 
     /// Those that a sandbox can put into force, which webhooks are not.
     pub fn alterations_for(&self, item: &Item<'_>, tool: Tool) -> Vec<&'a Item<'a>> {
-        let applies =
-            |rule: &&Item<'_>| !alterations::is_webhook(rule) && alterations::affects(self.world, rule, item, tool);
+        let applies = |rule: &&Item<'_>| {
+            !alterations::is_webhook(rule) && alterations::affects(self.world, rule, item, tool)
+        };
         self.alterations().iter().copied().filter(applies).collect()
     }
 
@@ -85,7 +95,9 @@ impl<'a> Examiner<'a> {
                 .filter(|it| it.kind().contains("AdmissionPolicy"))
                 .collect::<Vec<_>>()
         };
-        self.admission.get_or_init(async || read_cluster_wide(self.target, &brought()).await).await
+        self.admission
+            .get_or_init(async || read_cluster_wide(self.target, &brought()).await)
+            .await
     }
 
     pub async fn examine_all(&self, items: &[&Item<'_>], judgements: &mut [Option<Judgement>]) {
@@ -101,7 +113,9 @@ impl<'a> Examiner<'a> {
 
     /// The live object, unless the deployer gives the manifest a new name each time.
     pub fn intent_for(&self, item: &Item<'_>) -> (Intent, Lookup<Value>) {
-        let live = item.resource().map_or(Lookup::Absent, |resource| self.world.facts.live(resource, &item.key));
+        let live = item.resource().map_or(Lookup::Absent, |resource| {
+            self.world.facts.live(resource, &item.key)
+        });
         let mut intent = plan::intent(item, live.as_found());
         if duplicates::is_superseded(self.world, item, intent.tool) {
             intent = intent.skipped("Argo CD sends only the last manifest of an object");
@@ -112,30 +126,54 @@ impl<'a> Examiner<'a> {
 
     async fn examine(&self, item: &Item<'_>) -> Judgement {
         let (mut intent, live) = self.intent_for(item);
-        let mut missing = item.key.namespace.as_ref().is_some_and(|name| self.world.facts.lacks_namespace(name));
+        let mut missing = item
+            .key
+            .namespace
+            .as_ref()
+            .is_some_and(|name| self.world.facts.lacks_namespace(name));
         if matches!(live, Lookup::Absent) {
             self.complete_partial(item, &mut intent).await;
         }
         let mut trial = self.trial(item, &intent, &live, missing).await;
         // Without the right to read namespaces, this is how a missing one shows.
-        if !missing && trial.refusal.as_ref().is_some_and(|refusal| refusal.cause == Cause::NamespaceMissing) {
+        if !missing
+            && trial
+                .refusal
+                .as_ref()
+                .is_some_and(|refusal| refusal.cause == Cause::NamespaceMissing)
+        {
             missing = true;
             trial = Box::pin(self.trial(item, &intent, &Lookup::Absent, missing)).await;
         }
         if missing && item.key.is("", "Pod") && trial.by.is_some() && trial.is_accepted() {
-            trial.refusal = pods::account_missing_in_new_namespace(self.world, item, &intent.object);
+            trial.refusal =
+                pods::account_missing_in_new_namespace(self.world, item, &intent.object);
         }
-        trial.findings.extend(duplicates::check(self.world, item, intent.tool));
+        trial
+            .findings
+            .extend(duplicates::check(self.world, item, intent.tool));
         let live = live.found();
-        let probe = self.probe(item, &intent, &trial, live.as_ref(), missing).await;
-        let mut judgement = Judgement { trial, probe, intent, action: Action::Create, diff: None, claims: Vec::new() };
+        let probe = self
+            .probe(item, &intent, &trial, live.as_ref(), missing)
+            .await;
+        let mut judgement = Judgement {
+            trial,
+            probe,
+            intent,
+            action: Action::Create,
+            diff: None,
+            claims: Vec::new(),
+        };
         self.summarize(item, &mut judgement, live.as_ref());
         if self.is_rehearsed(item, &judgement) {
             self.rehearsal_needed.send_replace(Some(true));
         } else if !alterations::sets_rules(item) {
             // Kept for ten thousand objects, the answers would take more memory than all else.
             judgement.trial.object = None;
-            judgement.probe.iter_mut().for_each(|probe| probe.trial.object = None);
+            judgement
+                .probe
+                .iter_mut()
+                .for_each(|probe| probe.trial.object = None);
         }
         judgement.intent.object = Value::Null;
         judgement
@@ -144,8 +182,11 @@ impl<'a> Examiner<'a> {
     pub fn is_rehearsed(&self, item: &Item<'_>, judgement: &Judgement) -> bool {
         self.settings.checks.rehearse && judgement.is_sent() && judgement.trial.by.is_some() && {
             let alterations = self.alterations_for(item, judgement.tool());
-            let wanted =
-                judgement.trial.wants_rehearsal || judgement.probe.as_ref().is_some_and(|it| it.trial.wants_rehearsal);
+            let wanted = judgement.trial.wants_rehearsal
+                || judgement
+                    .probe
+                    .as_ref()
+                    .is_some_and(|it| it.trial.wants_rehearsal);
             (wanted || !alterations.is_empty()) && !stands(&judgement.trial, &alterations)
         }
     }
@@ -153,35 +194,68 @@ impl<'a> Examiner<'a> {
     /// A manifest with only the fields of its own manager is applied on top of the others of its object.
     async fn complete_partial(&self, item: &Item<'_>, intent: &mut Intent) {
         let parts = self.world.change.twins(item, false);
-        let Some(resource) = item.resource().filter(|_| !parts.is_empty() && intent.is_server_side()) else { return };
+        let Some(resource) = item
+            .resource()
+            .filter(|_| !parts.is_empty() && intent.is_server_side())
+        else {
+            return;
+        };
         let schema = self.target.schema(resource).await.ok();
         let mut whole = Value::Null;
-        for part in
-            parts.iter().filter(|part| part.index < item.index).map(|part| part.object()).chain([&intent.object])
+        for part in parts
+            .iter()
+            .filter(|part| part.index < item.index)
+            .map(|part| part.object())
+            .chain([&intent.object])
         {
             plan::apply_merge(
                 &mut whole,
                 part,
-                schema.as_ref().map_or(crate::schema::Schema::UNKNOWN, KindSchema::root),
+                schema
+                    .as_ref()
+                    .map_or(crate::schema::Schema::UNKNOWN, KindSchema::root),
             );
         }
         intent.object = whole;
     }
 
-    async fn trial(&self, item: &Item<'_>, intent: &Intent, live: &Lookup<Value>, namespace_is_missing: bool) -> Trial {
+    async fn trial(
+        &self,
+        item: &Item<'_>,
+        intent: &Intent,
+        live: &Lookup<Value>,
+        namespace_is_missing: bool,
+    ) -> Trial {
         let route = route(self.world, item, intent, namespace_is_missing);
         let trial = match (route.to, item.resource()) {
-            (Source::NewKind(schema), _) => client::check(&schema, intent, None, client::new_kind()),
-            (Source::NewNamespace, Some(resource)) => Box::pin(self.in_new_namespace(item, resource, intent)).await,
+            (Source::NewKind(schema), _) => {
+                client::check(&schema, intent, None, client::new_kind())
+            }
+            (Source::NewNamespace, Some(resource)) => {
+                Box::pin(self.in_new_namespace(item, resource, intent)).await
+            }
             (Source::Server, Some(resource)) => self.on_server(item, resource, intent, live).await,
             (Source::Nobody, _) | (_, None) => Trial::default(),
         };
-        let by =
-            trial.by.or(route.findings.iter().chain(&intent.findings).any(Finding::rejects).then_some(Checker::Client));
-        Trial { by, ..trial.after(route.findings) }
+        let by = trial.by.or(route
+            .findings
+            .iter()
+            .chain(&intent.findings)
+            .any(Finding::rejects)
+            .then_some(Checker::Client));
+        Trial {
+            by,
+            ..trial.after(route.findings)
+        }
     }
 
-    async fn on_server(&self, item: &Item<'_>, resource: &Resource, intent: &Intent, live: &Lookup<Value>) -> Trial {
+    async fn on_server(
+        &self,
+        item: &Item<'_>,
+        resource: &Resource,
+        intent: &Intent,
+        live: &Lookup<Value>,
+    ) -> Trial {
         let trial = match live {
             Lookup::Unknown(Reply::Refused(status))
                 if status.code == 403 && intent.is_server_side() && !intent.recreates =>
@@ -191,26 +265,40 @@ impl<'a> Examiner<'a> {
                     Rule::NoAccess,
                     "the live object could not be read, so this was judged as if it were new",
                 );
-                trial.findings.extend(trial.refusal.is_none().then(|| unread.hint("grant `get` on this kind")));
+                trial.findings.extend(
+                    trial
+                        .refusal
+                        .is_none()
+                        .then(|| unread.hint("grant `get` on this kind")),
+                );
                 trial
             }
             Lookup::Unknown(reply) => Trial::refused(Refusal::of_read(reply)),
             _ => {
-                let first = self.ask(item, resource, intent, live.as_found(), false).await;
+                let first = self
+                    .ask(item, resource, intent, live.as_found(), false)
+                    .await;
                 self.under_changed_crd(item, intent, live.as_found(), first, async |intent| {
-                    self.ask(item, resource, intent, live.as_found(), false).await
+                    self.ask(item, resource, intent, live.as_found(), false)
+                        .await
                 })
                 .await
             }
         };
-        if trial.refusal.as_ref().is_some_and(|refusal| refusal.cause == Cause::NoAccess)
+        if trial
+            .refusal
+            .as_ref()
+            .is_some_and(|refusal| refusal.cause == Cause::NoAccess)
             && self.is_withheld(resource).await
         {
             let why = client::fallback(
                 "the credential has no rights to this kind, on purpose",
                 "`kubevet rbac --help` says which kinds are withheld, and why",
             );
-            return Trial { wants_rehearsal: false, ..Box::pin(self.on_client(item, resource, intent, why)).await };
+            return Trial {
+                wants_rehearsal: false,
+                ..Box::pin(self.on_client(item, resource, intent, why)).await
+            };
         }
         trial
     }
@@ -223,14 +311,22 @@ impl<'a> Examiner<'a> {
         first: Trial,
         ask_again: impl AsyncFn(&Intent) -> Trial,
     ) -> Trial {
-        let Some(shift) = crd::shift(self.world, item, intent, live) else { return first };
+        let Some(shift) = crd::shift(self.world, item, intent, live) else {
+            return first;
+        };
         match shift.second_question(&first, intent) {
             Some(question) => shift.judge(first, Some(Box::pin(ask_again(&question)).await)),
             None => shift.judge(first, None),
         }
     }
 
-    pub async fn on_client(&self, item: &Item<'_>, resource: &Resource, intent: &Intent, why: Finding) -> Trial {
+    pub async fn on_client(
+        &self,
+        item: &Item<'_>,
+        resource: &Resource,
+        intent: &Intent,
+        why: Finding,
+    ) -> Trial {
         let brought = self
             .world
             .change
@@ -253,7 +349,9 @@ impl<'a> Examiner<'a> {
             rbac::Reach::of(
                 has(rbac::CLUSTER_MARKER).await,
                 has(rbac::NAMESPACES_MARKER).await,
-                rbac::aggregated_groups(self.target).await.unwrap_or_default(),
+                rbac::aggregated_groups(self.target)
+                    .await
+                    .unwrap_or_default(),
             )
         });
         Box::pin(reach).await.withholds(resource)
@@ -261,12 +359,24 @@ impl<'a> Examiner<'a> {
 
     /// What follows from the object as it would be stored: the action, the diff, its size and its claims on quota.
     pub fn summarize(&self, item: &Item<'_>, judgement: &mut Judgement, live: Option<&Value>) {
-        let Judgement { trial, intent, probe, .. } = judgement;
-        let (checks, stored) = (&self.settings.checks, trial.object.as_ref().unwrap_or(&intent.object));
+        let Judgement {
+            trial,
+            intent,
+            probe,
+            ..
+        } = judgement;
+        let (checks, stored) = (
+            &self.settings.checks,
+            trial.object.as_ref().unwrap_or(&intent.object),
+        );
         let as_new = |object: &Value| plan::without_generated(object.clone(), &[&intent.object]);
         let changes = match live {
             Some(live) if trial.recreated => diff::changes(&as_new(live), &as_new(stored)),
-            Some(live) => trial.object.as_ref().map(|stored| diff::changes(live, stored)).unwrap_or_default(),
+            Some(live) => trial
+                .object
+                .as_ref()
+                .map(|stored| diff::changes(live, stored))
+                .unwrap_or_default(),
             None if checks.diff => diff::changes(&Value::Null, &as_new(stored)),
             None => Vec::new(),
         };
@@ -276,9 +386,13 @@ impl<'a> Examiner<'a> {
             Some(_) if changes.is_empty() && trial.object.is_some() => Action::Unchanged,
             Some(_) => Action::Update,
         };
-        if let (Some(resource), true) =
-            (item.resource(), item.key.namespace.as_ref().is_some_and(|it| self.with_quota.contains(it)))
-        {
+        if let (Some(resource), true) = (
+            item.resource(),
+            item.key
+                .namespace
+                .as_ref()
+                .is_some_and(|it| self.with_quota.contains(it)),
+        ) {
             judgement.claims = if intent.method == Method::Nothing {
                 Vec::new()
             } else {
@@ -286,11 +400,15 @@ impl<'a> Examiner<'a> {
             };
         }
         let mut findings = Vec::from_iter(
-            size::check(stored, checks.max_object_bytes).filter(|_| trial.is_accepted() && trial.by.is_some()),
+            size::check(stored, checks.max_object_bytes)
+                .filter(|_| trial.is_accepted() && trial.by.is_some()),
         );
-        if let (Some(live), Action::Update, Method::ServerSide(Conflicts::Force), true) =
-            (live, judgement.action, intent.method, trial.object.is_some())
-        {
+        if let (Some(live), Action::Update, Method::ServerSide(Conflicts::Force), true) = (
+            live,
+            judgement.action,
+            intent.method,
+            trial.object.is_some(),
+        ) {
             findings.extend(ownership::taken_by_force(intent, live, stored));
         }
         trial.findings.extend(findings);

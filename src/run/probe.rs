@@ -21,37 +21,53 @@ impl Examiner<'_> {
         live: Option<&Value>,
         in_new_namespace: bool,
     ) -> Option<Probe> {
-        let passed =
-            trial.is_accepted() || trial.refusal.as_ref().is_some_and(|it| matches!(it.cause, Cause::QuotaExceeded(_)));
+        let passed = trial.is_accepted()
+            || trial
+                .refusal
+                .as_ref()
+                .is_some_and(|it| matches!(it.cause, Cause::QuotaExceeded(_)));
         let workload = Workload::of(trial.object.as_ref().unwrap_or(&intent.object));
-        let workload = workload.filter(|_| self.settings.checks.pod_probes && passed && trial.by.is_some())?;
+        let workload =
+            workload.filter(|_| self.settings.checks.pod_probes && passed && trial.by.is_some())?;
         let old = live.filter(|_| !trial.recreated).and_then(Workload::of);
         let starts_pods = pods::starts_pods(workload, old)?;
         let ask = async |resource: Resource, object: Value| {
             let intent = Intent::new(intent.tool, object, Method::Create, CONTROLLER);
             match trial.by {
                 Some(Checker::Server) => self.ask(item, &resource, &intent, None, true).await,
-                Some(Checker::StandIn) => Box::pin(self.probe_in_stand_in(item, &resource, &intent)).await,
+                Some(Checker::StandIn) => {
+                    Box::pin(self.probe_in_stand_in(item, &resource, &intent)).await
+                }
                 _ => Trial::default(),
             }
         };
         let pod = plan::controller_pod(workload);
-        let mut trial =
-            match pods::account_missing_in_new_namespace(self.world, item, &pod).filter(|_| in_new_namespace) {
-                Some(refusal) => Trial::refused(Some(refusal)),
-                None => ask(Resource::of::<Pod>(), pod).await,
-            };
+        let mut trial = match pods::account_missing_in_new_namespace(self.world, item, &pod)
+            .filter(|_| in_new_namespace)
+        {
+            Some(refusal) => Trial::refused(Some(refusal)),
+            None => ask(Resource::of::<Pod>(), pod).await,
+        };
         // A StatefulSet's Pod has the name of the one that it replaces, which is noticed only after admission.
-        trial.refusal.take_if(|refusal| refusal.cause == Cause::AlreadyExists);
-        let mut claims = claims::new_volume_claims(self.world, item.key.namespace.as_deref()?, workload, old);
+        trial
+            .refusal
+            .take_if(|refusal| refusal.cause == Cause::AlreadyExists);
+        let mut claims =
+            claims::new_volume_claims(self.world, item.key.namespace.as_deref()?, workload, old);
         // The claims of one template differ only in their names.
         claims.dedup_by(|a, b| a["spec"] == b["spec"]);
         for claim in claims {
             if trial.refusal.is_none() {
-                let refusal = Box::pin(ask(Resource::of::<PersistentVolumeClaim>(), claim)).await.refusal;
+                let refusal = Box::pin(ask(Resource::of::<PersistentVolumeClaim>(), claim))
+                    .await
+                    .refusal;
                 // Quota is judged in sum.
-                trial.refusal = refusal
-                    .filter(|it| !matches!(it.cause, Cause::QuotaExceeded(_) | Cause::AlreadyExists | Cause::NoAccess));
+                trial.refusal = refusal.filter(|it| {
+                    !matches!(
+                        it.cause,
+                        Cause::QuotaExceeded(_) | Cause::AlreadyExists | Cause::NoAccess
+                    )
+                });
             }
         }
         Some(Probe { trial, starts_pods })

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use futures_util::future::join_all;
 use k8s_openapi::{
-    api::core::v1::Pod, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::Pod,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use serde_json::Value;
 
@@ -13,8 +14,8 @@ use super::{clusters, examine::Examiner};
 use crate::{
     cluster::{State, read_namespace, service_range},
     model::{
-        Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb, bare_namespace,
-        list_some,
+        Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb,
+        bare_namespace, list_some,
     },
     plan::{self, Conflicts, Intent, Item, Method, Workload},
     sandbox::{Sandbox, Spec},
@@ -38,12 +39,22 @@ pub struct Plan<'a> {
 }
 
 pub async fn start_when_needed(examiner: &Examiner<'_>) -> Option<Result<Sandbox>> {
-    let needed = *examiner.rehearsal_needed.subscribe().wait_for(Option::is_some).await.ok()?;
+    let needed = *examiner
+        .rehearsal_needed
+        .subscribe()
+        .wait_for(Option::is_some)
+        .await
+        .ok()?;
     needed.filter(|needed| *needed)?;
     let (target, checks) = (examiner.target, &examiner.settings.checks);
     tracing::info!("starting a sandbox for the rehearsal");
     let spec = Spec {
-        version: Some(checks.kube_version.clone().unwrap_or_else(|| target.info.version.clone())),
+        version: Some(
+            checks
+                .kube_version
+                .clone()
+                .unwrap_or_else(|| target.info.version.clone()),
+        ),
         service_range: service_range(target).await,
         node_ports: checks.node_ports.clone(),
         mutating_policies: !target.kinds.named("MutatingAdmissionPolicy").is_empty(),
@@ -52,18 +63,38 @@ pub async fn start_when_needed(examiner: &Examiner<'_>) -> Option<Result<Sandbox
 }
 
 /// `None` if no object needs a rehearsal.
-pub async fn plan<'a>(examiner: &Examiner<'a>, judgements: &[Option<Judgement>]) -> Option<Plan<'a>> {
+pub async fn plan<'a>(
+    examiner: &Examiner<'a>,
+    judgements: &[Option<Judgement>],
+) -> Option<Plan<'a>> {
     let (world, target) = (examiner.world, examiner.target);
     let judged = |item: &Item<'_>| judgements[item.index].as_ref();
-    let (subjects, others): (Vec<_>, Vec<_>) =
-        world.change.items.iter().partition(|item| judged(item).is_some_and(|it| examiner.is_rehearsed(item, it)));
-    examiner.rehearsal_needed.send_replace(Some(!subjects.is_empty()));
+    let (subjects, others): (Vec<_>, Vec<_>) = world
+        .change
+        .items
+        .iter()
+        .partition(|item| judged(item).is_some_and(|it| examiner.is_rehearsed(item, it)));
+    examiner
+        .rehearsal_needed
+        .send_replace(Some(!subjects.is_empty()));
     subjects.first()?;
     let admission = examiner.admission().await;
-    let namespaces: BTreeSet<_> = subjects.iter().filter_map(|item| item.key.namespace.as_deref()).collect();
-    let policies = admission.objects.iter().chain(world.change.items.iter().map(Item::object));
-    let parameters: Vec<_> = policies.filter_map(|it| it["spec"].get("paramKind")).collect();
-    let is_parameter = |object: &Value| parameters.iter().any(|kind| object.is(kind.group(), kind.kind()));
+    let namespaces: BTreeSet<_> = subjects
+        .iter()
+        .filter_map(|item| item.key.namespace.as_deref())
+        .collect();
+    let policies = admission
+        .objects
+        .iter()
+        .chain(world.change.items.iter().map(Item::object));
+    let parameters: Vec<_> = policies
+        .filter_map(|it| it["spec"].get("paramKind"))
+        .collect();
+    let is_parameter = |object: &Value| {
+        parameters
+            .iter()
+            .any(|kind| object.is(kind.group(), kind.kind()))
+    };
     let kinds_in_use: HashSet<_> = subjects
         .iter()
         .map(|it| it.object())
@@ -72,39 +103,92 @@ pub async fn plan<'a>(examiner: &Examiner<'a>, judgements: &[Option<Judgement>])
         .collect();
     let bears = |item: &&Item<'_>| match (&item.key.namespace, item.object()) {
         (_, object) if is_parameter(object) => true,
-        (None, crd) if crd.is_crd() => kinds_in_use.contains(&(crd.text("spec.group"), crd.text("spec.names.kind"))),
+        (None, crd) if crd.is_crd() => {
+            kinds_in_use.contains(&(crd.text("spec.group"), crd.text("spec.names.kind")))
+        }
         (None, object) if object.is("", "Namespace") => namespaces.contains(object.name()),
         (namespace, _) => {
-            (is_provider(item) || is_rule(item)) && namespace.as_deref().is_none_or(|name| namespaces.contains(name))
+            (is_provider(item) || is_rule(item))
+                && namespace
+                    .as_deref()
+                    .is_none_or(|name| namespaces.contains(name))
         }
     };
-    let support = others.into_iter().filter(|item| judged(item).is_none_or(Judgement::is_sent)).filter(bears).collect();
+    let support = others
+        .into_iter()
+        .filter(|item| judged(item).is_none_or(Judgement::is_sent))
+        .filter(bears)
+        .collect();
 
     let custom = kinds_in_use
         .iter()
         .filter(|(group, _)| group.contains('.'))
         .filter_map(|(group, kind)| world.kinds.preferred(group, kind));
     let crds = Resource::of::<CustomResourceDefinition>();
-    let existing = namespaces.iter().filter(|name| !world.facts.lacks_namespace(name));
+    let existing = namespaces
+        .iter()
+        .filter(|name| !world.facts.lacks_namespace(name));
     let (crds, per_namespace) = tokio::join!(
-        join_all(custom.map(async |resource| target.read(&crds, None, &resource.qualified_name()).await)),
-        join_all(existing.clone().map(|name| read_namespace(target, Some(name)))),
+        join_all(
+            custom.map(async |resource| target.read(&crds, None, &resource.qualified_name()).await)
+        ),
+        join_all(
+            existing
+                .clone()
+                .map(|name| read_namespace(target, Some(name)))
+        ),
     );
     // One that cannot be read exists all the same.
-    let copy_of_namespace = |name: &&str| world.facts.namespace(name).found().unwrap_or_else(|| bare_namespace(name));
-    let copied = admission.objects.iter().filter(|object| !object.kind().ends_with("WebhookConfiguration")).cloned();
-    let objects = copied.chain(crds.into_iter().flatten()).chain(existing.map(copy_of_namespace)).collect();
-    let mut state = State { objects, unread: admission.unread.clone() };
-    per_namespace.into_iter().for_each(|more| state.extend(more));
+    let copy_of_namespace = |name: &&str| {
+        world
+            .facts
+            .namespace(name)
+            .found()
+            .unwrap_or_else(|| bare_namespace(name))
+    };
+    let copied = admission
+        .objects
+        .iter()
+        .filter(|object| !object.kind().ends_with("WebhookConfiguration"))
+        .cloned();
+    let objects = copied
+        .chain(crds.into_iter().flatten())
+        .chain(existing.map(copy_of_namespace))
+        .collect();
+    let mut state = State {
+        objects,
+        unread: admission.unread.clone(),
+    };
+    per_namespace
+        .into_iter()
+        .for_each(|more| state.extend(more));
     // Owned by one manager, so that the change's version of a policy replaces the copy whole.
-    state.objects.iter_mut().for_each(|object| _ = object.unset(&["metadata", "managedFields"]));
-    let updated =
-        subjects.iter().filter(|item| !item.key.is("", "Secret") && judged(item).is_some_and(|it| !it.trial.recreated));
-    let live: Vec<_> = updated.filter_map(|item| examiner.intent_for(item).1.found()).collect();
-    let keys: HashSet<_> = live.iter().filter(|it| !it.is("", "ResourceQuota")).map(ObjectKey::of).collect();
-    state.objects.retain(|object| !keys.contains(&ObjectKey::of(object)));
-    state.objects.extend(live.into_iter().filter(|it| !it.is("", "ResourceQuota")));
-    Some(Plan { subjects, support, state })
+    state
+        .objects
+        .iter_mut()
+        .for_each(|object| _ = object.unset(&["metadata", "managedFields"]));
+    let updated = subjects.iter().filter(|item| {
+        !item.key.is("", "Secret") && judged(item).is_some_and(|it| !it.trial.recreated)
+    });
+    let live: Vec<_> = updated
+        .filter_map(|item| examiner.intent_for(item).1.found())
+        .collect();
+    let keys: HashSet<_> = live
+        .iter()
+        .filter(|it| !it.is("", "ResourceQuota"))
+        .map(ObjectKey::of)
+        .collect();
+    state
+        .objects
+        .retain(|object| !keys.contains(&ObjectKey::of(object)));
+    state
+        .objects
+        .extend(live.into_iter().filter(|it| !it.is("", "ResourceQuota")));
+    Some(Plan {
+        subjects,
+        support,
+        state,
+    })
 }
 
 /// Others only need it to exist. Whether it comes in time has been judged already.
@@ -125,9 +209,14 @@ pub async fn rehearse(
 ) -> (bool, Vec<Finding>) {
     let result = match sandbox {
         Ok(sandbox) => {
-            Rehearsal { examiner, sandbox: &sandbox, copied: HashSet::new(), kinds: Kinds::default() }
-                .run(plan, judgements)
-                .await
+            Rehearsal {
+                examiner,
+                sandbox: &sandbox,
+                copied: HashSet::new(),
+                kinds: Kinds::default(),
+            }
+            .run(plan, judgements)
+            .await
         }
         Err(error) => Err(error),
     };
@@ -135,7 +224,11 @@ pub async fn rehearse(
         Ok(findings) => (true, findings),
         Err(error) => (
             false,
-            vec![clusters::sandbox_failed(&error).with_effect(Effect::Unchecked).prefixed("nothing was rehearsed")],
+            vec![
+                clusters::sandbox_failed(&error)
+                    .with_effect(Effect::Unchecked)
+                    .prefixed("nothing was rehearsed"),
+            ],
         ),
     }
 }
@@ -149,29 +242,48 @@ struct Rehearsal<'r, 'a> {
 }
 
 impl Rehearsal<'_, '_> {
-    async fn run(mut self, plan: Plan<'_>, judgements: &mut [Option<Judgement>]) -> Result<Vec<Finding>> {
+    async fn run(
+        mut self,
+        plan: Plan<'_>,
+        judgements: &mut [Option<Judgement>],
+    ) -> Result<Vec<Finding>> {
         let (examiner, world) = (self.examiner, self.examiner.world);
         let findings = self.fill(&plan.state).await?;
         let all = || plan.subjects.iter().chain(&plan.support).copied();
         let comes_first = |item: &Item<'_>| {
-            is_provider(item) || (item.key.is("", "Namespace") && world.facts.lacks_namespace(&item.key.name))
+            is_provider(item)
+                || (item.key.is("", "Namespace") && world.facts.lacks_namespace(&item.key.name))
         };
         self.load(all().filter(|item| comes_first(item))).await?;
 
         let is_subject: HashSet<_> = plan.subjects.iter().map(|item| item.index).collect();
-        let mut ordered: Vec<_> = all().filter(|item| is_subject.contains(&item.index) || !comes_first(item)).collect();
+        let mut ordered: Vec<_> = all()
+            .filter(|item| is_subject.contains(&item.index) || !comes_first(item))
+            .collect();
         ordered.sort_by_cached_key(|item| {
-            (item.unit.depends_on.len(), plan::step(examiner.intent_for(item).0.tool, item), item.index)
+            (
+                item.unit.depends_on.len(),
+                plan::step(examiner.intent_for(item).0.tool, item),
+                item.index,
+            )
         });
         let mut refused_pods = Vec::new();
         let sets_rules = |item: &Item<'_>| is_rule(item) || !is_subject.contains(&item.index);
         for batch in ordered.chunk_by(|a, b| sets_rules(a) == sets_rules(b)) {
-            let (subjects, support): (Vec<_>, Vec<_>) =
-                batch.iter().copied().partition(|item| is_subject.contains(&item.index));
-            let taken: Vec<_> =
-                subjects.iter().filter_map(|item| Some((*item, judgements[item.index].take()?))).collect();
-            for (item, judgement, pod) in
-                join_all(taken.into_iter().map(|(item, judgement)| self.deploy(item, judgement))).await
+            let (subjects, support): (Vec<_>, Vec<_>) = batch
+                .iter()
+                .copied()
+                .partition(|item| is_subject.contains(&item.index));
+            let taken: Vec<_> = subjects
+                .iter()
+                .filter_map(|item| Some((*item, judgements[item.index].take()?)))
+                .collect();
+            for (item, judgement, pod) in join_all(
+                taken
+                    .into_iter()
+                    .map(|(item, judgement)| self.deploy(item, judgement)),
+            )
+            .await
             {
                 judgements[item.index] = Some(judgement);
                 refused_pods.extend(pod.map(|pod| (item, pod)));
@@ -183,11 +295,14 @@ impl Rehearsal<'_, '_> {
         // A controller keeps trying, so what came later in the change may have let these Pods in.
         for (item, pod) in refused_pods {
             if let Some(judgement) = &mut judgements[item.index] {
-                self.settle_probe(item, judgement, &pod, self.sandbox.dry_run(&pod).await).await;
+                self.settle_probe(item, judgement, &pod, self.sandbox.dry_run(&pod).await)
+                    .await;
             }
         }
         for item in &plan.subjects {
-            let ((intent, live), Some(judgement)) = (examiner.intent_for(item), &mut judgements[item.index]) else {
+            let ((intent, live), Some(judgement)) =
+                (examiner.intent_for(item), &mut judgements[item.index])
+            else {
                 continue;
             };
             judgement.intent.object = intent.object;
@@ -197,7 +312,10 @@ impl Rehearsal<'_, '_> {
     }
 
     async fn fill(&mut self, state: &State) -> Result<Vec<Finding>> {
-        let refused = self.sandbox.load(&state.objects.iter().collect::<Vec<_>>(), MANAGER).await?;
+        let refused = self
+            .sandbox
+            .load(&state.objects.iter().collect::<Vec<_>>(), MANAGER)
+            .await?;
         self.copied = state.objects.iter().map(ObjectKey::of).collect();
         let mut lacking = state.unread.clone();
         for (index, _) in refused {
@@ -210,18 +328,32 @@ impl Rehearsal<'_, '_> {
         let incomplete = (!lacking.is_empty()).then(|| {
             Finding::warning(
                 Rule::PartlyChecked,
-                format!("the rehearsal lacks what could not be read or copied: {}", list_some(&lacking, 8)),
+                format!(
+                    "the rehearsal lacks what could not be read or copied: {}",
+                    list_some(&lacking, 8)
+                ),
             )
             .hint("let the checker list those kinds, as `kubevet rbac` does")
         });
-        let wanted = self.examiner.settings.checks.kube_version.as_ref().unwrap_or(&self.examiner.target.info.version);
-        Ok(incomplete.into_iter().chain(clusters::version_mismatch(self.sandbox, wanted)).collect())
+        let wanted = self
+            .examiner
+            .settings
+            .checks
+            .kube_version
+            .as_ref()
+            .unwrap_or(&self.examiner.target.info.version);
+        Ok(incomplete
+            .into_iter()
+            .chain(clusters::version_mismatch(self.sandbox, wanted))
+            .collect())
     }
 
     /// What is refused here has been reported by the target, or will be when it is deployed as a subject.
     async fn load<'i>(&mut self, items: impl Iterator<Item = &'i Item<'i>>) -> Result<()> {
         let objects: Vec<_> = items.map(Item::object_in_place).collect();
-        self.sandbox.load(&objects.iter().collect::<Vec<_>>(), MANAGER).await?;
+        self.sandbox
+            .load(&objects.iter().collect::<Vec<_>>(), MANAGER)
+            .await?;
         self.kinds = self.sandbox.settle().await?;
         Ok(())
     }
@@ -233,19 +365,39 @@ impl Rehearsal<'_, '_> {
         mut judgement: Judgement,
     ) -> (&'i Item<'i>, Judgement, Option<Request>) {
         let (intent, live) = self.examiner.intent_for(item);
-        let live = live.found().filter(|_| self.copied.contains(&item.key) && !judgement.trial.recreated);
+        let live = live
+            .found()
+            .filter(|_| self.copied.contains(&item.key) && !judgement.trial.recreated);
         let Some(request) = self.request(&intent, live.as_ref(), &judgement.trial).await else {
             return (item, judgement, None);
         };
         let mut answered = trial_of(self.sandbox.deploy(&request).await, &intent.object);
         // A provider is there already, and got through admission again before that was noticed.
-        answered.refusal.take_if(|refusal| refusal.cause == Cause::AlreadyExists);
+        answered
+            .refusal
+            .take_if(|refusal| refusal.cause == Cause::AlreadyExists);
         let stored = answered.object.clone();
-        judgement.trial =
-            self.combined(item, &judgement.intent, &request, std::mem::take(&mut judgement.trial), answered).await;
-        let workload = stored.as_ref().and_then(Workload::of).filter(|_| self.examiner.settings.checks.pod_probes);
-        let (Some(workload), Some(probe)) = (workload, &judgement.probe) else { return (item, judgement, None) };
-        let mutated = probe.trial.object.clone().map(|pod| plan::without_generated(pod, &[]));
+        judgement.trial = self
+            .combined(
+                item,
+                &judgement.intent,
+                &request,
+                std::mem::take(&mut judgement.trial),
+                answered,
+            )
+            .await;
+        let workload = stored
+            .as_ref()
+            .and_then(Workload::of)
+            .filter(|_| self.examiner.settings.checks.pod_probes);
+        let (Some(workload), Some(probe)) = (workload, &judgement.probe) else {
+            return (item, judgement, None);
+        };
+        let mutated = probe
+            .trial
+            .object
+            .clone()
+            .map(|pod| plan::without_generated(pod, &[]));
         let pod = Request::new(
             &Resource::of::<Pod>(),
             Verb::Create,
@@ -261,31 +413,59 @@ impl Rehearsal<'_, '_> {
     }
 
     /// The sandbox has no webhooks, so it gets the object as the target's have mutated it, where that is known.
-    async fn request(&self, intent: &Intent, live: Option<&Value>, trial: &Trial) -> Option<Request> {
+    async fn request(
+        &self,
+        intent: &Intent,
+        live: Option<&Value>,
+        trial: &Trial,
+    ) -> Option<Request> {
         let resource = self.kinds.of(&intent.object)?;
         let mut intent = intent.clone();
         if let Some(mutated) = trial.object.clone() {
-            let next = plan::without_generated(mutated, &Vec::from_iter([&intent.object].into_iter().chain(live)));
+            let next = plan::without_generated(
+                mutated,
+                &Vec::from_iter([&intent.object].into_iter().chain(live)),
+            );
             return Some(match live {
                 Some(live) => plan::transition(resource, live, &next, MANAGER),
                 None => Request::new(resource, Verb::Create, next, MANAGER),
             });
         }
-        let lost = trial.findings.iter().filter(|it| it.rule == Rule::UnknownField && !it.rejects());
-        lost.filter_map(|finding| finding.field.as_ref()).for_each(|field| _ = field.remove(&mut intent.object));
+        let lost = trial
+            .findings
+            .iter()
+            .filter(|it| it.rule == Rule::UnknownField && !it.rejects());
+        lost.filter_map(|finding| finding.field.as_ref())
+            .for_each(|field| _ = field.remove(&mut intent.object));
         if intent.is_server_side() {
             // Conflicts are the target's to find.
             intent.method = Method::ServerSide(Conflicts::Force);
         }
-        let mut request = self.examiner.request(resource, &intent, live).await.ok()??;
+        let mut request = self
+            .examiner
+            .request(resource, &intent, live)
+            .await
+            .ok()??;
         request.body.unset(&["metadata", "resourceVersion"]);
         Some(request)
     }
 
-    async fn settle_probe(&self, item: &Item<'_>, judgement: &mut Judgement, pod: &Request, answer: Answer) {
+    async fn settle_probe(
+        &self,
+        item: &Item<'_>,
+        judgement: &mut Judgement,
+        pod: &Request,
+        answer: Answer,
+    ) {
         if let Some(probe) = &mut judgement.probe {
             probe.trial = self
-                .combined(item, &judgement.intent, pod, std::mem::take(&mut probe.trial), trial_of(answer, &pod.body))
+                .combined(
+                    item,
+                    &judgement.intent,
+                    pod,
+                    std::mem::take(&mut probe.trial),
+                    trial_of(answer, &pod.body),
+                )
                 .await;
         }
     }
@@ -299,18 +479,57 @@ impl Rehearsal<'_, '_> {
         sandbox: Trial,
     ) -> Trial {
         let (examiner, admission) = (self.examiner, self.examiner.admission().await);
-        if examiner.world.blank && sandbox.refusal.as_ref().is_some_and(|it| matches!(it.cause, Cause::Missing(_))) {
+        if examiner.world.blank
+            && sandbox
+                .refusal
+                .as_ref()
+                .is_some_and(|it| matches!(it.cause, Cause::Missing(_)))
+        {
             return target;
         }
-        let namespace = item.key.namespace.as_ref().map(|name| namespace_to_be(examiner.world, name));
-        let object = if request.verb == Verb::Create { &request.body } else { item.object() };
-        let known = !admission.unread.iter().any(|kind| kind.ends_with("WebhookConfiguration"));
-        let webhooks = known.then(|| webhooks_for(&admission.objects, &request.resource, object, namespace.as_ref()));
-        combine(target, sandbox, &Setting { webhooks, alterations: &examiner.alterations_for(item, intent.tool) })
+        let namespace = item
+            .key
+            .namespace
+            .as_ref()
+            .map(|name| namespace_to_be(examiner.world, name));
+        let object = if request.verb == Verb::Create {
+            &request.body
+        } else {
+            item.object()
+        };
+        let known = !admission
+            .unread
+            .iter()
+            .any(|kind| kind.ends_with("WebhookConfiguration"));
+        let webhooks = known.then(|| {
+            webhooks_for(
+                &admission.objects,
+                &request.resource,
+                object,
+                namespace.as_ref(),
+            )
+        });
+        combine(
+            target,
+            sandbox,
+            &Setting {
+                webhooks,
+                alterations: &examiner.alterations_for(item, intent.tool),
+            },
+        )
     }
 }
 
 fn trial_of(answer: Answer, object: &Value) -> Trial {
-    let (refusal, findings) = (Refusal::of(&answer.reply, object), warnings::findings(&answer.warnings, object, None));
-    Trial { by: Some(Checker::Sandbox), refusal, findings, object: answer.into_object().ok(), ..Trial::default() }
+    let (refusal, findings) = (
+        Refusal::of(&answer.reply, object),
+        warnings::findings(&answer.warnings, object, None),
+    );
+    Trial {
+        by: Some(Checker::Sandbox),
+        refusal,
+        findings,
+        object: answer.into_object().ok(),
+        ..Trial::default()
+    }
 }

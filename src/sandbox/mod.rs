@@ -43,11 +43,23 @@ impl Sandbox {
     pub async fn start(spec: &Spec, stop: &Stop) -> Result<Self> {
         let programs = Programs::find(spec.version.as_deref()).await?;
         let mut processes = process::ControlPlane::spawn(&programs, spec)?;
-        let (port, certificate, token) = (processes.port, processes.certificate.clone(), processes.token.clone());
+        let (port, certificate, token) = (
+            processes.port,
+            processes.certificate.clone(),
+            processes.token.clone(),
+        );
         let writer = Writer::for_sandbox(port, certificate.clone(), &token, stop).await?;
-        stop.unless_stopped(processes.ready(&writer)).await.map_err(|reason| anyhow!(reason))??;
+        stop.unless_stopped(processes.ready(&writer))
+            .await
+            .map_err(|reason| anyhow!(reason))??;
         let endpoint = Endpoint::loopback(port, certificate, &token);
-        Ok(Self { writer, endpoint, version: programs.version, unsettled: Mutex::default(), _processes: processes })
+        Ok(Self {
+            writer,
+            endpoint,
+            version: programs.version,
+            unsettled: Mutex::default(),
+            _processes: processes,
+        })
     }
 
     pub async fn dry_run(&self, request: &Request) -> Answer {
@@ -60,16 +72,28 @@ impl Sandbox {
     }
 
     async fn deploy_with_usage(&self, request: &Request, used: &Value) -> Answer {
-        let Some(request) = seal::storable(request) else { return self.dry_run(request).await };
+        let Some(request) = seal::storable(request) else {
+            return self.dry_run(request).await;
+        };
         let answer = self.writer.write(&request).await;
         if let Some(stored) = answer.object() {
             if stored.is("", "Namespace") {
-                self.writer.write(&controllers::default_account(stored)).await;
+                self.writer
+                    .write(&controllers::default_account(stored))
+                    .await;
             }
-            let status = stored.is("", "ResourceQuota").then(|| controllers::quota_status(stored, used));
-            let updated =
-                futures_util::future::OptionFuture::from(status.as_ref().map(|it| self.writer.write_status(it))).await;
-            self.note_stored(&request, updated.as_ref().and_then(Answer::object).unwrap_or(stored)).await;
+            let status = stored
+                .is("", "ResourceQuota")
+                .then(|| controllers::quota_status(stored, used));
+            let updated = futures_util::future::OptionFuture::from(
+                status.as_ref().map(|it| self.writer.write_status(it)),
+            )
+            .await;
+            self.note_stored(
+                &request,
+                updated.as_ref().and_then(Answer::object).unwrap_or(stored),
+            )
+            .await;
         }
         answer
     }

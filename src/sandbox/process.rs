@@ -20,8 +20,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// etcd has no token of its own, so it listens on sockets in the private folder. It insists on `host:port` names.
 const ETCD_URL: &str = "unix://etcd:0";
 /// Reads process ids until its pipe closes, which happens however kubevet ends, even by SIGKILL.
-const WATCHDOG: &str =
-    r#"while read -r id; do ids="$ids $id"; done; kill -KILL $ids; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#;
+const WATCHDOG: &str = r#"while read -r id; do ids="$ids $id"; done; kill -KILL $ids; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#;
 
 pub struct ControlPlane {
     pub port: u16,
@@ -35,13 +34,19 @@ pub struct ControlPlane {
 impl ControlPlane {
     pub fn spawn(programs: &Programs, spec: &Spec) -> Result<Self> {
         let private = fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("kubevet-sandbox-").permissions(private).tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("kubevet-sandbox-")
+            .permissions(private)
+            .tempdir()?;
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let token = crate::files::random_token()?;
         for (name, contents) in [
             ("server.crt", identity.cert.pem()),
             ("server.key", identity.signing_key.serialize_pem()),
-            ("tokens.csv", format!("{token},kubevet,kubevet,system:masters\n")),
+            (
+                "tokens.csv",
+                format!("{token},kubevet,kubevet,system:masters\n"),
+            ),
             ("egress.json", seal::egress_configuration().to_string()),
         ] {
             fs::write(folder.path().join(name), contents)?;
@@ -58,7 +63,10 @@ impl ControlPlane {
             certificate: identity.cert.der().to_vec(),
             token,
             children: Vec::new(),
-            watchdog: watchdog.process_group(0).spawn().context("cannot start /bin/sh")?,
+            watchdog: watchdog
+                .process_group(0)
+                .spawn()
+                .context("cannot start /bin/sh")?,
             folder,
         };
         let etcd = [
@@ -75,22 +83,43 @@ impl ControlPlane {
         while !socket.exists() && started.elapsed() < Duration::from_secs(1) {
             std::thread::sleep(Duration::from_millis(5));
         }
-        plane.run("kube-apiserver", &programs.apiserver, &apiserver_flags(plane.port, spec, &programs.version))?;
+        plane.run(
+            "kube-apiserver",
+            &programs.apiserver,
+            &apiserver_flags(plane.port, spec, &programs.version),
+        )?;
         Ok(plane)
     }
 
     fn run(&mut self, name: &'static str, program: &Path, arguments: &[String]) -> Result<()> {
         let log = File::create(self.folder.path().join(format!("{name}.log")))?;
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(self.folder.path()).env_clear();
+        command
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .env_clear();
         // Variables, since a version that lacks one of these settings ignores it, and would refuse the flag.
-        command.env("ETCD_UNSAFE_NO_FSYNC", "true").env("GOGC", "200");
+        command
+            .env("ETCD_UNSAFE_NO_FSYNC", "true")
+            .env("GOGC", "200");
         // In a group of its own, so that Ctrl-C reaches only kubevet, which still has reports to write.
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
-        let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .process_group(0);
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot start {}", program.display()))?;
         let id = child.id();
         self.children.push((name, child));
-        writeln!(self.watchdog.stdin.as_ref().context("the watchdog has no pipe")?, "{id}")?;
+        writeln!(
+            self.watchdog
+                .stdin
+                .as_ref()
+                .context("the watchdog has no pipe")?,
+            "{id}"
+        )?;
         Ok(())
     }
 
@@ -98,9 +127,15 @@ impl ControlPlane {
         let started = Instant::now();
         while !writer.is_ready().await {
             for (name, child) in &mut self.children {
-                if child.try_wait()?.is_some() || (started.elapsed() > START_TIMEOUT && *name != "etcd") {
-                    let log = fs::read_to_string(self.folder.path().join(format!("{name}.log"))).unwrap_or_default();
-                    bail!("{name} did not start: {}", log.trim().lines().last().unwrap_or("it printed nothing"));
+                if child.try_wait()?.is_some()
+                    || (started.elapsed() > START_TIMEOUT && *name != "etcd")
+                {
+                    let log = fs::read_to_string(self.folder.path().join(format!("{name}.log")))
+                        .unwrap_or_default();
+                    bail!(
+                        "{name} did not start: {}",
+                        log.trim().lines().last().unwrap_or("it printed nothing")
+                    );
                 }
             }
             tokio::time::sleep(Duration::from_millis(40)).await;
@@ -142,8 +177,15 @@ fn apiserver_flags(port: u16, spec: &Spec, version: &str) -> Vec<String> {
     flags.extend([
         format!("--secure-port={port}"),
         format!("--etcd-servers={ETCD_URL}"),
-        format!("--service-cluster-ip-range={}", spec.service_range.as_deref().unwrap_or("10.96.0.0/12")),
-        format!("--service-node-port-range={}-{}", spec.node_ports.start(), spec.node_ports.end()),
+        format!(
+            "--service-cluster-ip-range={}",
+            spec.service_range.as_deref().unwrap_or("10.96.0.0/12")
+        ),
+        format!(
+            "--service-node-port-range={}-{}",
+            spec.node_ports.start(),
+            spec.node_ports.end()
+        ),
     ]);
     let gated = match minor_of(version) {
         Some(29) => Some(("ValidatingAdmissionPolicy", "v1beta1")),

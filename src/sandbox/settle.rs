@@ -23,18 +23,28 @@ pub struct Unsettled {
 
 impl Sandbox {
     fn unsettled(&self) -> std::sync::MutexGuard<'_, Unsettled> {
-        self.unsettled.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.unsettled
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     pub(super) async fn note_stored(&self, request: &Request, stored: &Value) {
         match (stored.group(), stored.kind()) {
             _ if stored.is_crd() => {
-                let served = stored.list("spec.versions").iter().filter(|version| version.is_true("served"));
-                self.unsettled().kinds.extend(served.map(|version| Resource::defined_by(stored, version.text("name"))));
+                let served = stored
+                    .list("spec.versions")
+                    .iter()
+                    .filter(|version| version.is_true("served"));
+                self.unsettled().kinds.extend(
+                    served.map(|version| Resource::defined_by(stored, version.text("name"))),
+                );
             }
-            (ADMISSION, kind) if kind.starts_with("Mutating") => self.unsettled().mutating_policies = true,
+            (ADMISSION, kind) if kind.starts_with("Mutating") => {
+                self.unsettled().mutating_policies = true
+            }
             (ADMISSION, _) => self.unsettled().validating_policies = true,
-            ("", "Namespace" | "LimitRange" | "ResourceQuota") | ("scheduling.k8s.io" | "node.k8s.io", _) => {
+            ("", "Namespace" | "LimitRange" | "ResourceQuota")
+            | ("scheduling.k8s.io" | "node.k8s.io", _) => {
                 self.writer.await_cache(request, stored).await;
             }
             _ => {}
@@ -46,10 +56,17 @@ impl Sandbox {
         let pending = std::mem::take(&mut *self.unsettled());
         let kinds = observe("a CRD", async || {
             let kinds = self.writer.kinds().await.ok()?;
-            pending.kinds.iter().all(|it| kinds.named(&it.kind).contains(it)).then_some(kinds)
+            pending
+                .kinds
+                .iter()
+                .all(|it| kinds.named(&it.kind).contains(it))
+                .then_some(kinds)
         })
         .await?;
-        for (kind, stored) in [("Validating", pending.validating_policies), ("Mutating", pending.mutating_policies)] {
+        for (kind, stored) in [
+            ("Validating", pending.validating_policies),
+            ("Mutating", pending.mutating_policies),
+        ] {
             if stored {
                 self.await_policies(&kinds, kind).await?;
             }
@@ -82,10 +99,10 @@ impl Sandbox {
         };
         for (suffix, spec) in [("", policy), ("Binding", binding)] {
             let kind = format!("{family}AdmissionPolicy{suffix}");
-            let resource =
-                kinds.preferred(ADMISSION, &kind).ok_or_else(|| anyhow!("the sandbox does not serve {kind}"))?;
-            let object =
-                json!({"apiVersion": resource.api_version(), "kind": kind, "metadata": {"name": name}, "spec": spec});
+            let resource = kinds
+                .preferred(ADMISSION, &kind)
+                .ok_or_else(|| anyhow!("the sandbox does not serve {kind}"))?;
+            let object = json!({"apiVersion": resource.api_version(), "kind": kind, "metadata": {"name": name}, "spec": spec});
             self.writer
                 .write(&Request::new(resource, Verb::Create, object, "kubevet"))
                 .await
@@ -95,7 +112,12 @@ impl Sandbox {
         let marked = json!({"apiVersion": "v1", "kind": "PodTemplate",
             "metadata": {"name": SENTINEL, "namespace": "kube-system", "labels": {SENTINEL: name}},
             "template": {"spec": {"containers": [{"name": "none", "image": "none"}]}}});
-        let request = Request::new(&Resource::of::<PodTemplate>(), Verb::Create, marked, "kubevet");
+        let request = Request::new(
+            &Resource::of::<PodTemplate>(),
+            Verb::Create,
+            marked,
+            "kubevet",
+        );
         observe("an admission policy", async || {
             let answer = self.dry_run(&request).await;
             answer
@@ -115,7 +137,10 @@ async fn observe<T>(what: &str, look: impl AsyncFn() -> Option<T>) -> Result<T> 
         if let Some(seen) = look().await {
             return Ok(seen);
         }
-        ensure!(started.elapsed() < PATIENCE, "{what} did not take effect in the sandbox");
+        ensure!(
+            started.elapsed() < PATIENCE,
+            "{what} did not take effect in the sandbox"
+        );
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }

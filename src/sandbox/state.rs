@@ -28,7 +28,8 @@ fn stage(object: &Value) -> u8 {
     match (object.group(), object.kind()) {
         (_, "CustomResourceDefinition") => 0,
         (_, kind) if kind.ends_with("Class") || kind == "ServiceAccount" => 1,
-        ("", "Namespace" | "LimitRange" | "ResourceQuota") | ("admissionregistration.k8s.io", _) => 3,
+        ("", "Namespace" | "LimitRange" | "ResourceQuota")
+        | ("admissionregistration.k8s.io", _) => 3,
         _ => 2,
     }
 }
@@ -37,16 +38,34 @@ impl Sandbox {
     /// Returns the index of each object that was refused, and why. `manager` owns what has no `managedFields`.
     pub async fn load(&self, objects: &[&Value], manager: &str) -> Result<Vec<(usize, String)>> {
         let mut kinds = self.settle().await?;
-        let named =
-            objects.iter().filter_map(|it| if it.is("", "Namespace") { Some(it.name()) } else { it.namespace() });
+        let named = objects.iter().filter_map(|it| {
+            if it.is("", "Namespace") {
+                Some(it.name())
+            } else {
+                it.namespace()
+            }
+        });
         let namespaces: std::collections::BTreeSet<_> = named.collect();
         join_all(namespaces.iter().map(|name| self.ensure_namespace(name))).await;
         let mut refused = Vec::new();
         for current in 0..=3 {
-            let batch: Vec<_> = objects.iter().enumerate().filter(|(_, object)| stage(object) == current).collect();
-            let results =
-                join_all(batch.iter().map(|(_, object)| self.load_one(object, objects, &kinds, manager))).await;
-            refused.extend(batch.iter().zip(results).filter_map(|((index, _), result)| Some((*index, result.err()?))));
+            let batch: Vec<_> = objects
+                .iter()
+                .enumerate()
+                .filter(|(_, object)| stage(object) == current)
+                .collect();
+            let results = join_all(
+                batch
+                    .iter()
+                    .map(|(_, object)| self.load_one(object, objects, &kinds, manager)),
+            )
+            .await;
+            refused.extend(
+                batch
+                    .iter()
+                    .zip(results)
+                    .filter_map(|((index, _), result)| Some((*index, result.err()?))),
+            );
             if !batch.is_empty() && matches!(current, 0 | 3) {
                 kinds = self.settle().await?;
             }
@@ -59,20 +78,40 @@ impl Sandbox {
         let resource = Resource::of::<k8s_openapi::api::core::v1::Namespace>();
         // The built-in namespaces exist already, but have no account either.
         if self
-            .deploy(&Request::new(&resource, Verb::Create, namespace.clone(), "kube-apiserver"))
+            .deploy(&Request::new(
+                &resource,
+                Verb::Create,
+                namespace.clone(),
+                "kube-apiserver",
+            ))
             .await
             .object()
             .is_none()
         {
-            self.writer.write(&controllers::default_account(&namespace)).await;
+            self.writer
+                .write(&controllers::default_account(&namespace))
+                .await;
         }
     }
 
-    async fn load_one(&self, object: &Value, all: &[&Value], kinds: &Kinds, manager: &str) -> Result<(), String> {
+    async fn load_one(
+        &self,
+        object: &Value,
+        all: &[&Value],
+        kinds: &Kinds,
+        manager: &str,
+    ) -> Result<(), String> {
         // The same kind in another version is the best that a sandbox of another release can do.
-        let resource = kinds.of(object).or_else(|| kinds.preferred(object.group(), object.kind()));
-        let resource = resource
-            .ok_or_else(|| format!("the sandbox does not serve {} in {}", object.kind(), object.api_version()))?;
+        let resource = kinds
+            .of(object)
+            .or_else(|| kinds.preferred(object.group(), object.kind()));
+        let resource = resource.ok_or_else(|| {
+            format!(
+                "the sandbox does not serve {} in {}",
+                object.kind(),
+                object.api_version()
+            )
+        })?;
         let mut body = tidy(object);
         body.set(&["apiVersion"], resource.api_version());
         if resource.namespaced && body.namespace().is_none() {
@@ -80,14 +119,25 @@ impl Sandbox {
             body.set(&["metadata", "namespace"], "default");
         }
         let used = match object.at("status.used") {
-            Value::Null if object.is("", "ResourceQuota") => &controllers::usage_of(object, all, kinds),
+            Value::Null if object.is("", "ResourceQuota") => {
+                &controllers::usage_of(object, all, kinds)
+            }
             given => given,
         };
         let request = Request::new(resource, Verb::Apply { force: true }, body, manager);
         self.deploy_with_usage(&request, used).await.into_object()?;
-        if !object.list("metadata.managedFields").is_empty() && super::seal::storable(&request).is_some() {
+        if !object.list("metadata.managedFields").is_empty()
+            && super::seal::storable(&request).is_some()
+        {
             let body = json!({"metadata": {"managedFields": object.at("metadata.managedFields")}});
-            self.writer.write(&Request { verb: Verb::MergePatch, body, ..request }).await.into_object()?;
+            self.writer
+                .write(&Request {
+                    verb: Verb::MergePatch,
+                    body,
+                    ..request
+                })
+                .await
+                .into_object()?;
         }
         Ok(())
     }
@@ -95,9 +145,18 @@ impl Sandbox {
     /// Matters only to a checker that `--as` makes someone else than the sandbox's administrator.
     pub async fn aggregate_roles(&self) {
         for _ in 0..4 {
-            let roles = self.writer.list(&Resource::of::<ClusterRole>()).await.into_object().unwrap_or_default();
-            join_all(controllers::aggregate(roles.list("items")).iter().map(|request| self.writer.write(request)))
-                .await;
+            let roles = self
+                .writer
+                .list(&Resource::of::<ClusterRole>())
+                .await
+                .into_object()
+                .unwrap_or_default();
+            join_all(
+                controllers::aggregate(roles.list("items"))
+                    .iter()
+                    .map(|request| self.writer.write(request)),
+            )
+            .await;
         }
     }
 }

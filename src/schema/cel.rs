@@ -15,20 +15,34 @@ pub fn check(schema: &Value, object: &Value, live: Option<&Value>) -> Vec<Violat
             "the CRD's CEL rules were not checked",
         )];
     };
-    let errors = result.err().map(|errors| errors.into_vec()).unwrap_or_default();
+    let errors = result
+        .err()
+        .map(|errors| errors.into_vec())
+        .unwrap_or_default();
     let mut violations: Vec<_> = errors
         .into_iter()
         .map(|error| {
             let field = FieldPath::resolve(&error.field_path, object);
             match error.kind {
-                ErrorKind::ValidationFailure => Violation::new(Problem::Invalid, field, error.message),
+                ErrorKind::ValidationFailure => {
+                    Violation::new(Problem::Invalid, field, error.message)
+                }
                 // The server fails a rule that reads an absent field, too.
                 ErrorKind::EvaluationError
-                    if error.message.contains("No such key") && !reads_reserved_word(&error.rule) =>
+                    if error.message.contains("No such key")
+                        && !reads_reserved_word(&error.rule) =>
                 {
-                    Violation::new(Problem::Invalid, field, format!("rule `{}`: {}", error.rule, error.message))
+                    Violation::new(
+                        Problem::Invalid,
+                        field,
+                        format!("rule `{}`: {}", error.rule, error.message),
+                    )
                 }
-                _ => Violation::new(Problem::NotEvaluated, field, format!("the rule `{}` was not checked", error.rule)),
+                _ => Violation::new(
+                    Problem::NotEvaluated,
+                    field,
+                    format!("the rule `{}` was not checked", error.rule),
+                ),
             }
         })
         .collect();
@@ -38,9 +52,12 @@ pub fn check(schema: &Value, object: &Value, live: Option<&Value>) -> Vec<Violat
 
 /// The server lets a rule name such a field as it is, and this evaluator only in its escaped form.
 fn reads_reserved_word(rule: &str) -> bool {
-    const RESERVED: &str =
-        "as break const continue else for function if import let loop namespace package return var void while";
-    let fields =
-        rule.split('.').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
-    fields.into_iter().any(|field| RESERVED.split(' ').any(|word| word == field))
+    const RESERVED: &str = "as break const continue else for function if import let loop namespace package return var void while";
+    let fields = rule.split('.').skip(1).filter_map(|rest| {
+        rest.split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+    });
+    fields
+        .into_iter()
+        .any(|field| RESERVED.split(' ').any(|word| word == field))
 }

@@ -18,8 +18,10 @@ static LABEL_VALUE: LazyLock<Regex> = LazyLock::new(|| whole(&format!("({LABEL})
 
 /// A CRD leaves `metadata` out of its schema.
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
-    let (text, texts) =
-        (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
+    let (text, texts) = (
+        json!({"type": "string"}),
+        json!({"type": "object", "additionalProperties": {"type": "string"}}),
+    );
     json!({"type": "object", "properties": {
         "name": text, "generateName": text, "namespace": text, "labels": texts, "annotations": texts,
         "finalizers": {"type": "array", "items": text}, "ownerReferences": {"type": "array"},
@@ -34,26 +36,43 @@ fn whole(pattern: &str) -> Regex {
 
 pub fn check(object: &Value, built_in: bool) -> Vec<Violation> {
     let mut violations = Vec::new();
-    let mut invalid = |field: FieldPath, detail: &str| violations.push(Violation::new(Problem::Invalid, field, detail));
+    let mut invalid = |field: FieldPath, detail: &str| {
+        violations.push(Violation::new(Problem::Invalid, field, detail))
+    };
     // Some built-in kinds, such as Roles, allow nearly any name; none of these does.
     let needs_subdomain = !built_in
         || matches!(object.group(), "apps" | "batch" | "autoscaling")
         || (object.group().is_empty() && object.kind() != "Event");
     let name = object.name();
     if needs_subdomain && !name.is_empty() && (name.len() > 253 || !NAME.is_match(name)) {
-        invalid(FieldPath::of("metadata.name"), "must be a lowercase RFC 1123 name of letters, digits, '-' and '.'");
+        invalid(
+            FieldPath::of("metadata.name"),
+            "must be a lowercase RFC 1123 name of letters, digits, '-' and '.'",
+        );
     }
     for (key, value) in object.entries("metadata.labels") {
-        if !LABEL_KEY.is_match(key) || !value.as_str().is_none_or(|value| LABEL_VALUE.is_match(value)) {
+        if !LABEL_KEY.is_match(key)
+            || !value
+                .as_str()
+                .is_none_or(|value| LABEL_VALUE.is_match(value))
+        {
             let detail = "a label's name and value have at most 63 letters, digits, '-', '_' and '.', \
                           and start and end with a letter or digit";
             invalid(FieldPath::of("metadata.labels").key(key), detail);
         }
     }
     let annotations = object.entries("metadata.annotations");
-    if annotations.map(|(key, value)| key.len() + value.text("").len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
+    if annotations
+        .map(|(key, value)| key.len() + value.text("").len())
+        .sum::<usize>()
+        > MAX_ANNOTATION_BYTES
+    {
         let detail = format!("Too long: may not be more than {MAX_ANNOTATION_BYTES} bytes");
-        violations.push(Violation::new(Problem::TooLong, FieldPath::of("metadata.annotations"), detail));
+        violations.push(Violation::new(
+            Problem::TooLong,
+            FieldPath::of("metadata.annotations"),
+            detail,
+        ));
     }
     violations
 }

@@ -64,9 +64,14 @@ impl Document {
             content: HashMap<String, IgnoredAny>,
         }
         let mut raw: Raw = serde_json::from_slice(bytes)?;
-        let is_strategic = |body: &Body| body.content.contains_key("application/strategic-merge-patch+json");
+        let is_strategic = |body: &Body| {
+            body.content
+                .contains_key("application/strategic-merge-patch+json")
+        };
         let patches = raw.paths.into_values().filter_map(|path| path.patch);
-        let strategic = patches.filter(|patch| patch.body.as_ref().is_some_and(is_strategic)).map(|patch| patch.kind);
+        let strategic = patches
+            .filter(|patch| patch.body.as_ref().is_some_and(is_strategic))
+            .map(|patch| patch.kind);
         Ok(Self {
             schemas: Arc::new(raw.components.unset(&["schemas"]).unwrap_or_default()),
             strategic: strategic.collect(),
@@ -74,11 +79,15 @@ impl Document {
     }
 
     pub fn kind(&self, group: &str, version: &str, kind: &str) -> Option<KindSchema> {
-        let is_it = |it: &Value| it.text("group") == group && it.text("version") == version && it.kind() == kind;
-        let (name, _) = self
-            .schemas
-            .entries("")
-            .find(|(_, schema)| schema.list("x-kubernetes-group-version-kind").iter().any(is_it))?;
+        let is_it = |it: &Value| {
+            it.text("group") == group && it.text("version") == version && it.kind() == kind
+        };
+        let (name, _) = self.schemas.entries("").find(|(_, schema)| {
+            schema
+                .list("x-kubernetes-group-version-kind")
+                .iter()
+                .any(is_it)
+        })?;
         Some(KindSchema {
             schemas: self.schemas.clone(),
             name: Some(name.clone()),
@@ -90,27 +99,52 @@ impl Document {
 impl KindSchema {
     pub fn of_crd(crd: &Value, version: &str) -> Option<Self> {
         let schema = served_version(crd, version)?.at("schema.openAPIV3Schema");
-        Some(Self { schemas: Arc::new(schema.clone()), name: None, built_in: false })
+        Some(Self {
+            schemas: Arc::new(schema.clone()),
+            name: None,
+            built_in: false,
+        })
     }
 
     pub fn root(&self) -> Schema<'_> {
-        Schema::new(self.name.as_ref().map_or(&*self.schemas, |name| &self.schemas[name]), &self.schemas)
+        Schema::new(
+            self.name
+                .as_ref()
+                .map_or(&*self.schemas, |name| &self.schemas[name]),
+            &self.schemas,
+        )
     }
 }
 
 pub fn served_version<'a>(crd: &'a Value, version: &str) -> Option<&'a Value> {
-    crd.list("spec.versions").iter().find(|it| it.text("name") == version && it.is_true("served"))
+    crd.list("spec.versions")
+        .iter()
+        .find(|it| it.text("name") == version && it.is_true("served"))
 }
 
 impl<'a> Schema<'a> {
     /// Knows no field, so everything merges in the default way.
-    pub const UNKNOWN: Self = Self { own: &Value::Null, target: &Value::Null, schemas: &Value::Null, type_name: "" };
+    pub const UNKNOWN: Self = Self {
+        own: &Value::Null,
+        target: &Value::Null,
+        schemas: &Value::Null,
+        type_name: "",
+    };
 
     fn new(own: &'a Value, schemas: &'a Value) -> Self {
-        let reference = own["$ref"].as_str().or_else(|| own["allOf"][0]["$ref"].as_str());
+        let reference = own["$ref"]
+            .as_str()
+            .or_else(|| own["allOf"][0]["$ref"].as_str());
         let name = reference.and_then(|reference| reference.rsplit('/').next());
-        let type_name = name.and_then(|name| name.rsplit('.').next()).unwrap_or_default();
-        Self { own, target: name.map_or(&Value::Null, |name| &schemas[name]), schemas, type_name }
+        let type_name = name
+            .and_then(|name| name.rsplit('.').next())
+            .unwrap_or_default();
+        Self {
+            own,
+            target: name.map_or(&Value::Null, |name| &schemas[name]),
+            schemas,
+            type_name,
+        }
     }
 
     fn child(&self, node: &'a Value) -> Self {
@@ -127,8 +161,12 @@ impl<'a> Schema<'a> {
 
     /// The schema of a declared field, or of any value of a map.
     pub fn field(&self, key: &str) -> Option<Self> {
-        let of_any_key = Some(self.get("additionalProperties")).filter(|it| it.is_object() || **it == true);
-        self.get("properties").get(key).or(of_any_key).map(|node| self.child(node))
+        let of_any_key =
+            Some(self.get("additionalProperties")).filter(|it| it.is_object() || **it == true);
+        self.get("properties")
+            .get(key)
+            .or(of_any_key)
+            .map(|node| self.child(node))
     }
 
     pub fn field_or_unknown(&self, key: &str) -> Self {
@@ -140,14 +178,28 @@ impl<'a> Schema<'a> {
     }
 
     pub fn has_patch_strategy(&self, strategy: &str) -> bool {
-        self.text("x-kubernetes-patch-strategy").split(',').any(|given| given == strategy)
+        self.text("x-kubernetes-patch-strategy")
+            .split(',')
+            .any(|given| given == strategy)
     }
 
     /// What tells an item of this list from the others under server-side apply. `None` if the list is atomic.
     pub fn identity_of(&self, item: &Value) -> Option<Vec<Value>> {
-        let key_value = |key: &str| item.get(key).unwrap_or(self.items().field_or_unknown(key).get("default")).clone();
-        match (self.text("x-kubernetes-list-type"), self.text("x-kubernetes-patch-merge-key")) {
-            ("map", _) => Some(self.get("x-kubernetes-list-map-keys").texts("").map(key_value).collect()),
+        let key_value = |key: &str| {
+            item.get(key)
+                .unwrap_or(self.items().field_or_unknown(key).get("default"))
+                .clone()
+        };
+        match (
+            self.text("x-kubernetes-list-type"),
+            self.text("x-kubernetes-patch-merge-key"),
+        ) {
+            ("map", _) => Some(
+                self.get("x-kubernetes-list-map-keys")
+                    .texts("")
+                    .map(key_value)
+                    .collect(),
+            ),
             ("set", _) => Some(vec![item.clone()]),
             ("", "") if self.has_patch_strategy("merge") => Some(vec![item.clone()]),
             ("", key) if self.has_patch_strategy("merge") => Some(vec![key_value(key)]),

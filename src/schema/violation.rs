@@ -26,20 +26,32 @@ pub enum Problem {
 
 impl Violation {
     pub fn new(problem: Problem, field: FieldPath, detail: impl Into<String>) -> Self {
-        Self { problem, field, detail: detail.into(), hint: None }
+        Self {
+            problem,
+            field,
+            detail: detail.into(),
+            hint: None,
+        }
     }
 
     /// The object could not even be decoded, so admission and validation never saw it.
     pub fn stops_decoding(&self) -> bool {
-        matches!(self.problem, Problem::Unknown | Problem::WrongType | Problem::DuplicateItem)
+        matches!(
+            self.problem,
+            Problem::Unknown | Problem::WrongType | Problem::DuplicateItem
+        )
     }
 
     pub fn finding(&self) -> Finding {
         let (rule, hint) = match self.problem {
-            Problem::Unknown => {
-                (Rule::UnknownField, "remove it, or check its indentation; `kubectl explain` lists the fields")
-            }
-            Problem::WrongType => (Rule::WrongType, "give the field a value of the expected type"),
+            Problem::Unknown => (
+                Rule::UnknownField,
+                "remove it, or check its indentation; `kubectl explain` lists the fields",
+            ),
+            Problem::WrongType => (
+                Rule::WrongType,
+                "give the field a value of the expected type",
+            ),
             Problem::DuplicateItem => (Rule::InvalidValue, "remove or rename one of the entries"),
             Problem::Missing => (Rule::MissingField, "add the field"),
             Problem::Invalid => (Rule::InvalidValue, "correct the value"),
@@ -48,11 +60,17 @@ impl Violation {
                 "keep the live value, give the object a new name, or have the deployer recreate it",
             ),
             Problem::TooLong => (Rule::TooLarge, "make the value smaller"),
-            Problem::NotEvaluated => (Rule::PartlyChecked, "--rehearse has a real API server evaluate it"),
+            Problem::NotEvaluated => (
+                Rule::PartlyChecked,
+                "--rehearse has a real API server evaluate it",
+            ),
         };
         let path = self.field.to_string();
         let message = match (self.problem, path.strip_prefix('.')) {
-            (Problem::Unknown, _) => format!("unknown field `{}`", self.field.last_key().unwrap_or_default()),
+            (Problem::Unknown, _) => format!(
+                "unknown field `{}`",
+                self.field.last_key().unwrap_or_default()
+            ),
             (_, Some(path)) => format!("{path}: {}", self.detail),
             (_, None) => self.detail.clone(),
         };
@@ -61,6 +79,9 @@ impl Violation {
             _ => Finding::error(rule, message),
         };
         let field = Some(self.field.clone()).filter(|field| !field.0.is_empty());
-        Finding { field, ..finding.hint(self.hint.as_deref().unwrap_or(hint)) }
+        Finding {
+            field,
+            ..finding.hint(self.hint.as_deref().unwrap_or(hint))
+        }
     }
 }

@@ -38,12 +38,25 @@ pub fn of(
 ) -> Vec<Claim> {
     let own = |object: &Value, sign, span| {
         let pod = object.is("", "Pod").then(|| PodTraits::of(&object["spec"]));
-        Claim { usage: Usage::of_object(resource, object).times(sign), pod, span }
+        Claim {
+            usage: Usage::of_object(resource, object).times(sign),
+            pod,
+            span,
+        }
     };
     let mut claims = vec![own(object, 1, Span::Lasting)];
-    claims.extend(live.iter().flat_map(|live| [own(live, -1, Span::Lasting), own(live, 1, Span::Held)]));
+    claims.extend(
+        live.iter()
+            .flat_map(|live| [own(live, -1, Span::Lasting), own(live, 1, Span::Held)]),
+    );
     if let Some(workload) = Workload::of(object) {
-        claims.extend(of_pods(world, item, workload, live.and_then(Workload::of), probe));
+        claims.extend(of_pods(
+            world,
+            item,
+            workload,
+            live.and_then(Workload::of),
+            probe,
+        ));
     }
     claims
 }
@@ -56,13 +69,30 @@ fn of_pods(
     probe: Option<&Probe>,
 ) -> Vec<Claim> {
     let namespace = item.key.namespace.as_deref().unwrap_or_default();
-    let today: Vec<_> = world.facts.limit_ranges.get(namespace).into_iter().flatten().collect();
-    let to_be: Vec<_> = limits::in_change(world, namespace).map(Item::object).chain(today.iter().copied()).collect();
+    let today: Vec<_> = world
+        .facts
+        .limit_ranges
+        .get(namespace)
+        .into_iter()
+        .flatten()
+        .collect();
+    let to_be: Vec<_> = limits::in_change(world, namespace)
+        .map(Item::object)
+        .chain(today.iter().copied())
+        .collect();
     let defaulted = limits::with_defaults(workload.template(), &to_be);
-    let admitted = &probe.and_then(|probe| probe.trial.object.as_ref()).unwrap_or(&defaulted)["spec"];
-    let message = probe.and_then(|probe| probe.trial.refusal.as_ref()).map_or("", |refusal| &refusal.message);
+    let admitted = &probe
+        .and_then(|probe| probe.trial.object.as_ref())
+        .unwrap_or(&defaulted)["spec"];
+    let message = probe
+        .and_then(|probe| probe.trial.refusal.as_ref())
+        .map_or("", |refusal| &refusal.message);
     let each = Usage::of_pod(admitted).corrected_by(message);
-    let claim = |usage, spec: &Value, span| Claim { usage, pod: Some(PodTraits::of(spec)), span };
+    let claim = |usage, spec: &Value, span| Claim {
+        usage,
+        pod: Some(PodTraits::of(spec)),
+        span,
+    };
     let starts = probe.is_some_and(|probe| probe.starts_pods);
     if workload.is_transient() {
         return Vec::from_iter(starts.then(|| claim(each, admitted, Span::Passing)));
@@ -72,21 +102,42 @@ fn of_pods(
     claims.extend(resized.then(|| claim(each.times(workload.replicas()), admitted, Span::Lasting)));
     if let Some(old) = old.filter(|old| old.replicas() > 0) {
         // The old Pods are taken to have got the same sidecars from admission as the new.
-        let injected = each.clone().plus(&Usage::of_pod(&defaulted["spec"]).times(-1));
+        let injected = each
+            .clone()
+            .plus(&Usage::of_pod(&defaulted["spec"]).times(-1));
         let spec = &limits::with_defaults(old.template(), &today)["spec"];
         let held = Usage::of_pod(spec).plus(&injected).times(old.replicas());
         claims.extend(resized.then(|| claim(held.times(-1), spec, Span::Lasting)));
         claims.push(claim(held, spec, Span::Held));
-        let span = if workload.needs_surge() { Span::Passing } else { Span::Replacing };
-        claims.extend((starts && old.template() != workload.template()).then(|| claim(each, admitted, span)));
+        let span = if workload.needs_surge() {
+            Span::Passing
+        } else {
+            Span::Replacing
+        };
+        claims.extend(
+            (starts && old.template() != workload.template()).then(|| claim(each, admitted, span)),
+        );
     }
-    let lasting = |usage| Claim { usage, pod: None, span: Span::Lasting };
-    if starts && workload.object.kind() == "Deployment" && old.is_none_or(|old| old.template() != workload.template()) {
-        claims.push(lasting(Usage([("count/replicasets.apps".into(), Quantity::whole(1))].into())));
+    let lasting = |usage| Claim {
+        usage,
+        pod: None,
+        span: Span::Lasting,
+    };
+    if starts
+        && workload.object.kind() == "Deployment"
+        && old.is_none_or(|old| old.template() != workload.template())
+    {
+        claims.push(lasting(Usage(
+            [("count/replicasets.apps".into(), Quantity::whole(1))].into(),
+        )));
     }
     if starts {
         let volumes = new_volume_claims(world, namespace, workload, old);
-        claims.extend(volumes.iter().map(|claim| lasting(Usage::of_claim(&claim["spec"]))));
+        claims.extend(
+            volumes
+                .iter()
+                .map(|claim| lasting(Usage::of_claim(&claim["spec"]))),
+        );
     }
     claims
 }
@@ -100,6 +151,12 @@ pub fn new_volume_claims(
 ) -> Vec<Value> {
     let resource = Resource::of::<PersistentVolumeClaim>();
     let mut claims = workload.volume_claims(old.map_or(0, |old| old.replicas()));
-    claims.retain(|claim| world.facts.live(&resource, &resource.key(Some(namespace), claim.name())).found().is_none());
+    claims.retain(|claim| {
+        world
+            .facts
+            .live(&resource, &resource.key(Some(namespace), claim.name()))
+            .found()
+            .is_none()
+    });
     claims
 }

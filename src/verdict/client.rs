@@ -17,7 +17,10 @@ pub fn new_namespace(namespace: &str) -> Finding {
 }
 
 pub fn new_kind() -> Finding {
-    fallback("the kind is new or changed in this change", "--rehearse asks a real API server")
+    fallback(
+        "the kind is new or changed in this change",
+        "--rehearse asks a real API server",
+    )
 }
 
 pub fn fallback(why: &str, hint: &str) -> Finding {
@@ -30,12 +33,17 @@ pub fn fallback(why: &str, hint: &str) -> Finding {
 pub fn check(schema: &KindSchema, intent: &Intent, live: Option<&Value>, why: Finding) -> Trial {
     let mut findings = findings(&violations(schema, intent, live), schema, intent);
     findings.push(why);
-    Trial { by: Some(Checker::Client), wants_rehearsal: true, ..Trial::settled(findings) }
+    Trial {
+        by: Some(Checker::Client),
+        wants_rehearsal: true,
+        ..Trial::settled(findings)
+    }
 }
 
 pub fn violations(schema: &KindSchema, intent: &Intent, live: Option<&Value>) -> Vec<Violation> {
     let mut violations = schema::check(schema, &body_for_create(intent), live);
-    violations.retain(|violation| violation.problem != Problem::DuplicateItem || intent.is_server_side());
+    violations
+        .retain(|violation| violation.problem != Problem::DuplicateItem || intent.is_server_side());
     violations
 }
 
@@ -57,6 +65,12 @@ pub fn refuses_unknown_fields(schema: &KindSchema, intent: &Intent) -> bool {
 
 pub fn lost_field(violation: &Violation) -> Finding {
     let finding = violation.finding();
-    let message = format!("{}: the deploy goes through, but the field will be lost", finding.message);
-    Finding { message, ..finding.with_effect(Effect::Warning) }
+    let message = format!(
+        "{}: the deploy goes through, but the field will be lost",
+        finding.message
+    );
+    Finding {
+        message,
+        ..finding.with_effect(Effect::Warning)
+    }
 }

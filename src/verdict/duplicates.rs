@@ -11,9 +11,15 @@ use crate::{
 pub fn check(world: World<'_>, item: &Item<'_>, tool: Tool) -> Option<Finding> {
     let twins = world.change.twins(item, true);
     // Said once, on the later one, unless the other is not being reported.
-    let twin = twins.iter().find(|twin| twin.index < item.index || !twin.is_checked())?;
-    let place =
-        twin.manifest.origin.as_ref().map(|origin| format!(" at {}", yaml::locate(origin, None))).unwrap_or_default();
+    let twin = twins
+        .iter()
+        .find(|twin| twin.index < item.index || !twin.is_checked())?;
+    let place = twin
+        .manifest
+        .origin
+        .as_ref()
+        .map(|origin| format!(" at {}", yaml::locate(origin, None)))
+        .unwrap_or_default();
     let (effect, consequence) = match tool {
         Tool::Flux => (Effect::Rejects, "which fails Flux's build"),
         // Both are applied, the second as an update of the first.
@@ -22,8 +28,11 @@ pub fn check(world: World<'_>, item: &Item<'_>, tool: Tool) -> Option<Finding> {
         }
         _ => (Effect::Warning, "and the later one wins"),
     };
-    let finding =
-        Finding::new(effect, Rule::DuplicateObject, format!("the same object also stands{place}, {consequence}"));
+    let finding = Finding::new(
+        effect,
+        Rule::DuplicateObject,
+        format!("the same object also stands{place}, {consequence}"),
+    );
     Some(finding.hint("remove or rename one of them"))
 }
 
@@ -39,5 +48,10 @@ fn differ_immutably(one: &Item<'_>, other: &Item<'_>) -> bool {
 
 /// Argo CD sends only the last.
 pub fn is_superseded(world: World<'_>, item: &Item<'_>, tool: Tool) -> bool {
-    tool == Tool::ArgoCd && world.change.twins(item, true).iter().any(|twin| twin.index > item.index)
+    tool == Tool::ArgoCd
+        && world
+            .change
+            .twins(item, true)
+            .iter()
+            .any(|twin| twin.index > item.index)
 }

@@ -42,21 +42,33 @@ pub struct Judgement {
 
 impl Trial {
     pub fn settled(findings: Vec<Finding>) -> Self {
-        Self { findings, ..Self::default() }
+        Self {
+            findings,
+            ..Self::default()
+        }
     }
 
     pub fn refused(refusal: Option<Refusal>) -> Self {
-        Self { refusal, ..Self::default() }
+        Self {
+            refusal,
+            ..Self::default()
+        }
     }
 
     pub fn after(mut self, mut earlier: Vec<Finding>) -> Self {
         earlier.append(&mut self.findings);
-        Self { findings: earlier, ..self }
+        Self {
+            findings: earlier,
+            ..self
+        }
     }
 
     pub fn is_accepted(&self) -> bool {
         self.refusal.is_none()
-            && !self.findings.iter().any(|it| matches!(it.effect, Effect::Rejects | Effect::Unchecked))
+            && !self
+                .findings
+                .iter()
+                .any(|it| matches!(it.effect, Effect::Rejects | Effect::Unchecked))
     }
 }
 
@@ -75,16 +87,35 @@ impl Judgement {
 
     pub fn conclude(self, item: &Item<'_>) -> ObjectResult {
         let is_sent = self.is_sent();
-        let mut findings = self.trial.refusal.map(|refusal| refusal.findings(Some(&self.intent))).unwrap_or_default();
+        let mut findings = self
+            .trial
+            .refusal
+            .map(|refusal| refusal.findings(Some(&self.intent)))
+            .unwrap_or_default();
         findings.extend(self.trial.findings);
         if let Some(probe) = self.probe {
             pods::conclude(probe, &mut findings);
         }
-        findings.extend(self.intent.findings.iter().chain(&item.manifest.findings).cloned());
-        findings.iter_mut().for_each(|finding| doubt_placeholder(finding, item.object()));
+        findings.extend(
+            self.intent
+                .findings
+                .iter()
+                .chain(&item.manifest.findings)
+                .cloned(),
+        );
+        findings
+            .iter_mut()
+            .for_each(|finding| doubt_placeholder(finding, item.object()));
         let origin = item.manifest.origin.as_ref();
         yaml::place_findings(&mut findings, origin);
-        findings.sort_by_key(|it| (it.effect, it.place.as_ref().map(|place| place.line), it.rule, it.message.clone()));
+        findings.sort_by_key(|it| {
+            (
+                it.effect,
+                it.place.as_ref().map(|place| place.line),
+                it.rule,
+                it.message.clone(),
+            )
+        });
         findings.dedup();
         let verdict = match findings.first().map(|finding| finding.effect) {
             Some(Effect::Rejects) => Verdict::Rejected,
@@ -108,8 +139,16 @@ impl Judgement {
 
 /// A refusal of the placeholder says nothing about the value that it stands for.
 fn doubt_placeholder(finding: &mut Finding, object: &Value) {
-    let value = finding.field.as_ref().and_then(|field| field.get(object)).map_or("", |value| value.text(""));
-    if finding.rejects() && [value, &finding.message].iter().any(|text| text.contains(Flux::PLACEHOLDER)) {
+    let value = finding
+        .field
+        .as_ref()
+        .and_then(|field| field.get(object))
+        .map_or("", |value| value.text(""));
+    if finding.rejects()
+        && [value, &finding.message]
+            .iter()
+            .any(|text| text.contains(Flux::PLACEHOLDER))
+    {
         finding.effect = Effect::Unchecked;
         finding.hint = Some(
             "the real value comes from a Secret, which is never read; take it from a ConfigMap, or give it a default"

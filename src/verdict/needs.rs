@@ -32,7 +32,12 @@ pub fn order_finding(provider: &Item<'_>, order: Order) -> Option<Finding> {
 impl Need {
     pub fn key(&self, namespace: Option<&str>) -> ObjectKey {
         let namespaced = matches!(self.kind, "ServiceAccount" | "Role");
-        ObjectKey::new(self.group, self.kind, namespace.filter(|_| namespaced), &self.name)
+        ObjectKey::new(
+            self.group,
+            self.kind,
+            namespace.filter(|_| namespaced),
+            &self.name,
+        )
     }
 
     /// The fields of a Pod's spec that express the need. A binding cannot be asked about without its role.
@@ -48,24 +53,38 @@ impl Need {
     /// Whether a denial may be about the very field that was left out in order to ask.
     pub fn may_explain(&self, refusal: &Refusal) -> bool {
         let words = refusal.message.to_lowercase().replace([' ', '-'], "");
-        matches!(refusal.cause, Cause::Webhook(_) | Cause::Policy { .. }) && words.contains(&self.kind.to_lowercase())
+        matches!(refusal.cause, Cause::Webhook(_) | Cause::Policy { .. })
+            && words.contains(&self.kind.to_lowercase())
     }
 }
 
 /// `None` if nothing meets the need. Controllers retry their Pods, so for a probe order is no error.
-pub fn excuse(world: World<'_>, item: &Item<'_>, tool: Tool, need: &Need, is_probe: bool) -> Option<Vec<Finding>> {
+pub fn excuse(
+    world: World<'_>,
+    item: &Item<'_>,
+    tool: Tool,
+    need: &Need,
+    is_probe: bool,
+) -> Option<Vec<Finding>> {
     let key = need.key(item.key.namespace.as_deref());
     let Some((provider, order)) = world.change.provider(&key, item, tool) else {
-        return world
-            .blank
-            .then(|| vec![Finding::note(Rule::Assumed, format!("{key} is taken to exist in the real cluster"))]);
+        return world.blank.then(|| {
+            vec![Finding::note(
+                Rule::Assumed,
+                format!("{key} is taken to exist in the real cluster"),
+            )]
+        });
     };
-    let assumed = Finding::note(Rule::Assumed, format!("{key} comes with this change, so this was checked without it"));
-    let too_late = order_finding(provider, order).and_then(|finding| match (is_probe, tool, order) {
-        (false, ..) => Some(finding),
-        // Argo CD waits for a hook or a wave to turn healthy, which without Pods it may never do.
-        (true, Tool::ArgoCd, Order::Never) => Some(finding.with_effect(Effect::Warning)),
-        (true, ..) => None,
-    });
+    let assumed = Finding::note(
+        Rule::Assumed,
+        format!("{key} comes with this change, so this was checked without it"),
+    );
+    let too_late =
+        order_finding(provider, order).and_then(|finding| match (is_probe, tool, order) {
+            (false, ..) => Some(finding),
+            // Argo CD waits for a hook or a wave to turn healthy, which without Pods it may never do.
+            (true, Tool::ArgoCd, Order::Never) => Some(finding.with_effect(Effect::Warning)),
+            (true, ..) => None,
+        });
     Some([assumed].into_iter().chain(too_late).collect())
 }

@@ -25,20 +25,36 @@ pub enum Source {
 }
 
 fn settled(finding: Finding) -> Route {
-    Route { to: Source::Nobody, findings: vec![finding] }
+    Route {
+        to: Source::Nobody,
+        findings: vec![finding],
+    }
 }
 
-pub fn route(world: World<'_>, item: &Item<'_>, intent: &Intent, namespace_is_missing: bool) -> Route {
+pub fn route(
+    world: World<'_>,
+    item: &Item<'_>,
+    intent: &Intent,
+    namespace_is_missing: bool,
+) -> Route {
     if intent.method == Method::Nothing {
-        return Route { to: Source::Nobody, findings: Vec::new() };
+        return Route {
+            to: Source::Nobody,
+            findings: Vec::new(),
+        };
     }
     if let Some(finding) = unusable_identity(item) {
         return settled(finding);
     }
     let mut route = by_kind(world, item, intent);
-    if let (Some(namespace), true) = (&item.key.namespace, namespace_is_missing && !matches!(route.to, Source::Nobody))
-    {
-        let Some((provider, order)) = world.change.provider(&ObjectKey::of_namespace(namespace), item, intent.tool)
+    if let (Some(namespace), true) = (
+        &item.key.namespace,
+        namespace_is_missing && !matches!(route.to, Source::Nobody),
+    ) {
+        let Some((provider, order)) =
+            world
+                .change
+                .provider(&ObjectKey::of_namespace(namespace), item, intent.tool)
         else {
             return settled(missing_namespace(world, item, namespace));
         };
@@ -56,18 +72,28 @@ pub fn route(world: World<'_>, item: &Item<'_>, intent: &Intent, namespace_is_mi
 fn unusable_identity(item: &Item<'_>) -> Option<Finding> {
     let name = item.object().name();
     if name.contains(['/', '%']) || name == "." || name == ".." {
-        let finding =
-            Finding::error(Rule::InvalidValue, "metadata.name: may not be `.` or `..`, or contain `/` or `%`");
-        return Some(finding.hint("correct the name").field(FieldPath::of("metadata.name")));
+        let finding = Finding::error(
+            Rule::InvalidValue,
+            "metadata.name: may not be `.` or `..`, or contain `/` or `%`",
+        );
+        return Some(
+            finding
+                .hint("correct the name")
+                .field(FieldPath::of("metadata.name")),
+        );
     }
-    (item.key.namespace.is_none() && item.resource().is_some_and(|resource| resource.namespaced)).then(|| {
-        Finding::error(Rule::NamespaceMissing, "the object names no namespace, and its deployer has no default")
+    (item.key.namespace.is_none() && item.resource().is_some_and(|resource| resource.namespaced))
+        .then(|| {
+            Finding::error(
+                Rule::NamespaceMissing,
+                "the object names no namespace, and its deployer has no default",
+            )
             .hint(
                 "set `metadata.namespace`, or the Kustomization's `targetNamespace` \
                  or the Application's `destination.namespace`",
             )
             .field(FieldPath::of("metadata"))
-    })
+        })
 }
 
 fn by_kind(world: World<'_>, item: &Item<'_>, intent: &Intent) -> Route {
@@ -78,18 +104,33 @@ fn by_kind(world: World<'_>, item: &Item<'_>, intent: &Intent) -> Route {
         | (KindStatus::Defined(_) | KindStatus::Unknown, Some((crd, _)))
             if served_version(crd.object(), object.version()).is_none() =>
         {
-            let served = crd.object().list("spec.versions").iter().filter(|version| version.is_true("served"));
-            let versions: Vec<_> =
-                served.map(|version| format!("{}/{}", object.group(), version.text("name"))).collect();
-            settled(not_served(object).hint(format!("its CRD in this change serves {}", list_some(&versions, 5))))
+            let served = crd
+                .object()
+                .list("spec.versions")
+                .iter()
+                .filter(|version| version.is_true("served"));
+            let versions: Vec<_> = served
+                .map(|version| format!("{}/{}", object.group(), version.text("name")))
+                .collect();
+            settled(not_served(object).hint(format!(
+                "its CRD in this change serves {}",
+                list_some(&versions, 5)
+            )))
         }
-        (KindStatus::Served(_), _) => Route { to: Source::Server, findings: Vec::new() },
+        (KindStatus::Served(_), _) => Route {
+            to: Source::Server,
+            findings: Vec::new(),
+        },
         (_, Some((crd, order))) => Route {
-            to: KindSchema::of_crd(crd.object(), object.version()).map_or(Source::Nobody, Source::NewKind),
+            to: KindSchema::of_crd(crd.object(), object.version())
+                .map_or(Source::Nobody, Source::NewKind),
             findings: needs::order_finding(crd, order).into_iter().collect(),
         },
         (_, None) => match constraint_schema(world, object) {
-            Some(schema) => Route { to: Source::NewKind(schema), findings: Vec::new() },
+            Some(schema) => Route {
+                to: Source::NewKind(schema),
+                findings: Vec::new(),
+            },
             None => settled(unknown_kind(world, item)),
         },
     }
@@ -112,30 +153,54 @@ fn constraint_schema(world: World<'_>, object: &Value) -> Option<KindSchema> {
 }
 
 fn not_served(object: &Value) -> Finding {
-    let message = format!("the cluster does not serve {} in {}", object.kind(), object.api_version());
+    let message = format!(
+        "the cluster does not serve {} in {}",
+        object.kind(),
+        object.api_version()
+    );
     Finding::error(Rule::KindNotServed, message).field(FieldPath::of("apiVersion"))
 }
 
 fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
     let (object, kinds) = (item.object(), world.kinds);
     let unknown = |why: String, hint: &str| {
-        let message = format!("{} of {} is not served yet, and {why}", object.kind(), object.api_version());
-        Finding::unchecked(Rule::KindUnknown, message).hint(hint).field(FieldPath::of("kind"))
+        let message = format!(
+            "{} of {} is not served yet, and {why}",
+            object.kind(),
+            object.api_version()
+        );
+        Finding::unchecked(Rule::KindUnknown, message)
+            .hint(hint)
+            .field(FieldPath::of("kind"))
     };
-    if kinds.unavailable.iter().any(|name| name == object.api_version()) {
+    if kinds
+        .unavailable
+        .iter()
+        .any(|name| name == object.api_version())
+    {
         return Finding::unchecked(
             Rule::ClusterUnreachable,
             format!("the server behind {} does not answer", object.api_version()),
         )
         .hint("`kubectl get apiservices` shows its state");
     }
-    let in_group = || kinds.all().filter(|resource| resource.group == object.group());
-    let may_be_custom = object.group().contains('.') && kinds.preferred(object.group(), object.kind()).is_none();
+    let in_group = || {
+        kinds
+            .all()
+            .filter(|resource| resource.group == object.group())
+    };
+    let may_be_custom =
+        object.group().contains('.') && kinds.preferred(object.group(), object.kind()).is_none();
     let skip_option = "SkipDryRunOnMissingResource=true";
     let skips_check = matches!(&item.unit.deployer, Deployer::ArgoCd(app) if app.has(skip_option))
-        || object.annotation("argocd.argoproj.io/sync-options").is_some_and(|options| options.contains(skip_option));
+        || object
+            .annotation("argocd.argoproj.io/sync-options")
+            .is_some_and(|options| options.contains(skip_option));
     if may_be_custom && world.blank && in_group().next().is_none() {
-        return unknown("an empty sandbox has no CRDs".into(), "give the sandbox the CRD with --cluster-state");
+        return unknown(
+            "an empty sandbox has no CRDs".into(),
+            "give the sandbox the CRD with --cluster-state",
+        );
     }
     if let Some(charts) = earlier_charts(world, item).filter(|_| may_be_custom) {
         return unknown(
@@ -149,11 +214,20 @@ fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
             "run again once its CRD is installed",
         );
     }
-    let served: Vec<_> = kinds.named(object.kind()).iter().map(|resource| resource.api_version()).collect();
-    match did_you_mean(object.kind(), in_group().map(|resource| resource.kind.as_str())) {
-        _ if !served.is_empty() => {
-            not_served(object).hint(format!("it serves {} in {}", object.kind(), list_some(&served, 5)))
-        }
+    let served: Vec<_> = kinds
+        .named(object.kind())
+        .iter()
+        .map(|resource| resource.api_version())
+        .collect();
+    match did_you_mean(
+        object.kind(),
+        in_group().map(|resource| resource.kind.as_str()),
+    ) {
+        _ if !served.is_empty() => not_served(object).hint(format!(
+            "it serves {} in {}",
+            object.kind(),
+            list_some(&served, 5)
+        )),
         Some(hint) => not_served(object).hint(hint).field(FieldPath::of("kind")),
         None => not_served(object).hint("install its CRD first, or add the CRD to this change"),
     }
@@ -161,8 +235,18 @@ fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
 
 /// The charts that are deployed before the item and whose contents are not known.
 fn earlier_charts(world: World<'_>, item: &Item<'_>) -> Option<String> {
-    let earlier = world.change.units.iter().filter(|unit| unit.is_opaque && item.unit.depends_on.contains(&unit.name));
-    Some(earlier.map(|unit| unit.name.as_str()).collect::<Vec<_>>().join(" or ")).filter(|names| !names.is_empty())
+    let earlier = world
+        .change
+        .units
+        .iter()
+        .filter(|unit| unit.is_opaque && item.unit.depends_on.contains(&unit.name));
+    Some(
+        earlier
+            .map(|unit| unit.name.as_str())
+            .collect::<Vec<_>>()
+            .join(" or "),
+    )
+    .filter(|names| !names.is_empty())
 }
 
 fn missing_namespace(world: World<'_>, item: &Item<'_>, namespace: &str) -> Finding {
@@ -177,9 +261,14 @@ fn missing_namespace(world: World<'_>, item: &Item<'_>, namespace: &str) -> Find
     }
     let hint = match item.unit.create_namespace {
         true => "CreateNamespace makes only the destination; add this Namespace to the change",
-        false => "add a Namespace to the change, or pass --create-namespace if the deployer creates it",
+        false => {
+            "add a Namespace to the change, or pass --create-namespace if the deployer creates it"
+        }
     };
-    Finding::error(Rule::NamespaceMissing, format!("the namespace {namespace} does not exist, and nothing creates it"))
-        .hint(hint)
-        .field(field)
+    Finding::error(
+        Rule::NamespaceMissing,
+        format!("the namespace {namespace} does not exist, and nothing creates it"),
+    )
+    .hint(hint)
+    .field(field)
 }

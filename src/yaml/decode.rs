@@ -10,7 +10,8 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, usize> {
     let mut text = match bytes.as_slice() {
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes).ok_or(1usize)?,
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes).ok_or(1usize)?,
-        _ => String::from_utf8(bytes).map_err(|bad| line_after(&bad.as_bytes()[..bad.utf8_error().valid_up_to()]))?,
+        _ => String::from_utf8(bytes)
+            .map_err(|bad| line_after(&bad.as_bytes()[..bad.utf8_error().valid_up_to()]))?,
     };
     if text.starts_with('\u{FEFF}') {
         text.remove(0);
@@ -22,6 +23,10 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, usize> {
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    let (pairs, []) = bytes.as_chunks() else {
+        return None;
+    };
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()
 }

@@ -49,13 +49,24 @@ struct Builder<'a> {
 /// Like kubectl, this stops after the first document: text after `...` is lost.
 pub fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Parsed, Error> {
     let parser = Parser::new_from_str(text);
-    let mut builder = Builder { parser, dialect, budget, anchors: HashMap::new(), duplicate_keys: Vec::new() };
+    let mut builder = Builder {
+        parser,
+        dialect,
+        budget,
+        anchors: HashMap::new(),
+        duplicate_keys: Vec::new(),
+    };
     let mut value = Value::Null;
     loop {
         match builder.next()? {
             (Event::StreamEnd { .. } | Event::DocumentEnd { .. }, span) => {
-                let lost_after = (!matches!(builder.next(), Ok((Event::StreamEnd { .. }, _)))).then_some(span.start);
-                return Ok(Parsed { value, duplicate_keys: builder.duplicate_keys, lost_after });
+                let lost_after = (!matches!(builder.next(), Ok((Event::StreamEnd { .. }, _))))
+                    .then_some(span.start);
+                return Ok(Parsed {
+                    value,
+                    duplicate_keys: builder.duplicate_keys,
+                    lost_after,
+                });
             }
             (event, span) if event.is_node() => value = builder.node(event, span, 0)?.value,
             _ => {}
@@ -64,18 +75,30 @@ pub fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Parsed
 }
 
 fn invalid(message: impl Into<String>, span: Span) -> Error {
-    Error { message: message.into(), at: span.start, is_limit: false }
+    Error {
+        message: message.into(),
+        at: span.start,
+        is_limit: false,
+    }
 }
 
 fn too_deep(span: Span) -> Error {
-    Error { message: format!("nesting is deeper than {MAX_DEPTH} levels"), at: span.start, is_limit: true }
+    Error {
+        message: format!("nesting is deeper than {MAX_DEPTH} levels"),
+        at: span.start,
+        is_limit: true,
+    }
 }
 
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Error> {
         match self.parser.next_event() {
             Some(Ok(event)) => Ok(event),
-            Some(Err(error)) => Err(Error { message: error.info(), at: *error.marker(), is_limit: false }),
+            Some(Err(error)) => Err(Error {
+                message: error.info(),
+                at: *error.marker(),
+                is_limit: false,
+            }),
             None => Ok((Event::stream_end(), Span::empty(Marker::new(0, 1, 0)))),
         }
     }
@@ -85,9 +108,14 @@ impl<'a> Builder<'a> {
             return Err(too_deep(span));
         }
         let node = match &event {
-            Event::Scalar { value, style, tag, .. } => {
+            Event::Scalar {
+                value, style, tag, ..
+            } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
-                let tag = tag.as_ref().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
+                let tag = tag.as_ref().map(|tag| {
+                    tag.suffix_in_namespace("tag:yaml.org,2002:")
+                        .unwrap_or_default()
+                });
                 let resolved = scalar::resolve(value, plain, tag.as_deref(), self.dialect);
                 Node {
                     value: resolved.map_err(|why| invalid(why, span))?,
@@ -108,7 +136,10 @@ impl<'a> Builder<'a> {
     }
 
     fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Node, Error> {
-        let node = self.anchors.get(&anchor).ok_or_else(|| invalid("this alias is inside its own anchor", span))?;
+        let node = self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| invalid("this alias is inside its own anchor", span))?;
         if depth + node.height > MAX_DEPTH {
             return Err(too_deep(span));
         }
@@ -122,7 +153,11 @@ impl<'a> Builder<'a> {
             return Ok(());
         }
         let message = format!("aliases expand to more than {} MiB", MAX_ALIAS_BYTES >> 20);
-        Err(Error { message, at: span.start, is_limit: true })
+        Err(Error {
+            message,
+            at: span.start,
+            is_limit: true,
+        })
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Node, Error> {
@@ -130,7 +165,11 @@ impl<'a> Builder<'a> {
         loop {
             let (event, span) = self.next()?;
             if matches!(event, Event::SequenceEnd { .. }) {
-                return Ok(Node { value: items.into(), bytes, height: height + 1 });
+                return Ok(Node {
+                    value: items.into(),
+                    bytes,
+                    height: height + 1,
+                });
             }
             let item = self.node(event, span, depth + 1)?;
             (bytes, height) = (bytes + item.bytes, height.max(item.height));
@@ -144,7 +183,11 @@ impl<'a> Builder<'a> {
         loop {
             let (event, key_span) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
-                return Ok(Node { value: map.into(), bytes, height: height + 1 });
+                return Ok(Node {
+                    value: map.into(),
+                    bytes,
+                    height: height + 1,
+                });
             }
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = self.key(event, key_span, depth)?;
@@ -152,7 +195,9 @@ impl<'a> Builder<'a> {
             let entry = self.node(event, span, depth + 1)?;
             (bytes, height) = (bytes + key.len() + entry.bytes, height.max(entry.height));
             if is_merge {
-                for (key, value) in merge_sources(entry.value).ok_or_else(|| invalid("`<<` needs maps", span))? {
+                for (key, value) in
+                    merge_sources(entry.value).ok_or_else(|| invalid("`<<` needs maps", span))?
+                {
                     // In kubectl a merge overrides even the keys written above it.
                     if self.dialect == Dialect::Kubectl || !map.contains_key(&key) {
                         merged_keys.insert(key.clone());
@@ -183,11 +228,16 @@ impl<'a> Builder<'a> {
 fn merge_sources(value: Value) -> Option<Map<String, Value>> {
     match value {
         Value::Object(map) => Some(map),
-        Value::Array(maps) => maps.into_iter().rev().try_fold(Map::new(), |mut all, item| {
-            let Value::Object(map) = item else { return None };
-            all.extend(map);
-            Some(all)
-        }),
+        Value::Array(maps) => maps
+            .into_iter()
+            .rev()
+            .try_fold(Map::new(), |mut all, item| {
+                let Value::Object(map) = item else {
+                    return None;
+                };
+                all.extend(map);
+                Some(all)
+            }),
         _ => None,
     }
 }

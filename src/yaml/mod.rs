@@ -9,7 +9,9 @@ mod split;
 
 pub use decode::{MAX_FILE_BYTES, decode};
 pub use locate::{locate, place_findings};
-pub use manifests::{Contents, looks_like_manifests, pieces, read_documents, read_manifests, read_value};
+pub use manifests::{
+    Contents, looks_like_manifests, pieces, read_documents, read_manifests, read_value,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -22,12 +24,18 @@ pub enum Dialect {
 /// YAML that either dialect reads back as the same value.
 pub fn write(value: &serde_json::Value) -> String {
     let reads_back = |text: &String| {
-        [Dialect::Kubectl, Dialect::Kustomize].iter().all(|dialect| {
-            document::parse(text, *dialect, &mut document::Budget::default()).is_ok_and(|parsed| parsed.value == *value)
-        })
+        [Dialect::Kubectl, Dialect::Kustomize]
+            .iter()
+            .all(|dialect| {
+                document::parse(text, *dialect, &mut document::Budget::default())
+                    .is_ok_and(|parsed| parsed.value == *value)
+            })
     };
     // JSON is YAML too, and has no scalars to misread.
-    serde_saphyr::to_string(value).ok().filter(reads_back).unwrap_or_else(|| format!("{value:#}\n"))
+    serde_saphyr::to_string(value)
+        .ok()
+        .filter(reads_back)
+        .unwrap_or_else(|| format!("{value:#}\n"))
 }
 
 #[cfg(test)]

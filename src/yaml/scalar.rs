@@ -8,25 +8,35 @@ use serde_json::Value;
 
 use super::Dialect;
 
-static FLOAT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$").expect("a valid pattern"));
+static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$").expect("a valid pattern")
+});
 
 /// `tag` is the name in `!!name`. Errors never repeat the text, which may be a Secret's.
-pub fn resolve(text: &str, plain: bool, tag: Option<&str>, dialect: Dialect) -> Result<Value, String> {
+pub fn resolve(
+    text: &str,
+    plain: bool,
+    tag: Option<&str>,
+    dialect: Dialect,
+) -> Result<Value, String> {
     match tag {
         None if plain => resolve_plain(text, dialect),
         Some("binary") => {
             let compact: String = text.split_whitespace().collect();
-            let bytes = BASE64_STANDARD.decode(compact).map_err(|_| "the !!binary value is not base64")?;
+            let bytes = BASE64_STANDARD
+                .decode(compact)
+                .map_err(|_| "the !!binary value is not base64")?;
             Ok(String::from_utf8_lossy(&bytes).into())
         }
-        Some(tag @ ("bool" | "int" | "float" | "null")) => match (tag, resolve_plain(text, Dialect::Kubectl)?) {
-            ("bool", value @ Value::Bool(_)) | ("float", value @ Value::Number(_)) | ("null", value @ Value::Null) => {
-                Ok(value)
+        Some(tag @ ("bool" | "int" | "float" | "null")) => {
+            match (tag, resolve_plain(text, Dialect::Kubectl)?) {
+                ("bool", value @ Value::Bool(_))
+                | ("float", value @ Value::Number(_))
+                | ("null", value @ Value::Null) => Ok(value),
+                ("int", value) if integer(&text.replace('_', "")).is_some() => Ok(value),
+                _ => Err(format!("the value is no !!{tag}")),
             }
-            ("int", value) if integer(&text.replace('_', "")).is_some() => Ok(value),
-            _ => Err(format!("the value is no !!{tag}")),
-        },
+        }
         _ => Ok(text.into()),
     }
 }
@@ -39,13 +49,15 @@ fn resolve_plain(text: &str, dialect: Dialect) -> Result<Value, String> {
         "false" | "False" | "FALSE" => false.into(),
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" if old_booleans => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" if old_booleans => false.into(),
-        ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf"
-        | "-.INF" => return Err("JSON has no infinity or NaN".into()),
+        ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF"
+        | "-.inf" | "-.Inf" | "-.INF" => return Err("JSON has no infinity or NaN".into()),
         _ if text.starts_with('.') => float(text).unwrap_or_else(|| text.into()),
         _ if dialect == Dialect::Kustomize && is_date(text) => format!("{text}T00:00:00Z").into(),
         _ if text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') => {
             let digits = text.replace('_', "");
-            integer(&digits).or_else(|| float(&digits)).unwrap_or_else(|| text.into())
+            integer(&digits)
+                .or_else(|| float(&digits))
+                .unwrap_or_else(|| text.into())
         }
         _ => text.into(),
     })
@@ -68,7 +80,11 @@ fn integer(text: &str) -> Option<Value> {
         return None;
     }
     let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
-    let signed = if text.starts_with('-') { -magnitude } else { magnitude };
+    let signed = if text.starts_with('-') {
+        -magnitude
+    } else {
+        magnitude
+    };
     match i64::try_from(signed) {
         Ok(number) => Some(number.into()),
         // kubectl's JSON decoder holds anything larger as a float.
@@ -83,7 +99,9 @@ fn float(text: &str) -> Option<Value> {
 
 /// Go writes a whole float without a fraction, so the server gets `1e3` as the integer 1000.
 pub fn as_go_writes(number: f64) -> Value {
-    format!("{number}").parse::<i64>().map_or_else(|_| number.into(), Value::from)
+    format!("{number}")
+        .parse::<i64>()
+        .map_or_else(|_| number.into(), Value::from)
 }
 
 /// JSON has only strings for keys.
@@ -101,7 +119,10 @@ pub fn key(text: &str, value: Value, dialect: Dialect) -> Result<String, &'stati
 /// Go's `%g` for a 32-bit float.
 fn float_key(number: f32) -> String {
     let scientific = format!("{number:e}");
-    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+    match scientific
+        .split_once('e')
+        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+    {
         Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
         _ => number.to_string(),
     }

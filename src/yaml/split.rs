@@ -34,7 +34,11 @@ fn json_stream(text: &str) -> Option<Vec<Piece>> {
         let bytes = start..stream.byte_offset();
         start = bytes.end;
         let lines = text[bytes.clone()].matches('\n').count();
-        pieces.push(Piece { bytes, first_line, syntax: Syntax::Json });
+        pieces.push(Piece {
+            bytes,
+            first_line,
+            syntax: Syntax::Json,
+        });
         first_line += lines;
     }
     Some(pieces)
@@ -42,17 +46,31 @@ fn json_stream(text: &str) -> Option<Vec<Piece>> {
 
 fn yaml_stream(text: &str) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    let mut current = Piece { bytes: 0..0, first_line: 1, syntax: Syntax::Yaml };
+    let mut current = Piece {
+        bytes: 0..0,
+        first_line: 1,
+        syntax: Syntax::Yaml,
+    };
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         let bytes = current.bytes.end..current.bytes.end + line.len();
         let Some(rest) = line.strip_prefix("---").map(str::trim) else {
             current.bytes.end = bytes.end;
             continue;
         };
-        let next = Piece { bytes: bytes.end..bytes.end, first_line: number + 1, syntax: Syntax::Yaml };
-        pieces.extend(Some(std::mem::replace(&mut current, next)).filter(|piece| !piece.bytes.is_empty()));
+        let next = Piece {
+            bytes: bytes.end..bytes.end,
+            first_line: number + 1,
+            syntax: Syntax::Yaml,
+        };
+        pieces.extend(
+            Some(std::mem::replace(&mut current, next)).filter(|piece| !piece.bytes.is_empty()),
+        );
         if !rest.is_empty() && !rest.starts_with('#') {
-            pieces.push(Piece { bytes, first_line: number, syntax: Syntax::BadSeparator });
+            pieces.push(Piece {
+                bytes,
+                first_line: number,
+                syntax: Syntax::BadSeparator,
+            });
         }
     }
     pieces.push(current);

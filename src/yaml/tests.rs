@@ -8,7 +8,11 @@ use crate::model::{FieldPath, Object, Origin, Rule, SourceFile};
 const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 
 fn file(text: &str) -> Arc<SourceFile> {
-    Arc::new(SourceFile { name: "a.yaml".into(), repo_path: None, text: text.into() })
+    Arc::new(SourceFile {
+        name: "a.yaml".into(),
+        repo_path: None,
+        text: text.into(),
+    })
 }
 
 fn read(text: &str) -> Contents {
@@ -16,11 +20,18 @@ fn read(text: &str) -> Contents {
 }
 
 fn data(text: &str, dialect: Dialect) -> Option<Value> {
-    read_manifests(&file(&format!("{HEAD}data: {text}")), dialect).manifests.pop().map(|it| it.object["data"].clone())
+    read_manifests(&file(&format!("{HEAD}data: {text}")), dialect)
+        .manifests
+        .pop()
+        .map(|it| it.object["data"].clone())
 }
 
 fn problems(text: &str) -> Vec<(Rule, usize)> {
-    read(text).findings.iter().map(|finding| (finding.rule, finding.place.as_ref().unwrap().line)).collect()
+    read(text)
+        .findings
+        .iter()
+        .map(|finding| (finding.rule, finding.place.as_ref().unwrap().line))
+        .collect()
 }
 
 #[test]
@@ -32,14 +43,26 @@ fn the_two_dialects_differ_where_kubectl_and_kustomize_do() {
             Some(json!([420, 31, 1000, 1000, 89])),
             Some(json!([420, 31, 1000, 1000, 89])),
         ),
-        ("2024-01-02", Some(json!("2024-01-02")), Some(json!("2024-01-02T00:00:00Z"))),
+        (
+            "2024-01-02",
+            Some(json!("2024-01-02")),
+            Some(json!("2024-01-02T00:00:00Z")),
+        ),
         ("{a: 1, a: 2}", Some(json!({"a": 2})), None),
-        ("{a: 1, <<: {a: 2}}", Some(json!({"a": 2})), Some(json!({"a": 1}))),
+        (
+            "{a: 1, <<: {a: 2}}",
+            Some(json!({"a": 2})),
+            Some(json!({"a": 1})),
+        ),
         ("{on: 1}", Some(json!({"true": 1})), Some(json!({"on": 1}))),
         ("{80: 1}", Some(json!({"80": 1})), None),
         (".inf", None, None),
     ] {
-        assert_eq!((data(text, Dialect::Kubectl), data(text, Dialect::Kustomize)), (kubectl, kustomize), "{text}");
+        assert_eq!(
+            (data(text, Dialect::Kubectl), data(text, Dialect::Kustomize)),
+            (kubectl, kustomize),
+            "{text}"
+        );
     }
 }
 
@@ -47,33 +70,67 @@ fn the_two_dialects_differ_where_kubectl_and_kustomize_do() {
 fn a_broken_document_does_not_hide_the_next() {
     let text = format!("{HEAD}data: [\n---\n{HEAD}--- oops\nkind: X\n");
     assert_eq!(read(&text).manifests.len(), 1);
-    assert_eq!(problems(&text), [(Rule::ParseError, 4), (Rule::ParseError, 9), (Rule::NotAManifest, 10)]);
+    assert_eq!(
+        problems(&text),
+        [
+            (Rule::ParseError, 4),
+            (Rule::ParseError, 9),
+            (Rule::NotAManifest, 10)
+        ]
+    );
 }
 
 #[test]
 fn overriding_a_merged_key_is_no_duplicate() {
-    let warnings = |data: &str| read(&format!("{HEAD}data: {data}")).manifests[0].findings.len();
-    assert_eq!((warnings("{<<: {a: x}, a: z}"), warnings("{a: x, a: z}")), (0, 1));
+    let warnings = |data: &str| {
+        read(&format!("{HEAD}data: {data}")).manifests[0]
+            .findings
+            .len()
+    };
+    assert_eq!(
+        (warnings("{<<: {a: x}, a: z}"), warnings("{a: x, a: z}")),
+        (0, 1)
+    );
 }
 
 #[test]
 fn text_that_kubectl_silently_drops_gets_a_warning() {
-    let warnings = |text: String| read(&text).manifests.iter().map(|it| it.findings.len()).collect::<Vec<_>>();
+    let warnings = |text: String| {
+        read(&text)
+            .manifests
+            .iter()
+            .map(|it| it.findings.len())
+            .collect::<Vec<_>>()
+    };
     assert_eq!(warnings(format!("{HEAD}...\n# only a comment\n")), [0]);
     assert_eq!(warnings(format!("{HEAD}...\n{HEAD}")), [1]);
-    assert_eq!(warnings(format!("{HEAD}---\n{HEAD}").replace('\n', "\r")), [1]);
+    assert_eq!(
+        warnings(format!("{HEAD}---\n{HEAD}").replace('\n', "\r")),
+        [1]
+    );
 }
 
 #[test]
 fn alias_bombs_and_deep_nesting_are_refused() {
-    let levels: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
-    assert_eq!(problems(&format!("a0: &a0 x\n{levels}"))[0].0, Rule::InputLimit);
-    assert_eq!(problems(&format!("a: {}{}", "[".repeat(200), "]".repeat(200)))[0].0, Rule::InputLimit);
+    let levels: String = (1..12)
+        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
+        .collect();
+    assert_eq!(
+        problems(&format!("a0: &a0 x\n{levels}"))[0].0,
+        Rule::InputLimit
+    );
+    assert_eq!(
+        problems(&format!("a: {}{}", "[".repeat(200), "]".repeat(200)))[0].0,
+        Rule::InputLimit
+    );
 }
 
 #[test]
 fn utf16_is_text_and_latin1_is_not() {
-    let utf16 = "\u{FEFF}é: 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = "\u{FEFF}é: 1"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(decode(utf16), Ok("é: 1".into()));
     assert_eq!(decode(b"a: 1\nb: \xE9".to_vec()), Err(2));
 }
@@ -81,33 +138,62 @@ fn utf16_is_text_and_latin1_is_not() {
 #[test]
 fn a_field_is_found_in_lists_json_streams_and_templates() {
     let line = |origin: &Origin, path: &str| locate(origin, Some(&FieldPath::of(path))).line;
-    let list = read("# note\nkind: List\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: a\n");
+    let list = read(
+        "# note\nkind: List\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: a\n",
+    );
     let origin = list.manifests[0].origin.as_ref().unwrap();
-    assert_eq!((line(origin, "metadata.name"), line(origin, "metadata.nope"), line(origin, "")), (7, 6, 4));
+    assert_eq!(
+        (
+            line(origin, "metadata.name"),
+            line(origin, "metadata.nope"),
+            line(origin, "")
+        ),
+        (7, 6, 4)
+    );
 
-    let stream = read(&"{\"apiVersion\": \"v1\",\n\t\"kind\": \"Pod\", \"metadata\": {\"name\": \"a\"}}\n".repeat(2));
-    assert_eq!(line(stream.manifests[1].origin.as_ref().unwrap(), "kind"), 4);
+    let stream = read(
+        &"{\"apiVersion\": \"v1\",\n\t\"kind\": \"Pod\", \"metadata\": {\"name\": \"a\"}}\n"
+            .repeat(2),
+    );
+    assert_eq!(
+        line(stream.manifests[1].origin.as_ref().unwrap(), "kind"),
+        4
+    );
 
-    let template = file("{{- if .on }}\nmetadata:\n  name: {{ .x }}\nspec:\n  a:\n    name: 1\n  name: 2\n{{- end }}");
+    let template = file(
+        "{{- if .on }}\nmetadata:\n  name: {{ .x }}\nspec:\n  a:\n    name: 1\n  name: 2\n{{- end }}",
+    );
     assert_eq!(line(&Origin::whole(template), "spec.name"), 7);
 }
 
 #[test]
 fn a_secrets_line_is_quoted_without_its_values() {
-    let secret = read("apiVersion: v1\nkind: Secret\nmetadata: {name: a}\ndata: {a: one, pin: two, z: three}");
-    let place = locate(secret.manifests[0].origin.as_ref().unwrap(), Some(&FieldPath::of("data.pin")));
+    let secret = read(
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\ndata: {a: one, pin: two, z: three}",
+    );
+    let place = locate(
+        secret.manifests[0].origin.as_ref().unwrap(),
+        Some(&FieldPath::of("data.pin")),
+    );
     assert_eq!(place.excerpt.unwrap().text.trim(), "pin: ***");
 }
 
 #[test]
 fn only_files_that_are_plainly_something_else_are_passed_over() {
     let is_manifest = |text: &str| looks_like_manifests(&file(text), &read(text));
-    for other in
-        ["replicas: 1\nkind: Deployment", "on: push\njobs: {}", "kind: Cluster\napiVersion: k/v1\nnodes: []", "a: ["]
-    {
+    for other in [
+        "replicas: 1\nkind: Deployment",
+        "on: push\njobs: {}",
+        "kind: Cluster\napiVersion: k/v1\nnodes: []",
+        "a: [",
+    ] {
         assert!(!is_manifest(other), "{other}");
     }
-    for broken in ["apiVersion: v1\nmetadata: {name: a}", "apiVersion: v1\nkind: Pod\nspec: {}", "kind: Pod\na: ["] {
+    for broken in [
+        "apiVersion: v1\nmetadata: {name: a}",
+        "apiVersion: v1\nkind: Pod\nspec: {}",
+        "kind: Pod\na: [",
+    ] {
         assert!(is_manifest(broken), "{broken}");
     }
 }
@@ -115,5 +201,8 @@ fn only_files_that_are_plainly_something_else_are_passed_over() {
 #[test]
 fn written_yaml_keeps_strings_that_look_typed() {
     let value = json!({"data": {"a": "yes", "b": "0644", "c": "2024-01-02", "on": "1_000", "e": "x\n  y\n"}});
-    assert_eq!(read_value(&write(&value)).unwrap().at("data"), &value["data"]);
+    assert_eq!(
+        read_value(&write(&value)).unwrap().at("data"),
+        &value["data"]
+    );
 }

@@ -22,18 +22,25 @@ fn plugin(project: &Project, body: &str) -> Value {
 #[test]
 fn a_credential_plugin_runs_once() {
     let mut project = project();
-    project
-        .use_kubeconfig(&plane().cluster_entry(), &plugin(&project, r#"echo "{\"status\": {\"token\": \"$WHO\"}}""#));
-    assert_eq!((identity(&project, &[]), project.read("../outside/runs")), (json!("ci"), "run\n".into()));
+    project.use_kubeconfig(
+        &plane().cluster_entry(),
+        &plugin(&project, r#"echo "{\"status\": {\"token\": \"$WHO\"}}""#),
+    );
+    assert_eq!(
+        (identity(&project, &[]), project.read("../outside/runs")),
+        (json!("ci"), "run\n".into())
+    );
 }
 
 #[test]
 fn a_plugin_may_give_a_certificate_and_a_server_may_go_by_another_name() {
     let mut project = project();
     let pem = |name: &str| std::fs::read_to_string(plane().folder.join(name)).unwrap();
-    let credential =
-        json!({"status": {"clientCertificateData": pem("certified.crt"), "clientKeyData": pem("certified.key")}});
-    let (mut cluster, user) = (plane().cluster_entry(), plugin(&project, &format!("cat <<'END'\n{credential}\nEND")));
+    let credential = json!({"status": {"clientCertificateData": pem("certified.crt"), "clientKeyData": pem("certified.key")}});
+    let (mut cluster, user) = (
+        plane().cluster_entry(),
+        plugin(&project, &format!("cat <<'END'\n{credential}\nEND")),
+    );
     cluster["tls-server-name"] = "api.test".into();
     project.use_kubeconfig(&cluster, &user);
     assert_eq!(identity(&project, &[]), "certified");
@@ -56,11 +63,15 @@ fn a_token_that_expires_mid_run_is_renewed() {
         proxy::forward(&request)
     });
     let cluster =
-        serde_json::from_str::<Value>(&project.read("../outside/kubeconfig")).unwrap()["clusters"][0]["cluster"]
+        serde_json::from_str::<Value>(&project.read("../outside/kubeconfig")).unwrap()["clusters"]
+            [0]["cluster"]
             .clone();
     project.use_kubeconfig(
         &cluster,
-        &plugin(&project, r#"echo "{\"status\": {\"token\": \"$(grep -c run "$HOME/runs")\"}}""#),
+        &plugin(
+            &project,
+            r#"echo "{\"status\": {\"token\": \"$(grep -c run "$HOME/runs")\"}}""#,
+        ),
     );
     project.check(&[]).exits(0);
     assert_eq!(project.read("../outside/runs"), "run\nrun\n");
@@ -68,7 +79,10 @@ fn a_token_that_expires_mid_run_is_renewed() {
 
 #[test]
 fn impersonation_is_who_admission_sees() {
-    assert_eq!(identity(&project(), &["--as=deployer", "--as-group=system:masters"]), "deployer");
+    assert_eq!(
+        identity(&project(), &["--as=deployer", "--as-group=system:masters"]),
+        "deployer"
+    );
 }
 
 #[test]
@@ -78,10 +92,25 @@ fn the_contexts_namespace_is_the_default_and_kubeconfigs_merge() {
         "../outside/first",
         "current-context: mine\ncontexts: [{name: mine, context: {cluster: test, user: test, namespace: $NS}}]",
     );
-    project.set("KUBECONFIG", format!("../outside/first:absent:{}", plane().kubeconfig("ci").display()));
-    assert_eq!(project.kubevet(&["check", "--format=json"]).exits(0).column("namespace")[0], project.namespace);
+    project.set(
+        "KUBECONFIG",
+        format!(
+            "../outside/first:absent:{}",
+            plane().kubeconfig("ci").display()
+        ),
+    );
     assert_eq!(
-        project.kubevet(&["check", "--format=json", "--context=test"]).exits(0).column("namespace")[0],
+        project
+            .kubevet(&["check", "--format=json"])
+            .exits(0)
+            .column("namespace")[0],
+        project.namespace
+    );
+    assert_eq!(
+        project
+            .kubevet(&["check", "--format=json", "--context=test"])
+            .exits(0)
+            .column("namespace")[0],
         "default"
     );
 }
@@ -90,10 +119,12 @@ fn the_contexts_namespace_is_the_default_and_kubeconfigs_merge() {
 fn a_proxy_is_used() {
     let (mut project, (seen, tunnels)) = (project(), mpsc::channel());
     let port = http::listen(move |mut client| {
-        seen.send(http::read_request(&mut client).unwrap().target).unwrap();
+        seen.send(http::read_request(&mut client).unwrap().target)
+            .unwrap();
         let mut server = TcpStream::connect(("127.0.0.1", plane().port)).unwrap();
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-        let (mut from_client, mut to_server) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+        let (mut from_client, mut to_server) =
+            (client.try_clone().unwrap(), server.try_clone().unwrap());
         std::thread::spawn(move || std::io::copy(&mut from_client, &mut to_server));
         _ = std::io::copy(&mut server, &mut client);
     });
@@ -101,15 +132,26 @@ fn a_proxy_is_used() {
     cluster["proxy-url"] = format!("http://127.0.0.1:{port}").into();
     project.use_kubeconfig(&cluster, &json!({"token": "ci"}));
     project.check(&[]).exits(0);
-    assert_eq!(tunnels.try_recv().unwrap(), format!("127.0.0.1:{}", plane().port));
+    assert_eq!(
+        tunnels.try_recv().unwrap(),
+        format!("127.0.0.1:{}", plane().port)
+    );
 }
 
 #[test]
 fn a_gateway_that_drops_aggregated_discovery_is_no_obstacle() {
     let mut project = project();
     project.through("ci", |request| {
-        let headers = request.headers.iter().filter(|(name, _)| name != "accept").cloned().collect();
-        proxy::forward(&http::Request { headers, ..request.clone() })
+        let headers = request
+            .headers
+            .iter()
+            .filter(|(name, _)| name != "accept")
+            .cloned()
+            .collect();
+        proxy::forward(&http::Request {
+            headers,
+            ..request.clone()
+        })
     });
     project.check(&[]).exits(0);
 }
@@ -138,7 +180,10 @@ fn each_failure_to_connect_is_one_message_and_the_reports_are_still_written() {
     expect(&project, &[], "credentials-rejected");
     project.use_kubeconfig(&plane().cluster_entry(), &plugin(&project, "exit 3"));
     expect(&project, &[], "credential plugin");
-    project.use_kubeconfig(&json!({"server": "https://127.0.0.1:1"}), &json!({"token": "ci"}));
+    project.use_kubeconfig(
+        &json!({"server": "https://127.0.0.1:1"}),
+        &json!({"token": "ci"}),
+    );
     expect(&project, &[], "Connection refused");
     project.set("KUBECONFIG", "");
     expect(&project, &[], "no kubeconfig");

@@ -34,9 +34,16 @@ fn flags_of(deployer: Option<&String>) -> (&'static [&'static str], &'static [&'
     match deployer.map(String::as_str) {
         None => (
             &["--sync-option=ServerSideApply=true"],
-            &["--server-side", "--force-conflicts", "--field-manager=argocd-controller"],
+            &[
+                "--server-side",
+                "--force-conflicts",
+                "--field-manager=argocd-controller",
+            ],
         ),
-        Some("argocd") => (&["--deployer=argocd"], &["--validate=warn", "--field-manager=argocd-controller"]),
+        Some("argocd") => (
+            &["--deployer=argocd"],
+            &["--validate=warn", "--field-manager=argocd-controller"],
+        ),
         Some("kubectl") => (&["--deployer=kubectl"], &[]),
         Some("kubectl-ssa") => (&["--server-side"], &["--server-side"]),
         Some("other") => (&[], &["--server-side", "--field-manager=other"]),
@@ -46,10 +53,20 @@ fn flags_of(deployer: Option<&String>) -> (&'static [&'static str], &'static [&'
 
 impl Scenario {
     fn prepare(&self) -> Project {
-        let project = if self.namespace.is_none() { Project::new() } else { Project::without_namespace() };
-        project.write("change.yaml", &self.change.replace("$LARGE", &"x".repeat(280_000)));
+        let project = if self.namespace.is_none() {
+            Project::new()
+        } else {
+            Project::without_namespace()
+        };
+        project.write(
+            "change.yaml",
+            &self.change.replace("$LARGE", &"x".repeat(280_000)),
+        );
         if !self.before.is_empty() {
-            project.apply(flags_of(self.before_by.as_ref().or(self.deployer.as_ref())).1, &self.before);
+            project.apply(
+                flags_of(self.before_by.as_ref().or(self.deployer.as_ref())).1,
+                &self.before,
+            );
             settle(&project, &self.before);
         }
         project
@@ -62,18 +79,25 @@ impl Scenario {
         }
         let (text, mut waves) = (project.read("change.yaml"), BTreeMap::<i32, String>::new());
         for document in text.split("---\n") {
-            let wave = document
-                .split_once("sync-wave: \"")
-                .map_or(0, |(_, rest)| rest.split('"').next().unwrap().parse().unwrap());
+            let wave = document.split_once("sync-wave: \"").map_or(0, |(_, rest)| {
+                rest.split('"').next().unwrap().parse().unwrap()
+            });
             *waves.entry(wave).or_default() += &format!("---\n{document}");
         }
         let usual = [&["apply"], flags_of(self.deployer.as_ref()).1].concat();
-        let command = self.deploy_with.as_ref().map_or(usual, |words| words.iter().map(String::as_str).collect());
+        let command = self
+            .deploy_with
+            .as_ref()
+            .map_or(usual, |words| words.iter().map(String::as_str).collect());
         for wave in waves.values() {
             let attempt = || {
                 plane().kubectl(
                     "admin",
-                    &[&command[..], &["--namespace", &project.namespace, "--filename=-"]].concat(),
+                    &[
+                        &command[..],
+                        &["--namespace", &project.namespace, "--filename=-"],
+                    ]
+                    .concat(),
                     wave,
                 )
             };
@@ -94,7 +118,17 @@ impl Scenario {
 
     fn await_pods(&self, project: &Project) -> Option<String> {
         if self.pods > 0 && self.change.contains("kind: CronJob") {
-            plane().admin(&["create", "job", "now", "--from=cronjob/nightly", "--namespace", &project.namespace], "");
+            plane().admin(
+                &[
+                    "create",
+                    "job",
+                    "now",
+                    "--from=cronjob/nightly",
+                    "--namespace",
+                    &project.namespace,
+                ],
+                "",
+            );
         }
         let mut refusal = None;
         eventually("the Pods exist or are refused", || {
@@ -105,7 +139,8 @@ impl Scenario {
                     && event["reason"] == "FailedCreate"
                     && !event["message"].to_string().contains("/default")
             };
-            let has_them = self.pods == 0 || project.get("pods")["items"].as_array().unwrap().len() >= self.pods;
+            let has_them = self.pods == 0
+                || project.get("pods")["items"].as_array().unwrap().len() >= self.pods;
             refusal = (!has_them)
                 .then(events)
                 .and_then(|events| events.into_iter().find(is_final))
@@ -139,8 +174,10 @@ fn settle(project: &Project, applied: &str) {
             project.get(&name)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].clone();
         eventually("the CRD's schema is served", || {
             let served: Value =
-                serde_json::from_slice(&plane().kubectl("admin", &["get", &path], "").stdout).unwrap_or_default();
-            served["components"]["schemas"][format!("test.{}.v1.Queue", project.namespace)]["properties"]["spec"]
+                serde_json::from_slice(&plane().kubectl("admin", &["get", &path], "").stdout)
+                    .unwrap_or_default();
+            served["components"]["schemas"][format!("test.{}.v1.Queue", project.namespace)]["properties"]
+                ["spec"]
                 == wanted
         });
     }
@@ -152,7 +189,8 @@ fn agrees(
     #[files("*/*.yaml")]
     file: PathBuf,
 ) {
-    let scenario: Scenario = serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
+    let scenario: Scenario =
+        serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
     let project = scenario.prepare();
 
     let mut flags = flags_of(scenario.deployer.as_ref()).0.to_vec();
@@ -164,12 +202,23 @@ fn agrees(
     let failure = scenario.deploy(&project);
 
     let expected_code = i32::from(failure.is_some());
-    assert_eq!(run.code, expected_code, "the deploy says {failure:?}, and kubevet:\n{}", run.text());
+    assert_eq!(
+        run.code,
+        expected_code,
+        "the deploy says {failure:?}, and kubevet:\n{}",
+        run.text()
+    );
 
-    let error = run.findings().into_iter().find(|finding| finding["severity"] == "error");
+    let error = run
+        .findings()
+        .into_iter()
+        .find(|finding| finding["severity"] == "error");
     let rule = error.map(|error| error["rule"].as_str().unwrap().to_owned());
     assert_eq!(rule, scenario.fails_with, "{}", run.text());
 
-    let real_write = plane().audited_writes().into_iter().find(|url| !url.contains("dryRun=All"));
+    let real_write = plane()
+        .audited_writes()
+        .into_iter()
+        .find(|url| !url.contains("dryRun=All"));
     assert_eq!(real_write, None);
 }

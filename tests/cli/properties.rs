@@ -20,7 +20,12 @@ fn with_open_kind() -> Project {
     let project = Project::new();
     project.apply(&[], &crd("$NS.test", "Thing", &["v1"], ANY_FIELDS));
     let path = format!("--raw=/openapi/v3/apis/{}.test/v1", project.namespace);
-    eventually("the kind is served", || plane().kubectl("admin", &["get", &path], "").status.success());
+    eventually("the kind is served", || {
+        plane()
+            .kubectl("admin", &["get", &path], "")
+            .status
+            .success()
+    });
     project
 }
 
@@ -55,7 +60,14 @@ fn scalar(random: &mut Rng) -> String {
         0 => pick(random, &WORDS).into(),
         _ => {
             let tail: String = (0..random.usize(..5))
-                .map(|_| pick(random, &["0", "1", "7", "8", "_", ".", "e", "E", "x", "o", "b", "F", "-", "+"]))
+                .map(|_| {
+                    pick(
+                        random,
+                        &[
+                            "0", "1", "7", "8", "_", ".", "e", "E", "x", "o", "b", "F", "-", "+",
+                        ],
+                    )
+                })
                 .collect();
             format!(
                 "{}{}{tail}",
@@ -70,9 +82,23 @@ fn scalar(random: &mut Rng) -> String {
 fn yaml_is_read_as_kubectl_reads_it() {
     let (mut project, mut random) = (with_open_kind(), Rng::with_seed(1));
     let document = |index| {
-        let values: String = (0..25).map(|key| format!("  k{key}: {}\n", scalar(&mut random))).collect();
-        let key = pick(&mut random, &["on", "80", "0x10", "1.5", "1e7", "'on'", "010"]);
-        let merge = some(&mut random, &["a: own", "<<: *first", "<<: [*second, *first]", "b: own", "a: again"]);
+        let values: String = (0..25)
+            .map(|key| format!("  k{key}: {}\n", scalar(&mut random)))
+            .collect();
+        let key = pick(
+            &mut random,
+            &["on", "80", "0x10", "1.5", "1e7", "'on'", "010"],
+        );
+        let merge = some(
+            &mut random,
+            &[
+                "a: own",
+                "<<: *first",
+                "<<: [*second, *first]",
+                "b: own",
+                "a: again",
+            ],
+        );
         let block = format!(
             "{}{}\n    one\n\n     two\n\n",
             pick(&mut random, &["|", ">"]),
@@ -88,7 +114,13 @@ fn yaml_is_read_as_kubectl_reads_it() {
     project.check(&["--server-side"]).exits(0);
     let ours = traffic.take_dry_runs();
     let theirs = plane().admin(
-        &["apply", "--dry-run=client", "--validate=false", "--output=json", "--filename=-"],
+        &[
+            "apply",
+            "--dry-run=client",
+            "--validate=false",
+            "--output=json",
+            "--filename=-",
+        ],
         &project.read("a.yaml"),
     );
     let theirs: Value = serde_json::from_str(&theirs).unwrap();
@@ -124,7 +156,11 @@ fn generated(random: &mut Rng, index: usize) -> String {
             let mut container = |name: &str| {
                 let probe = pick(
                     random,
-                    &["", "livenessProbe: {exec: {command: [a]}},", "livenessProbe: {tcpSocket: {port: 1}},"],
+                    &[
+                        "",
+                        "livenessProbe: {exec: {command: [a]}},",
+                        "livenessProbe: {tcpSocket: {port: 1}},",
+                    ],
                 );
                 let env = some(
                     random,
@@ -135,11 +171,17 @@ fn generated(random: &mut Rng, index: usize) -> String {
                     ],
                 );
                 let env = if random.bool() {
-                    env.replace("value: b", "valueFrom: {fieldRef: {fieldPath: spec.nodeName}}")
+                    env.replace(
+                        "value: b",
+                        "valueFrom: {fieldRef: {fieldPath: spec.nodeName}}",
+                    )
                 } else {
                     env
                 };
-                let ports = some(random, &["{containerPort: 80}", "{containerPort: 81, name: p}"]);
+                let ports = some(
+                    random,
+                    &["{containerPort: 80}", "{containerPort: 81, name: p}"],
+                );
                 format!(
                     "{{name: {name}, image: {}, {probe} env: [{env}], ports: [{ports}], args: [{}]}}",
                     pick(random, &["a", "b"]),
@@ -150,10 +192,22 @@ fn generated(random: &mut Rng, index: usize) -> String {
             let containers = Some(some(random, &[&containers[0], &containers[1]]))
                 .filter(|it| !it.is_empty())
                 .unwrap_or(containers[0].clone());
-            let volume = pick(random, &["", "{name: v, emptyDir: {}}", "{name: v, secret: {secretName: s}}"]);
+            let volume = pick(
+                random,
+                &[
+                    "",
+                    "{name: v, emptyDir: {}}",
+                    "{name: v, secret: {secretName: s}}",
+                ],
+            );
             let strategy = pick(
                 random,
-                &["", "strategy: {type: Recreate},", "strategy: {rollingUpdate: {maxSurge: 2}},", "strategy: null,"],
+                &[
+                    "",
+                    "strategy: {type: Recreate},",
+                    "strategy: {rollingUpdate: {maxSurge: 2}},",
+                    "strategy: null,",
+                ],
             );
             let selector = pick(random, &["a", "a", "a", "a", "b"]);
             let template = format!(
@@ -171,26 +225,43 @@ fn generated(random: &mut Rng, index: usize) -> String {
         1 => {
             let ports = some(
                 random,
-                &["{name: t, port: 53}", "{name: u, port: 53, protocol: UDP}", "{name: h, port: 80, targetPort: 8080}"],
+                &[
+                    "{name: t, port: 53}",
+                    "{name: u, port: 53, protocol: UDP}",
+                    "{name: h, port: 80, targetPort: 8080}",
+                ],
             );
             let last = pick(random, &["{name: s, port: 443}", "{name: s, port: 8443}"]);
             object(
                 "v1",
                 "Service",
                 &metadata,
-                &format!("spec: {{selector: {{{}}}, ports: [{last}, {ports}]}}", some(random, &["a: x", "b: x"])),
+                &format!(
+                    "spec: {{selector: {{{}}}, ports: [{last}, {ports}]}}",
+                    some(random, &["a: x", "b: x"])
+                ),
             )
         }
         _ => {
             // Older versions of kubectl keep a null when they create an object.
-            let null = if plane().minor < 34 { "none: 0" } else { "none: null" };
+            let null = if plane().minor < 34 {
+                "none: 0"
+            } else {
+                "none: null"
+            };
             let spec = some(random, &["a: 1", "list: [{name: a}]", null, "text: '<&>'"]);
-            let nested = format!("{{{}}}", some(random, &["x: 1", "z: [1, 2]", "deep: {a: 1}"]));
+            let nested = format!(
+                "{{{}}}",
+                some(random, &["x: 1", "z: [1, 2]", "deep: {a: 1}"])
+            );
             object(
                 "$NS.test/v1",
                 "Thing",
                 &metadata,
-                &format!("spec: {{nested: {}, {spec}}}", pick(random, &[&nested, &nested, "1"])),
+                &format!(
+                    "spec: {{nested: {}, {spec}}}",
+                    pick(random, &[&nested, &nested, "1"])
+                ),
             )
         }
     }
@@ -200,33 +271,85 @@ fn generated(random: &mut Rng, index: usize) -> String {
 fn a_client_side_dry_run_gives_what_kubectls_gives() {
     const OBJECTS: usize = 90;
     let (mut project, mut random) = (with_open_kind(), Rng::with_seed(2));
-    let mut version = |from: usize| (from..OBJECTS).map(|index| generated(&mut random, index)).collect::<String>();
+    let mut version = |from: usize| {
+        (from..OBJECTS)
+            .map(|index| generated(&mut random, index))
+            .collect::<String>()
+    };
     // The first six are new. The others get fields of another writer too, which must survive.
     project.apply(&[], &version(6));
-    plane()
-        .admin(&["label", "deployments,services,things", "--all", "--namespace", &project.namespace, "theirs=x"], "");
+    plane().admin(
+        &[
+            "label",
+            "deployments,services,things",
+            "--all",
+            "--namespace",
+            &project.namespace,
+            "theirs=x",
+        ],
+        "",
+    );
     let traffic = project.record();
     let outcomes = || {
         let outcome = |(request, mut answer): (http::Request, Value)| {
             let name = request.json()["metadata"]["name"]
                 .as_str()
-                .unwrap_or(request.target.split(['?']).next().unwrap().rsplit('/').next().unwrap())
+                .unwrap_or(
+                    request
+                        .target
+                        .split(['?'])
+                        .next()
+                        .unwrap()
+                        .rsplit('/')
+                        .next()
+                        .unwrap(),
+                )
                 .to_owned();
             if let Some(metadata) = answer["metadata"].as_object_mut() {
-                metadata.retain(|key, _| ["labels", "finalizers", "annotations"].contains(&key.as_str()));
+                metadata.retain(|key, _| {
+                    ["labels", "finalizers", "annotations"].contains(&key.as_str())
+                });
             }
-            answer.as_object_mut().unwrap().retain(|key, _| key != "status");
+            answer
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, _| key != "status");
             (name, answer)
         };
-        traffic.take_dry_runs().into_iter().map(outcome).collect::<std::collections::BTreeMap<_, _>>()
+        traffic
+            .take_dry_runs()
+            .into_iter()
+            .map(outcome)
+            .collect::<std::collections::BTreeMap<_, _>>()
     };
-    project.write("a.yaml", &version(0)).check(&["--deployer=kubectl", "--no-pod-probes"]);
+    project
+        .write("a.yaml", &version(0))
+        .check(&["--deployer=kubectl", "--no-pod-probes"]);
     let ours = outcomes();
-    project.run("kubectl", &["apply", "--dry-run=server", "--namespace=$NS", "--filename=a.yaml"], "");
+    project.run(
+        "kubectl",
+        &[
+            "apply",
+            "--dry-run=server",
+            "--namespace=$NS",
+            "--filename=a.yaml",
+        ],
+        "",
+    );
     let theirs = outcomes();
-    let refused = theirs.values().filter(|answer| answer["kind"] == "Status").count();
-    assert!(theirs.len() > OBJECTS - 10 && (1..OBJECTS / 2).contains(&refused), "{refused} of {}", theirs.len());
-    assert_eq!(ours.keys().collect::<Vec<_>>(), theirs.keys().collect::<Vec<_>>());
+    let refused = theirs
+        .values()
+        .filter(|answer| answer["kind"] == "Status")
+        .count();
+    assert!(
+        theirs.len() > OBJECTS - 10 && (1..OBJECTS / 2).contains(&refused),
+        "{refused} of {}",
+        theirs.len()
+    );
+    assert_eq!(
+        ours.keys().collect::<Vec<_>>(),
+        theirs.keys().collect::<Vec<_>>()
+    );
     for (name, expected) in &theirs {
         assert_eq!(&ours[name], expected, "{name}");
     }

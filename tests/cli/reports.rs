@@ -7,20 +7,39 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use crate::support::{forge::*, *};
 
-const FORMATS: [&str; 6] = ["human", "json", "junit", "markdown", "sarif", "gitlab-codequality"];
+const FORMATS: [&str; 6] = [
+    "human",
+    "json",
+    "junit",
+    "markdown",
+    "sarif",
+    "gitlab-codequality",
+];
 
 /// Every format of one run, and what the run printed.
 fn all_formats(project: &Project, flags: &[&str]) -> ([String; 6], Run) {
     let outputs = FORMATS.map(|format| format!("--output={format}=../outside/{format}"));
-    let run = project.check_text(&outputs.iter().map(String::as_str).chain(flags.iter().copied()).collect::<Vec<_>>());
-    (FORMATS.map(|format| project.read(format!("../outside/{format}"))), run)
+    let run = project.check_text(
+        &outputs
+            .iter()
+            .map(String::as_str)
+            .chain(flags.iter().copied())
+            .collect::<Vec<_>>(),
+    );
+    (
+        FORMATS.map(|format| project.read(format!("../outside/{format}"))),
+        run,
+    )
 }
 
 fn mixed() -> Project {
     let project = Project::new();
     let unchecked = object("v1", "ConfigMap", "name: down, labels: {webhook: down}", "");
     project
-        .write("k8s/a b.yaml", &(config_map("good", "{}").repeat(2) + &config_map("bad", "{a: 1}") + &unchecked))
+        .write(
+            "k8s/a b.yaml",
+            &(config_map("good", "{}").repeat(2) + &config_map("bad", "{a: 1}") + &unchecked),
+        )
         .write("k8s/broken.yaml", "kind: [");
     project.commit();
     project
@@ -30,18 +49,38 @@ fn mixed() -> Project {
 fn junit_has_a_unique_case_per_object_and_tells_failure_from_error() {
     let ([_, _, junit, ..], _) = all_formats(&mixed(), &["k8s"]);
     let document = roxmltree::Document::parse(&junit).unwrap();
-    let cases: Vec<_> = document.descendants().filter(|node| node.has_tag_name("testcase")).collect();
+    let cases: Vec<_> = document
+        .descendants()
+        .filter(|node| node.has_tag_name("testcase"))
+        .collect();
     let state = |case: &roxmltree::Node| {
-        case.children().map(|it| it.tag_name().name().to_owned()).find(|name| name == "failure" || name == "error")
+        case.children()
+            .map(|it| it.tag_name().name().to_owned())
+            .find(|name| name == "failure" || name == "error")
     };
     assert_eq!(
-        cases.iter().map(|case| state(case).unwrap_or("ok".into())).collect::<Vec<_>>(),
+        cases
+            .iter()
+            .map(|case| state(case).unwrap_or("ok".into()))
+            .collect::<Vec<_>>(),
         ["failure", "ok", "ok", "failure", "error"]
     );
-    assert_eq!(cases.iter().map(|case| case.attribute("name")).collect::<HashSet<_>>().len(), 5);
+    assert_eq!(
+        cases
+            .iter()
+            .map(|case| case.attribute("name"))
+            .collect::<HashSet<_>>()
+            .len(),
+        5
+    );
     assert_eq!(cases[3].parent().unwrap().attribute("name"), Some("k8s"));
     assert_has(
-        cases[3].children().find(|it| it.has_tag_name("failure")).unwrap().text().unwrap(),
+        cases[3]
+            .children()
+            .find(|it| it.has_tag_name("failure"))
+            .unwrap()
+            .text()
+            .unwrap(),
         "k8s/a b.yaml:18: error[wrong-type]",
     );
 }
@@ -54,20 +93,36 @@ fn sarif_validates_against_its_schema() {
         .output()
         .unwrap();
     let metadata: Value = serde_json::from_slice(&metadata.stdout).unwrap();
-    let package =
-        metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "serde-sarif").unwrap();
+    let package = metadata["packages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|package| package["name"] == "serde-sarif")
+        .unwrap();
     let mut schemas = boon::Schemas::new();
     let schema = boon::Compiler::new()
-        .compile(&package["manifest_path"].as_str().unwrap().replace("Cargo.toml", "src/schema.json"), &mut schemas)
+        .compile(
+            &package["manifest_path"]
+                .as_str()
+                .unwrap()
+                .replace("Cargo.toml", "src/schema.json"),
+            &mut schemas,
+        )
         .unwrap();
     let ([.., sarif, _], _) = all_formats(&mixed(), &["k8s", "absent"]);
     let sarif: Value = serde_json::from_str(&sarif).unwrap();
-    schemas.validate(&sarif, schema).unwrap_or_else(|error| panic!("{error:#}"));
+    schemas
+        .validate(&sarif, schema)
+        .unwrap_or_else(|error| panic!("{error:#}"));
     assert_eq!(
         sarif["runs"][0]["results"][1]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
         "k8s/a%20b.yaml"
     );
-    assert!(schemas.validate(&json!({"version": "2.1.0"}), schema).is_err());
+    assert!(
+        schemas
+            .validate(&json!({"version": "2.1.0"}), schema)
+            .is_err()
+    );
 }
 
 #[test]
@@ -92,9 +147,15 @@ fn code_quality_paths_start_at_the_root_and_fingerprints_survive_a_move_down() {
     let before = entries();
     assert_eq!(
         (&before["location"], &before["severity"]),
-        (&json!({"path": "k8s/a b.yaml", "lines": {"begin": 18}}), &json!("blocker"))
+        (
+            &json!({"path": "k8s/a b.yaml", "lines": {"begin": 18}}),
+            &json!("blocker")
+        )
     );
-    project.write("k8s/a b.yaml", &format!("# one more line\n{}", project.read("k8s/a b.yaml")));
+    project.write(
+        "k8s/a b.yaml",
+        &format!("# one more line\n{}", project.read("k8s/a b.yaml")),
+    );
     assert_eq!(entries()["fingerprint"], before["fingerprint"]);
 }
 
@@ -140,15 +201,22 @@ fn hostile_text_stays_text_in_every_format() {
     let (mut project, mut random) = (Project::new(), fastrand::Rng::with_seed(3));
     Forge::start(Platform::GitHub, &mut project);
     let mut hostile = || {
-        Value::from((0..6).map(|_| PIECES[random.usize(..PIECES.len())]).collect::<String>())
-            .to_string()
-            .replace('\u{9b}', "\\u009b")
+        Value::from(
+            (0..6)
+                .map(|_| PIECES[random.usize(..PIECES.len())])
+                .collect::<String>(),
+        )
+        .to_string()
+        .replace('\u{9b}', "\\u009b")
     };
     for index in 0..12 {
         let denied = object(
             "v1",
             "ConfigMap",
-            &format!("name: e{index}, labels: {{echo: a}}, annotations: {{say: {}}}", hostile()),
+            &format!(
+                "name: e{index}, labels: {{echo: a}}, annotations: {{say: {}}}",
+                hostile()
+            ),
             "",
         );
         let others = [
@@ -157,31 +225,57 @@ fn hostile_text_stays_text_in_every_format() {
             object("v1", &hostile(), "name: a", ""),
             config_map(&format!("u{index}"), &format!("{{}}\n{}: 1", hostile())),
         ];
-        project.write(&format!("{index} {}.yaml", PIECES[index * 2].replace('/', "")), &(denied + &others.concat()));
+        project.write(
+            &format!("{index} {}.yaml", PIECES[index * 2].replace('/', "")),
+            &(denied + &others.concat()),
+        );
     }
     project.commit();
     let (outputs, run) = all_formats(&project, &["--diff", "-v"]);
     let run = run.exits(1).says("octocat");
-    for (format, text) in FORMATS.iter().zip(&outputs).chain([(&"the log", &run.text())]) {
-        assert!(!text.contains(['\x1b', '\u{9b}', '\r', '\u{202E}']) && !text.contains("##["), "{format}");
+    for (format, text) in FORMATS
+        .iter()
+        .zip(&outputs)
+        .chain([(&"the log", &run.text())])
+    {
+        assert!(
+            !text.contains(['\x1b', '\u{9b}', '\r', '\u{202E}']) && !text.contains("##["),
+            "{format}"
+        );
         let is_forged = |line: &&str| {
-            line.trim_start().starts_with("::") && !(*format == "the log" && line.contains(",title=kubevet%3A "))
+            line.trim_start().starts_with("::")
+                && !(*format == "the log" && line.contains(",title=kubevet%3A "))
         };
         assert_eq!(text.lines().find(is_forged), None, "{format}");
     }
     let [_, json, junit, markdown, sarif, quality] = &outputs;
-    [json, sarif, quality].iter().for_each(|text| _ = serde_json::from_str::<Value>(text).unwrap());
+    [json, sarif, quality]
+        .iter()
+        .for_each(|text| _ = serde_json::from_str::<Value>(text).unwrap());
     roxmltree::Document::parse(junit).unwrap();
-    assert_eq!(markdown.lines().find(|line| line.trim_start().starts_with('/')), None);
+    assert_eq!(
+        markdown
+            .lines()
+            .find(|line| line.trim_start().starts_with('/')),
+        None
+    );
     let mut in_code = false;
-    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
+    for event in Parser::new_ext(
+        markdown,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
+    ) {
         match event {
             Event::Start(Tag::CodeBlock(_)) | Event::End(TagEnd::CodeBlock) => in_code = !in_code,
             Event::Text(text) if !in_code => {
-                assert!(!text.contains(['@', '#', '`', '*']) && !text.contains("evil"), "{text}")
+                assert!(
+                    !text.contains(['@', '#', '`', '*']) && !text.contains("evil"),
+                    "{text}"
+                )
             }
             Event::Html(html) | Event::InlineHtml(html) => assert!(
-                ["<!-- kubevet:", "<details><summary>", "</details>\n"].iter().any(|ours| html.starts_with(ours)),
+                ["<!-- kubevet:", "<details><summary>", "</details>\n"]
+                    .iter()
+                    .any(|ours| html.starts_with(ours)),
                 "{html}"
             ),
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
@@ -194,10 +288,19 @@ fn hostile_text_stays_text_in_every_format() {
 
 #[test]
 fn no_secret_value_shows_in_any_format_or_log() {
-    let (project, mut random, mut values) = (Project::new(), fastrand::Rng::with_seed(4), Vec::new());
+    let (project, mut random, mut values) =
+        (Project::new(), fastrand::Rng::with_seed(4), Vec::new());
     let mut value = |numeric: bool| {
         values.push(
-            (0..12).map(|_| if numeric { random.char('1'..='9') } else { random.alphabetic() }).collect::<String>(),
+            (0..12)
+                .map(|_| {
+                    if numeric {
+                        random.char('1'..='9')
+                    } else {
+                        random.alphabetic()
+                    }
+                })
+                .collect::<String>(),
         );
         values.last().unwrap().clone()
     };
@@ -209,15 +312,31 @@ fn no_secret_value_shows_in_any_format_or_log() {
     );
     let secrets = [
         secret("live", format!("stringData: {{a: {}}}", value(false))),
-        secret("patched", format!("stringData: {{a: {}}}\nimmutible: true", value(false))),
-        secret("number", format!("stringData: {{other: {}, pin: {}}}", value(false), value(true))),
+        secret(
+            "patched",
+            format!("stringData: {{a: {}}}\nimmutible: true", value(false)),
+        ),
+        secret(
+            "number",
+            format!(
+                "stringData: {{other: {}, pin: {}}}",
+                value(false),
+                value(true)
+            ),
+        ),
         secret("not-base64", format!("data:\n  a: {}!", value(false))),
         secret("list", format!("stringData:\n  a: [{}]", value(false))),
         secret("slip", format!("stringdata: {{a: {}}}", value(false))),
-        secret("twice", format!("stringData: {{a: {}, a: {}}}", value(false), value(false))),
+        secret(
+            "twice",
+            format!("stringData: {{a: {}, a: {}}}", value(false), value(false)),
+        ),
         secret(
             "docker",
-            format!("type: kubernetes.io/dockerconfigjson\nstringData: {{.dockerconfigjson: {}}}", value(false)),
+            format!(
+                "type: kubernetes.io/dockerconfigjson\nstringData: {{.dockerconfigjson: {}}}",
+                value(false)
+            ),
         ),
         secret(
             "echoed, labels: {echo: a}",
@@ -229,7 +348,14 @@ fn no_secret_value_shows_in_any_format_or_log() {
             ),
         ),
         secret("broken", format!("stringData:\n  a: {}: x\n", value(false))),
-        secret("unclosed", format!("stringData:\n  a: \"{}\n  b: !!int {}", value(false), value(false))),
+        secret(
+            "unclosed",
+            format!(
+                "stringData:\n  a: \"{}\n  b: !!int {}",
+                value(false),
+                value(false)
+            ),
+        ),
     ];
     project.write("a.yaml", &secrets.concat());
     for flags in [
@@ -241,8 +367,15 @@ fn no_secret_value_shows_in_any_format_or_log() {
     ] {
         let (outputs, run) = all_formats(&project, &[flags, &["--diff", "-vv"]].concat());
         let everything = outputs.concat() + &run.exits(1).text();
-        for form in values.iter().flat_map(|value| [value.clone(), BASE64_STANDARD.encode(value)]) {
-            assert_eq!(everything.lines().find(|line| line.contains(&form)), None, "{flags:?}");
+        for form in values
+            .iter()
+            .flat_map(|value| [value.clone(), BASE64_STANDARD.encode(value)])
+        {
+            assert_eq!(
+                everything.lines().find(|line| line.contains(&form)),
+                None,
+                "{flags:?}"
+            );
         }
     }
 }

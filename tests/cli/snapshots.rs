@@ -7,7 +7,10 @@ use crate::{gitops_argocd, gitops_flux, support::*};
 const FILE_FORMATS: [&str; 5] = ["json", "junit", "markdown", "sarif", "gitlab-codequality"];
 
 /// What differs from run to run, or from one release of Kubernetes to the next.
-const VARYING: [(&str, &str); 2] = [(r"v1\.\d+\.\d+", "[version]"), (r"\b[0-9a-f]{40}\b|`[0-9a-f]{7}`", "[commit]")];
+const VARYING: [(&str, &str); 2] = [
+    (r"v1\.\d+\.\d+", "[version]"),
+    (r"\b[0-9a-f]{40}\b|`[0-9a-f]{7}`", "[commit]"),
+];
 
 /// The namespace has a fixed name, since fingerprints are made from it.
 fn project_of(scenario: &str) -> Project {
@@ -24,7 +27,10 @@ fn project_of(scenario: &str) -> Project {
 fn assert_every_format(scenario: &str, project: &mut Project, flags: &[&str]) {
     let mut arguments: Vec<String> = flags.iter().map(ToString::to_string).collect();
     for format in FILE_FORMATS {
-        arguments.push(format!("--output={format}={}", project.outside.join(format).display()));
+        arguments.push(format!(
+            "--output={format}={}",
+            project.outside.join(format).display()
+        ));
     }
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
 
@@ -32,8 +38,14 @@ fn assert_every_format(scenario: &str, project: &mut Project, flags: &[&str]) {
     for format in FILE_FORMATS {
         outputs.push((format, project.read(project.outside.join(format))));
     }
-    outputs.push(("verbose", project.check_text(&[flags, &["--verbose"]].concat()).stdout));
-    outputs.push(("annotations", project.set("GITHUB_ACTIONS", "true").check(flags).stderr));
+    outputs.push((
+        "verbose",
+        project.check_text(&[flags, &["--verbose"]].concat()).stdout,
+    ));
+    outputs.push((
+        "annotations",
+        project.set("GITHUB_ACTIONS", "true").check(flags).stderr,
+    ));
 
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(fixture(&format!("snapshots/{scenario}/output")));
@@ -70,5 +82,9 @@ fn a_change_to_a_gitops_repository() {
     project.git(&["rm", "--quiet", "files/claim.yaml"]);
     project.copy_fixture("snapshots/gitops/change").commit();
 
-    assert_every_format("gitops", &mut project, &["--changed-since", &base, "--diff"]);
+    assert_every_format(
+        "gitops",
+        &mut project,
+        &["--changed-since", &base, "--diff"],
+    );
 }

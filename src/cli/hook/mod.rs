@@ -52,7 +52,12 @@ pub async fn run(command: Command, detail: Detail) -> Result<Outcome> {
     let message = match command {
         Command::Install => install::install(&git)?,
         Command::Uninstall => install::uninstall(&git)?,
-        Command::PrePush { remote, on_unreachable, options, .. } => {
+        Command::PrePush {
+            remote,
+            on_unreachable,
+            options,
+            ..
+        } => {
             return pre_push(&git, remote, on_unreachable, &options, detail).await;
         }
     };
@@ -68,21 +73,36 @@ async fn pre_push(
     detail: Detail,
 ) -> Result<Outcome> {
     // Read before anything else, since a credential plugin would inherit it.
-    let input = if std::io::stdin().is_terminal() { String::new() } else { std::io::read_to_string(std::io::stdin())? };
+    let input = if std::io::stdin().is_terminal() {
+        String::new()
+    } else {
+        std::io::read_to_string(std::io::stdin())?
+    };
     let (stop, mut outcome) = (Stop::on_signal_or_after(options.timeout)?, Outcome::Pass);
     let pushes = pushed::pushes(git, &input, remote);
     for push in &pushes {
         if pushes.len() > 1 {
             say("kubevet", &format!("checking {}", push.name));
         }
-        let (report, configured) =
-            check(git, push, options, detail, &stop).await.unwrap_or_else(|unusable| (unusable.into(), None));
-        let unreachable = report.findings.iter().find(|finding| is_unreachable(finding));
-        match unreachable
-            .filter(|_| report.outcome() == Outcome::Undecided && on_unreachable.or(configured) != Some(Gate::Fail))
-        {
+        let (report, configured) = check(git, push, options, detail, &stop)
+            .await
+            .unwrap_or_else(|unusable| (unusable.into(), None));
+        let unreachable = report
+            .findings
+            .iter()
+            .find(|finding| is_unreachable(finding));
+        match unreachable.filter(|_| {
+            report.outcome() == Outcome::Undecided
+                && on_unreachable.or(configured) != Some(Gate::Fail)
+        }) {
             Some(finding) => {
-                say("warning", &format!("kubevet lets this push through unchecked: {}", finding.message));
+                say(
+                    "warning",
+                    &format!(
+                        "kubevet lets this push through unchecked: {}",
+                        finding.message
+                    ),
+                );
                 // The other refs would each wait just as long.
                 break;
             }
@@ -90,13 +110,19 @@ async fn pre_push(
         }
     }
     if outcome != Outcome::Pass {
-        say("kubevet", "the push is blocked; `git push --no-verify` skips this check");
+        say(
+            "kubevet",
+            "the push is blocked; `git push --no-verify` skips this check",
+        );
     }
     Ok(outcome)
 }
 
 fn is_unreachable(finding: &Finding) -> bool {
-    matches!(finding.rule, Rule::ClusterUnreachable | Rule::CredentialsRejected | Rule::NoCluster)
+    matches!(
+        finding.rule,
+        Rule::ClusterUnreachable | Rule::CredentialsRejected | Rule::NoCluster
+    )
 }
 
 /// Everything comes from the pushed commit, its configuration included. Also gives that file's `on-unreachable`.
@@ -107,21 +133,32 @@ async fn check(
     detail: Detail,
     stop: &Stop,
 ) -> Result<(Report, Option<Gate>), Unusable> {
-    let tree = Arc::new(Tree::checkout(&super::settings::canonical(&git.root)?).at_commit(&push.commit, None)?);
+    let tree = Arc::new(
+        Tree::checkout(&super::settings::canonical(&git.root)?).at_commit(&push.commit, None)?,
+    );
     let mut config = Config::read(&tree, options.config.as_deref())?;
     let (on_unreachable, root) = (config.on_unreachable, tree.in_checkout("".as_ref()));
-    let paths = if config.paths.is_empty() { vec![root.clone()] } else { std::mem::take(&mut config.paths) };
+    let paths = if config.paths.is_empty() {
+        vec![root.clone()]
+    } else {
+        std::mem::take(&mut config.paths)
+    };
     let mut settings = settings(options, config, &tree, super::shows_progress(detail))?;
     settings.access.connect_timeout = Some(CONNECT_TIMEOUT);
     let clusters = run::Clusters::new(&settings, stop);
     let scope = Scope::new(
         &paths,
         None,
-        Revisions { head: Some(tree), since: push.base.clone() },
+        Revisions {
+            head: Some(tree),
+            since: push.base.clone(),
+        },
         &root.join(config::FILE_NAME),
     )?;
     let mut report = run::check(&settings, &scope, &clusters, stop).await;
     // A first push without manifests is no mistake.
-    report.findings.retain(|finding| finding.rule != Rule::NoObjects);
+    report
+        .findings
+        .retain(|finding| finding.rule != Rule::NoObjects);
     Ok((report, on_unreachable))
 }

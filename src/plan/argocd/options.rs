@@ -37,9 +37,9 @@ const OTHERS: [&str; 7] = [
 /// For an Application's `syncOptions`, or `--sync-option`.
 pub fn option_findings(options: &[String]) -> Vec<Finding> {
     let finding = |option: &String| match option.as_str() {
-        "Force=true" => {
-            Some(ignored(option).hint(format!("Force is read only from an object's {SYNC_OPTIONS} annotation")))
-        }
+        "Force=true" => Some(ignored(option).hint(format!(
+            "Force is read only from an object's {SYNC_OPTIONS} annotation"
+        ))),
         _ => unknown(option),
     };
     options.iter().filter_map(finding).collect()
@@ -47,19 +47,31 @@ pub fn option_findings(options: &[String]) -> Vec<Finding> {
 
 pub fn resource_findings(object: &Value) -> Vec<Finding> {
     let findings = comma_list(object, SYNC_OPTIONS).filter_map(unknown);
-    findings.map(|finding| finding.field(FieldPath::annotation(SYNC_OPTIONS))).collect()
+    findings
+        .map(|finding| finding.field(FieldPath::annotation(SYNC_OPTIONS)))
+        .collect()
 }
 
 fn ignored(option: &str) -> Finding {
-    Finding::warning(Rule::DeployerOption, format!("Argo CD ignores the sync option `{option}`"))
+    Finding::warning(
+        Rule::DeployerOption,
+        format!("Argo CD ignores the sync option `{option}`"),
+    )
 }
 
 fn unknown(option: &str) -> Option<Finding> {
     if option == IGNORED_SPELLING {
-        return Some(ignored(option).hint("write `ClientSideApplyMigration=false` to turn the migration off"));
+        return Some(
+            ignored(option)
+                .hint("write `ClientSideApplyMigration=false` to turn the migration off"),
+        );
     }
-    let switches = SWITCHES.iter().flat_map(|name| [format!("{name}=true"), format!("{name}=false")]);
+    let switches = SWITCHES
+        .iter()
+        .flat_map(|name| [format!("{name}=true"), format!("{name}=false")]);
     let known: Vec<_> = switches.chain(OTHERS.map(Into::into)).collect();
-    let hint = || did_you_mean(option, known.iter().map(String::as_str)).unwrap_or_else(|| "remove it".into());
+    let hint = || {
+        did_you_mean(option, known.iter().map(String::as_str)).unwrap_or_else(|| "remove it".into())
+    };
     (!known.iter().any(|known| known == option)).then(|| ignored(option).hint(hint()))
 }

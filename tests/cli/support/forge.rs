@@ -51,8 +51,13 @@ impl Forge {
                 .set("GITHUB_REPOSITORY", "team/shop")
                 .set("GITHUB_TOKEN", "secret")
                 .set("GITHUB_SHA", "f".repeat(40));
-            project.set("GITHUB_API_URL", format!("{url}/api/v3")).set("GITHUB_SERVER_URL", &url);
-            set_event(project, &json!({"pull_request": {"number": 7, "head": {"sha": HEAD}}}));
+            project
+                .set("GITHUB_API_URL", format!("{url}/api/v3"))
+                .set("GITHUB_SERVER_URL", &url);
+            set_event(
+                project,
+                &json!({"pull_request": {"number": 7, "head": {"sha": HEAD}}}),
+            );
         } else {
             project
                 .set("GITLAB_CI", "true")
@@ -73,13 +78,22 @@ impl Forge {
     }
 
     pub fn own_comments(&self) -> Vec<String> {
-        self.state().comments.iter().filter(|(own, _)| *own).map(|(_, body)| body.clone()).collect()
+        self.state()
+            .comments
+            .iter()
+            .filter(|(own, _)| *own)
+            .map(|(_, body)| body.clone())
+            .collect()
     }
 
     fn answer(&self, platform: Platform, request: &Request) -> Vec<u8> {
-        let refusal =
-            |status, headers: &str, message: &str| json_response(status, headers, &json!({"message": message}));
-        let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+        let refusal = |status, headers: &str, message: &str| {
+            json_response(status, headers, &json!({"message": message}))
+        };
+        let (path, query) = request
+            .target
+            .split_once('?')
+            .unwrap_or((&request.target, ""));
         let (token, list, edit, edit_method, limit) = match platform {
             Platform::GitHub => (
                 request.header("authorization"),
@@ -96,11 +110,15 @@ impl Forge {
                 1_000_000,
             ),
         };
-        let edited: Option<usize> =
-            path.strip_prefix(edit).filter(|_| request.method == edit_method).and_then(|id| id.parse().ok());
+        let edited: Option<usize> = path
+            .strip_prefix(edit)
+            .filter(|_| request.method == edit_method)
+            .and_then(|id| id.parse().ok());
         match (request.method.as_str(), path) {
             _ if !token.ends_with("secret") => return refusal(401, "", "Bad credentials"),
-            ("GET", "/api/v3/user") => return refusal(403, "", "Resource not accessible by integration"),
+            ("GET", "/api/v3/user") => {
+                return refusal(403, "", "Resource not accessible by integration");
+            }
             ("POST", "/api/graphql") => {
                 return json_response(200, "", &json!({"data": {"viewer": {"login": "checker"}}}));
             }
@@ -117,14 +135,25 @@ impl Forge {
             _ if edited.is_some() => {}
             _ => return refusal(404, "", "Not Found"),
         }
-        let (body, mut state) = (request.json()["body"].as_str().unwrap().to_owned(), self.state());
+        let (body, mut state) = (
+            request.json()["body"].as_str().unwrap().to_owned(),
+            self.state(),
+        );
         let mishap = state.mishaps.pop_front();
         match (mishap, edited) {
-            _ if body.len() > limit => return refusal(422, "", "Body is too long (maximum is 65536 characters)"),
-            (Some(Mishap::ReadOnly), _) => return refusal(403, "", "Resource not accessible by integration"),
+            _ if body.len() > limit => {
+                return refusal(422, "", "Body is too long (maximum is 65536 characters)");
+            }
+            (Some(Mishap::ReadOnly), _) => {
+                return refusal(403, "", "Resource not accessible by integration");
+            }
             (Some(Mishap::RateLimit), _) => {
                 return refusal(
-                    if platform == Platform::GitHub { 403 } else { 429 },
+                    if platform == Platform::GitHub {
+                        403
+                    } else {
+                        429
+                    },
                     "retry-after: 1\r\n",
                     "slow down",
                 );
@@ -144,9 +173,16 @@ impl Forge {
     }
 
     fn page(&self, platform: Platform, query: &str) -> Vec<u8> {
-        let number = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok());
-        let (size, page, state) =
-            (number("per_page=").unwrap_or(20).min(100), number("page=").unwrap_or(1), self.state());
+        let number = |name: &str| {
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok())
+        };
+        let (size, page, state) = (
+            number("per_page=").unwrap_or(20).min(100),
+            number("page=").unwrap_or(1),
+            self.state(),
+        );
         let comments = state.comments.iter().enumerate().skip((page - 1) * size).take(size).map(|(id, (own, body))| {
             json!({"id": id, "body": body, "user": {"login": if *own { "checker[bot]" } else { "checker" }}, "author": {"id": if *own { 1 } else { 2 }}})
         });

@@ -17,7 +17,10 @@ pub use serde_json::{Value, json};
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(120),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(100));
     }
 }
@@ -28,7 +31,9 @@ pub fn assert_has(text: &str, wanted: &str) {
 }
 
 pub fn fixture(path: &str) -> std::path::PathBuf {
-    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("fixtures")
+        .join(path)
 }
 
 pub fn config_map(name: &str, data: &str) -> String {
@@ -55,23 +60,38 @@ pub fn crd(group: &str, kind: &str, versions: &[&str], spec: &str) -> String {
     let schema = format!("{{openAPIV3Schema: {{type: object, properties: {{spec: {spec}}}}}}}");
     let versions: Vec<_> = versions
         .iter()
-        .map(|name| format!("{{name: {name}, served: true, storage: {}, schema: {schema}}}", *name == versions[0]))
+        .map(|name| {
+            format!(
+                "{{name: {name}, served: true, storage: {}, schema: {schema}}}",
+                *name == versions[0]
+            )
+        })
         .collect();
     let body = format!(
         "spec: {{group: {group}, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}}, versions: [{}]}}",
         versions.join(", ")
     );
-    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("name: {plural}.{group}"), &body)
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("name: {plural}.{group}"),
+        &body,
+    )
 }
 
 pub const ANY_FIELDS: &str = "{type: object, x-kubernetes-preserve-unknown-fields: true}";
 
 pub fn many_config_maps(number: usize) -> String {
-    (0..number).map(|index| config_map(&format!("c{index}"), "{}")).collect()
+    (0..number)
+        .map(|index| config_map(&format!("c{index}"), "{}"))
+        .collect()
 }
 
 pub fn tar_gz(files: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        flate2::Compression::none(),
+    ));
     for (path, contents) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(contents.len() as u64);

@@ -15,7 +15,8 @@ use super::{Value, eventually, http, json, object, webhook};
 
 /// Each user's token is its name. `ci` is the checker, and `limited` and `throttled` have only what a test grants.
 const TOKENS: &str = "admin,admin,1,system:masters\nci,ci,2,system:masters\nlimited,limited,3\nthrottled,throttled,4\n";
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,serviceaccount,resourcequota,clusterrole-aggregation";
+const CONTROLLERS: &str =
+    "deployment,replicaset,statefulset,job,serviceaccount,resourcequota,clusterrole-aggregation";
 
 pub struct ControlPlane {
     pub folder: PathBuf,
@@ -45,12 +46,17 @@ pub fn plane() -> &'static ControlPlane {
 impl ControlPlane {
     /// Without controllers or webhooks. Only a test that breaks the whole cluster starts one of its own.
     pub fn start() -> Self {
-        let folder = tempfile::Builder::new().prefix("kubevet-test-").tempdir().unwrap().keep();
+        let folder = tempfile::Builder::new()
+            .prefix("kubevet-test-")
+            .tempdir()
+            .unwrap()
+            .keep();
         let (client_tls, server_tls) = write_certificates(&folder);
         fs::write(folder.join("tokens.csv"), TOKENS).unwrap();
         let rule = json!({"level": "Metadata", "users": ["ci", "limited"], "verbs": ["create", "update", "patch", "delete", "deletecollection"]});
         fs::write(folder.join("audit.json"), json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [rule]}).to_string()).unwrap();
-        let script = r#"while read -r id; do ids="$ids $id"; done; kill -KILL $ids; sleep 1; rm -rf "$0""#;
+        let script =
+            r#"while read -r id; do ids="$ids $id"; done; kill -KILL $ids; sleep 1; rm -rf "$0""#;
         let watchdog = Command::new("sh")
             .args(["-c", script])
             .arg(&folder)
@@ -64,7 +70,12 @@ impl ControlPlane {
             .output()
             .expect("kube-apiserver is not on PATH; run scripts/test")
             .stdout;
-        let minor = String::from_utf8_lossy(&version).split('.').nth(1).unwrap().parse().unwrap();
+        let minor = String::from_utf8_lossy(&version)
+            .split('.')
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap();
         let plane = Self {
             folder,
             port: http::free_port(),
@@ -89,7 +100,10 @@ impl ControlPlane {
             plane.port
         ));
         eventually("the API server is ready", || {
-            plane.kubectl("admin", &["get", "--raw=/readyz"], "").status.success()
+            plane
+                .kubectl("admin", &["get", "--raw=/readyz"], "")
+                .status
+                .success()
         });
         plane
     }
@@ -98,14 +112,22 @@ impl ControlPlane {
     fn spawn(&self, program: &str, arguments: &str) {
         let log = fs::File::create(self.folder.join(format!("{program}.log"))).unwrap();
         let mut command = Command::new(program);
-        command.args(arguments.split_whitespace()).current_dir(&self.folder).env("ETCD_UNSAFE_NO_FSYNC", "true");
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(&self.folder)
+            .env("ETCD_UNSAFE_NO_FSYNC", "true");
         let child = command
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log)
             .spawn()
             .expect("run scripts/test, which installs the programs");
-        writeln!(self.watchdog.lock().unwrap().stdin.as_ref().unwrap(), "{}", child.id()).unwrap();
+        writeln!(
+            self.watchdog.lock().unwrap().stdin.as_ref().unwrap(),
+            "{}",
+            child.id()
+        )
+        .unwrap();
     }
 
     /// Kills the servers.
@@ -123,9 +145,16 @@ impl ControlPlane {
 
     pub fn kubeconfig(&self, token: &str) -> PathBuf {
         static WRITING: Mutex<()> = Mutex::new(());
-        let (path, _alone) = (self.folder.join(format!("{token}.kubeconfig")), WRITING.lock());
+        let (path, _alone) = (
+            self.folder.join(format!("{token}.kubeconfig")),
+            WRITING.lock(),
+        );
         if !path.exists() {
-            fs::write(&path, kubeconfig(&self.cluster_entry(), &json!({"token": token}))).unwrap();
+            fs::write(
+                &path,
+                kubeconfig(&self.cluster_entry(), &json!({"token": token})),
+            )
+            .unwrap();
         }
         path
     }
@@ -142,19 +171,27 @@ impl ControlPlane {
     #[track_caller]
     pub fn admin(&self, arguments: &[&str], input: &str) -> String {
         let output = self.kubectl("admin", arguments, input);
-        assert!(output.status.success(), "kubectl {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "kubectl {arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
     pub fn await_account(&self, namespace: &str) {
         let path = format!("--raw=/api/v1/namespaces/{namespace}/serviceaccounts/default");
-        eventually("the default account exists", || self.kubectl("admin", &["get", &path], "").status.success());
+        eventually("the default account exists", || {
+            self.kubectl("admin", &["get", &path], "").status.success()
+        });
     }
 
     /// The URL of every write that the checker has sent so far.
     pub fn audited_writes(&self) -> Vec<String> {
         let log = fs::read_to_string(self.folder.join("audit.log")).unwrap();
-        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let events = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         events
             .map(|event| event["requestURI"].as_str().unwrap().to_owned())
             .filter(|url| !url.contains("/selfsubject"))
@@ -169,16 +206,22 @@ pub fn kubeconfig(cluster: &Value, user: &Value) -> String {
     .to_string()
 }
 
-fn write_certificates(folder: &std::path::Path) -> (Arc<rustls::ClientConfig>, Arc<rustls::ServerConfig>) {
+fn write_certificates(
+    folder: &std::path::Path,
+) -> (Arc<rustls::ClientConfig>, Arc<rustls::ServerConfig>) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     fs::write(folder.join("ca.crt"), authority.pem()).unwrap();
     let issue = |name: &str| {
-        let (mut parameters, key) =
-            (CertificateParams::new(["127.0.0.1".into(), "api.test".into()]).unwrap(), KeyPair::generate().unwrap());
+        let (mut parameters, key) = (
+            CertificateParams::new(["127.0.0.1".into(), "api.test".into()]).unwrap(),
+            KeyPair::generate().unwrap(),
+        );
         parameters.distinguished_name.push(DnType::CommonName, name);
-        parameters.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        parameters
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:masters");
         let certificate = parameters.signed_by(&key, &authority).unwrap();
         fs::write(folder.join(format!("{name}.crt")), certificate.pem()).unwrap();
         fs::write(folder.join(format!("{name}.key")), key.serialize_pem()).unwrap();

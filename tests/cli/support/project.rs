@@ -31,8 +31,13 @@ pub struct Run {
 }
 
 pub fn output_with(command: &mut Command, input: &[u8]) -> Output {
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = spawned.unwrap_or_else(|error| panic!("{:?}: {error}; run scripts/test", command.get_program()));
+    let spawned = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let mut child = spawned
+        .unwrap_or_else(|error| panic!("{:?}: {error}; run scripts/test", command.get_program()));
     let mut stdin = child.stdin.take().unwrap();
     std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input));
@@ -50,8 +55,11 @@ impl Project {
     pub fn without_namespace() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let folder = tempfile::tempdir().unwrap();
-        let [root, outside] = ["project", "outside"].map(|name| folder.path().canonicalize().unwrap().join(name));
-        [&root, &outside.join("tmp")].iter().for_each(|path| fs::create_dir_all(path).unwrap());
+        let [root, outside] =
+            ["project", "outside"].map(|name| folder.path().canonicalize().unwrap().join(name));
+        [&root, &outside.join("tmp")]
+            .iter()
+            .for_each(|path| fs::create_dir_all(path).unwrap());
         Self {
             root,
             outside,
@@ -79,7 +87,8 @@ impl Project {
 
     /// `$NS` stands for the project's namespace.
     pub fn expand(&self, text: &str) -> String {
-        text.replace("$NS", &self.namespace).replace("$POLICIES", plane().policies_api())
+        text.replace("$NS", &self.namespace)
+            .replace("$POLICIES", plane().policies_api())
     }
 
     pub fn write(&self, path: &str, text: &str) -> &Self {
@@ -108,32 +117,66 @@ impl Project {
         fs::write(&draft, format!("#!/bin/sh\n{body}\n")).unwrap();
         fs::set_permissions(&draft, fs::Permissions::from_mode(0o755)).unwrap();
         // A file that this process wrote may be open in a child that another test is starting, and then cannot be run.
-        assert!(Command::new("cp").args([&draft, &path]).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .args([&draft, &path])
+                .status()
+                .unwrap()
+                .success()
+        );
         path.display().to_string()
     }
 
     /// Puts those scripts first on PATH.
     pub fn prefer_scripts(&mut self) -> &mut Self {
-        self.set("PATH", format!("{}:{}", self.outside.display(), std::env::var("PATH").unwrap()))
+        self.set(
+            "PATH",
+            format!(
+                "{}:{}",
+                self.outside.display(),
+                std::env::var("PATH").unwrap()
+            ),
+        )
     }
 
     pub fn copy_fixture(&self, name: &str) -> &Self {
-        assert!(Command::new("cp").arg("-R").arg(fixture(name).join(".")).arg(&self.root).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .arg("-R")
+                .arg(fixture(name).join("."))
+                .arg(&self.root)
+                .status()
+                .unwrap()
+                .success()
+        );
         self
     }
 
     /// Really applies, as an administrator.
     #[track_caller]
     pub fn apply(&self, flags: &[&str], text: &str) {
-        plane()
-            .admin(&[&["apply", "--namespace", &self.namespace, "--filename=-"], flags].concat(), &self.expand(text));
+        plane().admin(
+            &[
+                &["apply", "--namespace", &self.namespace, "--filename=-"],
+                flags,
+            ]
+            .concat(),
+            &self.expand(text),
+        );
     }
 
     pub fn get(&self, what: &str) -> Value {
-        serde_json::from_str(
-            &plane()
-                .admin(&["get", "--namespace", &self.namespace, what, "--output=json", "--show-managed-fields"], ""),
-        )
+        serde_json::from_str(&plane().admin(
+            &[
+                "get",
+                "--namespace",
+                &self.namespace,
+                what,
+                "--output=json",
+                "--show-managed-fields",
+            ],
+            "",
+        ))
         .unwrap()
     }
 
@@ -143,10 +186,13 @@ impl Project {
             "rbac.authorization.k8s.io/v1",
             "roleRef: {kind: Role, name: checker}\nsubjects: [{kind: Group, name: 'system:authenticated'}]",
         );
-        let rules = format!("rules: [{{apiGroups: [{groups}], resources: [{resources}], verbs: [{verbs}]}}]");
+        let rules = format!(
+            "rules: [{{apiGroups: [{groups}], resources: [{resources}], verbs: [{verbs}]}}]"
+        );
         self.apply(
             &[],
-            &(object(api, "Role", "name: checker", &rules) + &object(api, "RoleBinding", "name: checker", binding)),
+            &(object(api, "Role", "name: checker", &rules)
+                + &object(api, "RoleBinding", "name: checker", binding)),
         );
     }
 
@@ -164,7 +210,13 @@ impl Project {
         );
         eventually("policies are in force", || {
             String::from_utf8_lossy(
-                &plane().kubectl("admin", &["create", "--dry-run=server", "--filename=-"], &marked).stderr,
+                &plane()
+                    .kubectl(
+                        "admin",
+                        &["create", "--dry-run=server", "--filename=-"],
+                        &marked,
+                    )
+                    .stderr,
             )
             .contains("denied")
         });
@@ -173,21 +225,31 @@ impl Project {
     /// Nothing of the machine's own environment gets through but PATH, so no test can reach a real cluster or forge.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.root).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .current_dir(&self.root)
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
         command
             .env("HOME", &self.outside)
             .env("TMPDIR", self.outside.join("tmp"))
             .env("KUBECONFIG", plane().kubeconfig("ci"));
         for (name, value) in [("NAME", "Test"), ("EMAIL", "test@example.invalid")] {
-            command.env(format!("GIT_AUTHOR_{name}"), value).env(format!("GIT_COMMITTER_{name}"), value);
+            command
+                .env(format!("GIT_AUTHOR_{name}"), value)
+                .env(format!("GIT_COMMITTER_{name}"), value);
         }
-        command.env("KUBEVET_ALLOW_REMOTE", "127.0.0.1").envs(self.variables.iter().cloned());
+        command
+            .env("KUBEVET_ALLOW_REMOTE", "127.0.0.1")
+            .envs(self.variables.iter().cloned());
         command
     }
 
     pub fn run(&self, program: &str, arguments: &[&str], input: &str) -> Run {
         let arguments = arguments.iter().map(|argument| self.expand(argument));
-        let run = Run::from(output_with(self.command(program).args(arguments), input.as_bytes()));
+        let run = Run::from(output_with(
+            self.command(program).args(arguments),
+            input.as_bytes(),
+        ));
         assert!(!run.stderr.contains("panicked"), "{}", run.stderr);
         run
     }
@@ -224,7 +286,10 @@ impl Project {
 
 /// A policy with its binding. `selector` is one more key of its `matchConstraints`.
 pub fn policy(name: &str, resources: &str, selector: &str, expression: &str) -> String {
-    let (api, metadata) = ("admissionregistration.k8s.io/$POLICIES", format!("name: {name}"));
+    let (api, metadata) = (
+        "admissionregistration.k8s.io/$POLICIES",
+        format!("name: {name}"),
+    );
     let rules = format!(
         "resourceRules: [{{apiGroups: ['*'], apiVersions: ['*'], operations: [CREATE, UPDATE], resources: [{resources}]}}]"
     );
@@ -244,12 +309,17 @@ pub fn policy(name: &str, resources: &str, selector: &str, expression: &str) -> 
 }
 
 /// For `policy`.
-pub const OWN_NAMESPACE: &str = "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}";
+pub const OWN_NAMESPACE: &str =
+    "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}";
 
 impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -268,7 +338,11 @@ impl Run {
 
     #[track_caller]
     pub fn never_says(self, unwanted: &str) -> Self {
-        assert!(!self.text().contains(unwanted), "`{unwanted}` is in:\n{}", self.text());
+        assert!(
+            !self.text().contains(unwanted),
+            "`{unwanted}` is in:\n{}",
+            self.text()
+        );
         self
     }
 
@@ -287,7 +361,10 @@ impl Run {
 
     /// One text field of every result.
     pub fn column(&self, field: &str) -> Vec<String> {
-        self.results().iter().map(|result| result[field].as_str().unwrap_or("-").to_owned()).collect()
+        self.results()
+            .iter()
+            .map(|result| result[field].as_str().unwrap_or("-").to_owned())
+            .collect()
     }
 
     #[track_caller]
@@ -326,13 +403,21 @@ impl Run {
     /// `file:line` of the first finding of this rule.
     #[track_caller]
     pub fn place_of(&self, rule: &str) -> String {
-        format!("{}:{}", self.finding(rule)["file"].as_str().unwrap(), self.finding(rule)["line"])
+        format!(
+            "{}:{}",
+            self.finding(rule)["file"].as_str().unwrap(),
+            self.finding(rule)["line"]
+        )
     }
 
     /// What `--diff` says that a field will be.
     #[track_caller]
     pub fn after(&self, kind: &str, name: &str, field: &str) -> Value {
         let changes = self.result(kind, name)["diff"].as_array().unwrap().clone();
-        changes.iter().find(|change| change["field"] == field).unwrap_or_else(|| panic!("no {field} in {changes:#?}"))["after"].clone()
+        changes
+            .iter()
+            .find(|change| change["field"] == field)
+            .unwrap_or_else(|| panic!("no {field} in {changes:#?}"))["after"]
+            .clone()
     }
 }

@@ -14,7 +14,10 @@ use super::{ControlPlane, Value, http, json};
 pub fn start(tls: Arc<rustls::ServerConfig>) -> String {
     let port = http::listen(move |stream| {
         http::answer(
-            &mut rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), stream),
+            &mut rustls::StreamOwned::new(
+                rustls::ServerConnection::new(tls.clone()).unwrap(),
+                stream,
+            ),
             review,
         );
     });
@@ -24,7 +27,8 @@ pub fn start(tls: Arc<rustls::ServerConfig>) -> String {
 fn review(request: http::Request) -> Vec<u8> {
     let asked = &request.json()["request"];
     let (object, text) = (&asked["object"], asked["object"].to_string());
-    let denial = |message: &str| json!({"allowed": false, "status": {"message": message, "code": 500}});
+    let denial =
+        |message: &str| json!({"allowed": false, "status": {"message": message, "code": 500}});
     let mut response = match request.target.split('?').next().unwrap() {
         "/stamp" => json!({"allowed": true, "patchType": "JSONPatch",
             "patch": BASE64_STANDARD.encode(r#"[{"op": "add", "path": "/metadata/labels/owner", "value": "stamped"}]"#)}),
@@ -32,10 +36,15 @@ fn review(request: http::Request) -> Vec<u8> {
             std::thread::sleep(std::time::Duration::from_secs(3));
             json!({"allowed": true})
         }
-        "/echo" => {
-            denial(&format!("{} in {text}", object["metadata"]["annotations"]["say"].as_str().unwrap_or_default()))
-        }
-        _ if text.contains("\"denied/") || (object["kind"] == "Pod" && text.contains("\"no-pods/")) => {
+        "/echo" => denial(&format!(
+            "{} in {text}",
+            object["metadata"]["annotations"]["say"]
+                .as_str()
+                .unwrap_or_default()
+        )),
+        _ if text.contains("\"denied/")
+            || (object["kind"] == "Pod" && text.contains("\"no-pods/")) =>
+        {
             denial("this image is not allowed")
         }
         _ => json!({"allowed": true}),
@@ -65,14 +74,23 @@ pub fn configuration(kind: &str, name: &str, webhooks: &[Value]) -> String {
 pub fn configurations(plane: &ControlPlane) -> String {
     // Port 1 is privileged, so no test server can come to listen on it.
     let (up, down) = (plane.webhook_url.as_str(), "https://127.0.0.1:1");
-    let with_label =
-        |name: &str| webhook(plane, name, up, json!({"matchExpressions": [{"key": name, "operator": "Exists"}]}));
+    let with_label = |name: &str| {
+        webhook(
+            plane,
+            name,
+            up,
+            json!({"matchExpressions": [{"key": name, "operator": "Exists"}]}),
+        )
+    };
     let [mut hangs, closed, mut open] = [("hangs", up), ("down", down), ("down-open", down)]
         .map(|(name, url)| webhook(plane, name, url, json!({"matchLabels": {"webhook": name}})));
     let mut images = webhook(plane, "images", up, json!({}));
     images["rules"][0]["resources"] = json!(["pods", "deployments"]);
     hangs["timeoutSeconds"] = 1.into();
     open["failurePolicy"] = "Ignore".into();
-    configuration("Validating", "tests", &[images, with_label("echo"), hangs, closed, open])
-        + &configuration("Mutating", "tests", &[with_label("stamp")])
+    configuration(
+        "Validating",
+        "tests",
+        &[images, with_label("echo"), hangs, closed, open],
+    ) + &configuration("Mutating", "tests", &[with_label("stamp")])
 }
