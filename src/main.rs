@@ -3,18 +3,16 @@
 
 mod cli;
 mod cluster;
-mod files;
 mod forge;
 mod gitops;
+mod k8s;
 mod load;
 mod model;
 mod plan;
-mod rbac;
 mod report;
 mod run;
 mod sandbox;
-mod schema;
-mod stop;
+mod system;
 mod verdict;
 mod yaml;
 

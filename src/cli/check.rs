@@ -16,7 +16,7 @@ use crate::{
     model::{Effect, Finding, Outcome, Report, Rule},
     report::Detail,
     run::{self, Revisions, Scope},
-    stop::Stop,
+    system::stop::Stop,
 };
 
 /// Why a run cannot start. It is still a report, so that every report file is written.

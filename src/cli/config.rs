@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::options::Shared;
 use crate::{
     gitops::clusters::Mapping,
+    k8s::schema::{self, Problem},
     load::Tree,
     model::{Effect, FieldPath, Finding, Gate, Object, Rule},
-    schema::{self, Problem},
-    verdict::waivers::Waiver,
+    report::waivers::Waiver,
     yaml::{self, Dialect},
 };
 

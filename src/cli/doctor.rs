@@ -6,12 +6,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
 use crate::{
-    cluster::{Right, Target},
-    files,
+    cluster::{Right, Target, rbac},
     forge::Platform,
     model::{Object, Outcome, Request, Resource, Verb, list_some},
-    rbac, report,
+    report,
     sandbox::{Programs, minor_of},
+    system::files,
 };
 
 const OLDEST_MINOR: u32 = 29;

@@ -15,8 +15,14 @@ use anyhow::{Context, Result, anyhow};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::options::{Connection, Options};
-pub use self::output::say;
-use crate::{cluster::Target, files, model::Outcome, rbac, run, sandbox, stop::Stop, yaml};
+use crate::{
+    cluster::{Target, rbac},
+    model::Outcome,
+    run, sandbox,
+    system::{files, stop::Stop},
+    yaml,
+};
+pub use output::say;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -7,10 +7,10 @@ use clap::ColorChoice;
 
 use super::options::Options;
 use crate::{
-    files,
     forge::{self, Platform},
     model::{Object, Outcome, Report},
     report::{self, Detail, Format, Terminal},
+    system::files,
 };
 
 /// Each delivery is tried whatever became of the others. A report that could not be written turns a pass into no

@@ -14,7 +14,7 @@ use tower::BoxError;
 use super::{Access, Endpoint, credentials, throttle::Throttle, transport};
 use crate::{
     model::{Answer, Fault, Reply, is_about_the_object},
-    stop::Stop,
+    system::stop::Stop,
 };
 
 const ATTEMPTS: u32 = 5;

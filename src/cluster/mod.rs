@@ -7,6 +7,7 @@ mod credentials;
 mod discovery;
 mod openapi;
 mod paths;
+pub mod rbac;
 mod state;
 mod survey;
 mod target;

@@ -11,9 +11,9 @@ use super::{
     paths,
 };
 use crate::{
-    files,
+    k8s::schema::{Document, KindSchema},
     model::{Fault, Object, Reply, Resource},
-    schema::{Document, KindSchema},
+    system::files,
 };
 
 type Fetched<T> = OnceCell<Result<T, Reply>>;

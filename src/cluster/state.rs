@@ -5,7 +5,10 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::Target;
-use crate::model::{Object, Request, Resource, Verb, picks_parameter};
+use crate::{
+    k8s::selector::picks_parameter,
+    model::{Object, Request, Resource, Verb},
+};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const CLUSTER_WIDE: [(&str, &str); 10] = [

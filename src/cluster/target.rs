@@ -15,9 +15,9 @@ use super::{
     paths,
 };
 use crate::{
+    k8s::schema::KindSchema,
     model::{Answer, ClusterInfo, Fault, Kinds, Live, Lookup, Object, Reply, Request, Resource},
-    schema::KindSchema,
-    stop::Stop,
+    system::stop::Stop,
 };
 
 const PAGE_SIZE: usize = 500;

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     model::{Answer, Fault, Kinds, Object, Reply, Request, Resource},
-    stop::Stop,
+    system::stop::Stop,
 };
 
 pub struct Writer(Connection);

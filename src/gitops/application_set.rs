@@ -11,10 +11,7 @@ use super::{
     merge, plain,
     template::{Templates, normalize},
 };
-use crate::{
-    model::{Object, selects},
-    yaml,
-};
+use crate::{k8s::selector::selects, model::Object, yaml};
 
 /// What a git generator reads.
 pub trait Repository {

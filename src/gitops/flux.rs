@@ -97,7 +97,7 @@ pub fn release_name(object: &Value) -> String {
         .optional_text("spec.releaseName")
         .map_or_else(default, Into::into);
     match name.get(..40).filter(|_| name.len() > 53) {
-        Some(start) => format!("{start}-{}", &crate::files::sha256(&name)[..12]),
+        Some(start) => format!("{start}-{}", &crate::system::files::sha256(&name)[..12]),
         None => name,
     }
 }

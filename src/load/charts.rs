@@ -10,9 +10,9 @@ use super::{
     program::{self, Failure},
 };
 use crate::{
-    files,
     gitops::remote,
     model::{Finding, Object},
+    system::files,
 };
 
 #[derive(Clone, Debug)]

@@ -154,7 +154,7 @@ impl Kustomize {
         let file = self
             .file()
             .unwrap_or_else(|| self.folder.join(kustomization::FILE_NAMES[0]));
-        crate::files::replace(&copy.join(file), top.to_string().as_bytes(), 0o600)
+        crate::system::files::replace(&copy.join(file), top.to_string().as_bytes(), 0o600)
     }
 
     fn keeps_origins(&self) -> bool {

@@ -24,15 +24,15 @@ use std::{
 };
 
 use futures_util::future::LocalBoxFuture;
-pub use scan::{SNAPSHOT_HEADER, Start, read_plain, read_stream};
 use serde_json::Value;
-pub use tree::Tree;
 
 use crate::{
     gitops::clusters::Mapping,
     model::{ClusterRef, Finding, ObjectKey, Unit},
-    stop::Stop,
+    system::stop::Stop,
 };
+pub use scan::{SNAPSHOT_HEADER, Start, read_plain, read_stream};
+pub use tree::Tree;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

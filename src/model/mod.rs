@@ -6,14 +6,11 @@ mod field;
 mod finding;
 mod manifest;
 mod object;
-mod quantity;
 mod report;
 mod request;
 mod rule;
-mod selector;
 mod suggest;
 mod unit;
-mod usage;
 
 pub use answer::{Answer, Fault, Reply, is_about_the_object};
 pub use facts::{ClusterFacts, ClusterInfo, Kinds, Live, Lookup, Resource};
@@ -21,16 +18,13 @@ pub use field::{FieldPath, Segment};
 pub use finding::{Excerpt, Finding, Place, Waived};
 pub use manifest::{Manifest, Origin, Role, SourceFile};
 pub use object::{Object, ObjectKey, bare_namespace};
-pub use quantity::Quantity;
 pub use report::{
     Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict,
 };
 pub use request::{Request, Verb};
 pub use rule::{Effect, Rule};
-pub use selector::{picks_parameter, selects};
 pub use suggest::{closest, did_you_mean};
 pub use unit::{Application, ArgoCd, ClusterRef, Deployer, Flux, IgnoredFields, Tracking, Unit};
-pub use usage::{PodTraits, Usage, is_in_scope};
 
 /// "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {

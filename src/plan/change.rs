@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{MANAGER_ANNOTATION, Method, Order, Tool, intent, order};
+use super::{Method, Order, Tool, intent, order};
 use crate::{
+    k8s::{managed_fields::MANAGER_ANNOTATION, schema::served_version},
     model::{Kinds, Manifest, Object, ObjectKey, Resource, Role, Unit},
-    schema::served_version,
 };
 
 pub struct Change<'a> {

@@ -9,27 +9,24 @@ mod helm;
 mod intent;
 mod kubectl;
 mod order;
-mod ownership;
-mod patch;
-mod pods;
 mod request;
 mod spinnaker;
 mod takeover;
 
+use serde_json::Value;
+
+use crate::{
+    k8s::managed_fields::MANAGER_ANNOTATION,
+    model::{Deployer, Object},
+};
 pub use argocd::option_findings as argocd_option_findings;
 pub use change::{Change, Item, KindStatus};
 pub use intent::{Conflicts, Intent, Method, OnInvalid, Takeover, Timing, Tool, UnknownFields};
 pub use order::{Order, order, step};
-pub use ownership::{MANAGER_ANNOTATION, fields_taken};
-pub use patch::apply_merge;
-pub use pods::{Workload, controller_pod};
 pub use request::{
     as_create, body_for_create, needs_schema, request, spare_name, transition, without_generated,
 };
-use serde_json::Value;
 pub use takeover::predict;
-
-use crate::model::{Deployer, Object};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{
-    Conflicts, Intent, LAST_APPLIED, Method, UnknownFields,
-    patch::{MissingMergeKey, three_way},
-};
+use super::{Conflicts, Intent, LAST_APPLIED, Method, UnknownFields};
 use crate::{
+    k8s::{
+        patch::{MissingMergeKey, three_way},
+        schema::{KindSchema, Schema},
+    },
     model::{Finding, Object, Request, Resource, Rule, Verb},
-    schema::{KindSchema, Schema},
 };
 
 pub fn needs_schema(intent: &Intent, live: Option<&Value>) -> bool {

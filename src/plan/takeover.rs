@@ -3,14 +3,14 @@
 
 use serde_json::Value;
 
-use super::{
-    Intent, LAST_APPLIED, Takeover,
-    ownership::{child, find_member},
-    patch::apply_merge,
-};
+use super::{Intent, LAST_APPLIED, Takeover};
 use crate::{
+    k8s::{
+        managed_fields::{child, find_member},
+        patch::apply_merge,
+        schema::Schema,
+    },
     model::{Object, Segment},
-    schema::Schema,
 };
 
 pub fn predict(intent: &Intent, takeover: &Takeover, live: &Value, schema: Schema<'_>) -> Value {

@@ -1,9 +1,10 @@
 use serde_json::json;
 
-use super::{patch::three_way, *};
+use super::*;
+use crate::k8s::workload::Workload;
 use crate::{
+    k8s::{patch::three_way, schema::Schema},
     model::{Kinds, Manifest, Unit},
-    schema::Schema,
 };
 
 /// How the first object stands to the second, which needs it. Each is a kind and its annotations.

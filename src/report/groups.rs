@@ -95,7 +95,7 @@ pub fn fingerprint((result, finding): &Member<'_>) -> String {
         result.map(|it| (&it.unit, it.key.to_string())),
         finding.place.as_ref().map(|place| place.committed_path()),
     );
-    crate::files::sha256(format!(
+    crate::system::files::sha256(format!(
         "{object:?} {file:?} {} {:?} {}",
         finding.rule.name(),
         finding.field.as_ref().map(ToString::to_string),

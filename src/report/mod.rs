@@ -8,8 +8,10 @@ mod human;
 mod json;
 mod junit;
 mod markdown;
+pub mod redact;
 mod sarif;
 mod text;
+pub mod waivers;
 
 pub use annotations::annotations;
 pub use markdown::{Page, markdown, marker};

@@ -6,11 +6,14 @@ use serde_json::Value;
 
 use super::examine::Examiner;
 use crate::{
+    k8s::{
+        schema::KindSchema,
+        wording::{Cause, Need, Refusal},
+    },
     model::{Answer, Checker, Object, Request, Resource},
     plan::{self, Intent, Item, Method, OnInvalid},
-    schema::KindSchema,
     verdict::{
-        Cause, Need, Refusal, Trial, client,
+        Trial, client,
         follow_up::{self, Next, Question},
         ownership, warnings,
     },

@@ -4,8 +4,8 @@ use futures_util::future::join_all;
 
 use crate::{
     cluster::Target,
+    k8s::wording::{Cause, Refusal},
     model::{Finding, Manifest, Object, Request, Rule, Verb},
-    verdict::{Cause, Refusal},
     yaml,
 };
 

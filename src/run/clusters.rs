@@ -9,12 +9,12 @@ use tokio::{sync::OnceCell, task::JoinHandle};
 use super::{Checks, SandboxTarget, Settings};
 use crate::{
     cluster::{Access, Endpoint, Target},
+    k8s::wording::Refusal,
     load::{self, Capabilities, LiveClusters, Tree},
     model::{ClusterRef, Effect, Finding, Manifest, Object, ObjectKey, Reply, Rule},
     plan,
     sandbox::{Sandbox, Spec, minor_of},
-    stop::Stop,
-    verdict::Refusal,
+    system::stop::Stop,
     yaml,
 };
 

@@ -9,15 +9,18 @@ use tokio::sync::watch;
 
 use super::Settings;
 use crate::{
-    cluster::{Right, State, Target, read_cluster_wide},
+    cluster::{Right, State, Target, rbac, read_cluster_wide},
+    k8s::{
+        diff,
+        schema::KindSchema,
+        wording::{Cause, Refusal},
+    },
     model::{Action, Checker, Finding, Lookup, Object, Reply, Resource, Rule},
     plan::{self, Conflicts, Intent, Item, Method, Tool},
-    rbac,
-    schema::KindSchema,
-    stop::Stop,
+    system::stop::Stop,
     verdict::{
-        Cause, Judgement, Refusal, Trial, World, alterations, claims, client, crd, diff,
-        duplicates, ownership, pods, quota,
+        Judgement, Trial, World, alterations, claims, client, crd, duplicates, ownership, pods,
+        quota,
         rehearsal::stands,
         route::{Source, route},
         size,
@@ -208,12 +211,12 @@ impl<'a> Examiner<'a> {
             .map(|part| part.object())
             .chain([&intent.object])
         {
-            plan::apply_merge(
+            crate::k8s::patch::apply_merge(
                 &mut whole,
                 part,
                 schema
                     .as_ref()
-                    .map_or(crate::schema::Schema::UNKNOWN, KindSchema::root),
+                    .map_or(crate::k8s::schema::Schema::UNKNOWN, KindSchema::root),
             );
         }
         intent.object = whole;

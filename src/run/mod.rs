@@ -13,18 +13,19 @@ mod stand_in;
 
 use std::collections::BTreeMap;
 
-pub use clusters::{Clusters, connect, connection_finding};
 use futures_util::future::join_all;
-pub use scope::{Revisions, Scope, config_changed};
-pub use settings::{Checks, SandboxTarget, Settings};
 
 use self::scope::Side;
 use crate::{
     load::Loaded,
     model::{Effect, Finding, Report, Role, Rule},
-    stop::Stop,
-    verdict::{Redactor, deletions, waivers},
+    report::{redact::Redactor, waivers},
+    system::stop::Stop,
+    verdict::deletions,
 };
+pub use clusters::{Clusters, connect, connection_finding};
+pub use scope::{Revisions, Scope, config_changed};
+pub use settings::{Checks, SandboxTarget, Settings};
 
 pub async fn check(
     settings: &Settings,

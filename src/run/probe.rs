@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::examine::Examiner;
 use crate::{
+    k8s::{wording::Cause, workload::Workload},
     model::{Checker, Resource},
-    plan::{self, Intent, Item, Method, Workload},
-    verdict::{Cause, Probe, Trial, claims, pods},
+    plan::{Intent, Item, Method},
+    verdict::{Probe, Trial, claims, pods},
 };
 
 const CONTROLLER: &str = "kube-controller-manager";
@@ -41,7 +42,7 @@ impl Examiner<'_> {
                 _ => Trial::default(),
             }
         };
-        let pod = plan::controller_pod(workload);
+        let pod = crate::k8s::workload::controller_pod(workload);
         let mut trial = match pods::account_missing_in_new_namespace(self.world, item, &pod)
             .filter(|_| in_new_namespace)
         {

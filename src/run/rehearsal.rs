@@ -13,14 +13,18 @@ use serde_json::Value;
 use super::{clusters, examine::Examiner};
 use crate::{
     cluster::{State, read_namespace, service_range},
+    k8s::{
+        wording::{Cause, Refusal},
+        workload::Workload,
+    },
     model::{
         Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb,
         bare_namespace, list_some,
     },
-    plan::{self, Conflicts, Intent, Item, Method, Workload},
+    plan::{self, Conflicts, Intent, Item, Method},
     sandbox::{Sandbox, Spec},
     verdict::{
-        Cause, Judgement, Refusal, Trial, alterations,
+        Judgement, Trial, alterations,
         rehearsal::{Setting, combine, webhooks_for},
         stand_in::namespace_to_be,
         warnings,
@@ -401,7 +405,7 @@ impl Rehearsal<'_, '_> {
         let pod = Request::new(
             &Resource::of::<Pod>(),
             Verb::Create,
-            mutated.unwrap_or_else(|| plan::controller_pod(workload)),
+            mutated.unwrap_or_else(|| crate::k8s::workload::controller_pod(workload)),
             "kube-controller-manager",
         );
         let answer = self.sandbox.dry_run(&pod).await;

@@ -11,7 +11,7 @@ use super::{Settings, clusters::Clusters};
 use crate::{
     load::{Changed, Loaded, Loader, Start, Tree, git::Git, read_stream},
     model::{Finding, Rule, SourceFile},
-    stop::Stop,
+    system::stop::Stop,
 };
 
 #[derive(Default)]

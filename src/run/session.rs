@@ -20,7 +20,7 @@ use crate::{
         Resource, Role, Rule, Unit, Verdict,
     },
     plan::{self, Change, Item, KindStatus},
-    stop::Stop,
+    system::stop::Stop,
     verdict::{self, Judgement, World, addresses, alterations, pods, quota, references},
     yaml,
 };
@@ -219,7 +219,7 @@ fn wanted(change: &Change<'_>, settings: &Settings) -> Wanted {
         {
             wanted.object(resource, item.key.namespace.as_deref(), &item.key.name);
         }
-        for claim in plan::Workload::of(item.object())
+        for claim in crate::k8s::workload::Workload::of(item.object())
             .iter()
             .flat_map(|workload| workload.volume_claims(0))
         {
@@ -307,7 +307,7 @@ fn inactive_webhooks(cluster: &Cluster, world: World<'_>, item: &Item<'_>) -> Op
     };
     let mut webhooks = met(resource, item.object());
     webhooks.extend(
-        plan::Workload::of(item.object())
+        crate::k8s::workload::Workload::of(item.object())
             .iter()
             .flat_map(|it| met(&Resource::of::<Pod>(), it.template())),
     );

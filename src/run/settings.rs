@@ -6,7 +6,7 @@ use crate::{
     cluster::Access,
     load,
     model::{Finding, Gates, Manifest},
-    verdict::waivers::Waiver,
+    report::waivers::Waiver,
 };
 
 pub struct Settings {

@@ -7,10 +7,13 @@ use k8s_openapi::api::{
 use serde_json::{Map, Value, json};
 
 use crate::{
-    model::{
-        Kinds, Object, PodTraits, Quantity, Request, Resource, Usage, Verb, is_in_scope, selects,
+    k8s::{
+        quantity::Quantity,
+        selector::selects,
+        usage::{PodTraits, Usage, is_in_scope},
+        workload::Workload,
     },
-    plan::Workload,
+    model::{Kinds, Object, Request, Resource, Verb},
 };
 
 const MANAGER: &str = "kube-controller-manager";

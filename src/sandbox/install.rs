@@ -8,7 +8,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha512};
 
 use super::{minor_of, programs::installed_in};
-use crate::{files, model::Object, yaml};
+use crate::{model::Object, system::files, yaml};
 
 pub const INDEX: &str =
     "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";

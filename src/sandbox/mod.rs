@@ -11,15 +11,15 @@ mod state;
 use std::{ops::RangeInclusive, sync::Mutex};
 
 use anyhow::{Result, anyhow};
-pub use programs::{Programs, minor_of};
 use serde_json::Value;
-pub use state::tidy;
 
 use crate::{
     cluster::{Endpoint, Writer},
     model::{Answer, Object, Request},
-    stop::Stop,
+    system::stop::Stop,
 };
+pub use programs::{Programs, minor_of};
+pub use state::tidy;
 
 /// The ConfigMap in which a snapshot records the cluster's version and Service range.
 pub const ABOUT_SNAPSHOT: &str = "kubevet-snapshot";

@@ -39,7 +39,7 @@ impl ControlPlane {
             .permissions(private)
             .tempdir()?;
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        let token = crate::files::random_token()?;
+        let token = crate::system::files::random_token()?;
         for (name, contents) in [
             ("server.crt", identity.cert.pem()),
             ("server.key", identity.signing_key.serialize_pem()),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::files;
+use crate::system::files;
 
 pub struct Programs {
     pub etcd: PathBuf,

@@ -77,7 +77,10 @@ impl Sandbox {
     /// Policies are picked up in order, so when one more has taken effect, all before it have. The sentinel
     /// touches only its own dry run: it warns about it, or fails to mutate it, and either way its name shows.
     async fn await_policies(&self, kinds: &Kinds, family: &str) -> Result<()> {
-        let name = format!("{SENTINEL}-{}", &crate::files::random_token()?[..12]);
+        let name = format!(
+            "{SENTINEL}-{}",
+            &crate::system::files::random_token()?[..12]
+        );
         let constraints = json!({"objectSelector": {"matchLabels": {SENTINEL: name}}, "resourceRules": [
             {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["podtemplates"]}]});
         let (policy, binding) = match family {

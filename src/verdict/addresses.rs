@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{Judgement, World};
 use crate::{
+    k8s::schema::Violation,
     model::{Effect, FieldPath, Finding, Object, ObjectKey, Rule},
     plan::Item,
-    schema::Violation,
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -3,10 +3,11 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::{Cause, Judgement, World, matching::covers};
+use super::{Judgement, World};
 use crate::{
-    model::{Action, Finding, Object, ObjectKey, Resource, Rule, count, picks_parameter},
-    plan::{Item, Order, Tool, Workload, order},
+    k8s::{admission::covers, selector::picks_parameter, wording::Cause, workload::Workload},
+    model::{Action, Finding, Object, ObjectKey, Resource, Rule, count},
+    plan::{Item, Order, Tool, order},
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io";

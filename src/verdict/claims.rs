@@ -5,8 +5,13 @@ use serde_json::Value;
 
 use super::{Probe, World, limits};
 use crate::{
-    model::{Object, PodTraits, Quantity, Resource, Usage},
-    plan::{Item, Workload},
+    k8s::{
+        quantity::Quantity,
+        usage::{PodTraits, Usage},
+        workload::Workload,
+    },
+    model::{Object, Resource},
+    plan::Item,
 };
 
 #[derive(Debug)]

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Trial, World, client, needs};
 use crate::{
+    k8s::schema::{KindSchema, Problem, Violation, served_version},
     model::{Checker, Effect, FieldPath, Finding, Object, Rule},
     plan::{Intent, Item, Order},
-    schema::{KindSchema, Problem, Violation, served_version},
 };
 
 /// How the two schemas differ on this one object.

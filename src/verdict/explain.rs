@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cause, Refusal};
 use crate::{
+    k8s::{
+        managed_fields::MANAGER_ANNOTATION,
+        schema::{Problem, Violation},
+        wording::{Cause, Refusal},
+    },
     model::{Fault, FieldPath, Finding, Rule, list_some},
-    plan::{Intent, MANAGER_ANNOTATION, Method, Tool},
-    schema::{Problem, Violation},
+    plan::{Intent, Method, Tool},
 };
 
 impl Refusal {

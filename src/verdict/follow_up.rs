@@ -1,10 +1,13 @@
 //! What to do about a refusal: take it, or ask a better question.
 
-use super::{Cause, Need, Refusal, World, addresses, client, limits, needs};
+use super::{World, addresses, client, limits, needs};
 use crate::{
+    k8s::{
+        schema::{KindSchema, Problem},
+        wording::{Cause, Need, Refusal},
+    },
     model::{Effect, Finding, Object, Rule},
     plan::{self, Conflicts, Intent, Item, Method, OnInvalid},
-    schema::{KindSchema, Problem},
 };
 
 pub struct Question<'a> {

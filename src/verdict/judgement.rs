@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Refusal, claims::Claim, pods};
+use super::{claims::Claim, pods};
 use crate::{
+    k8s::wording::Refusal,
     model::{Action, Checker, Effect, FieldChange, Finding, Flux, Object, ObjectResult, Verdict},
     plan::{Intent, Item, Method, Tool},
     yaml,

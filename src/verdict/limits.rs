@@ -2,9 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Cause, Refusal, World};
+use super::World;
 use crate::{
-    model::{Object, ObjectKey, Quantity},
+    k8s::{
+        quantity::Quantity,
+        wording::{Cause, Refusal},
+    },
+    model::{Object, ObjectKey},
     plan::Item,
 };
 

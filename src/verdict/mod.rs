@@ -2,39 +2,31 @@
 
 pub mod addresses;
 pub mod alterations;
-mod cause;
 pub mod claims;
 pub mod client;
 pub mod crd;
 pub mod deletions;
-pub mod diff;
 pub mod duplicates;
 mod explain;
 pub mod follow_up;
 mod judgement;
 mod limits;
-mod matching;
 pub mod needs;
 pub mod ownership;
 pub mod pods;
 pub mod quota;
-mod redact;
 pub mod references;
 pub mod rehearsal;
 pub mod route;
 pub mod size;
 pub mod stand_in;
-pub mod waivers;
 pub mod warnings;
-
-pub use cause::{Cause, Need, Refusal};
-pub use judgement::{Judgement, Probe, Trial};
-pub use redact::Redactor;
 
 use crate::{
     model::{ClusterFacts, Kinds},
     plan::Change,
 };
+pub use judgement::{Judgement, Probe, Trial};
 
 /// All that the rules may go by.
 #[derive(Clone, Copy)]

@@ -1,7 +1,8 @@
 //! Objects that need each other. A refusal is excused only when another object of the change removes its cause.
 
-use super::{Cause, Need, Refusal, World};
+use super::World;
 use crate::{
+    k8s::wording::{Cause, Need, Refusal},
     model::{Effect, Finding, ObjectKey, Rule},
     plan::{Item, Order, Tool},
 };

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Cause, Trial, diff};
+use super::Trial;
 use crate::{
+    k8s::{diff, managed_fields::fields_taken, wording::Cause},
     model::{Effect, FieldPath, Finding, Object, Rule, list_some},
-    plan::{Intent, Takeover, Timing, fields_taken},
+    plan::{Intent, Takeover, Timing},
 };
 
 /// Whether the plain dry run leaves the outcome open.

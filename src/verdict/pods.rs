@@ -2,10 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Cause, Need, Probe, Refusal, World};
+use super::{Probe, World};
 use crate::{
+    k8s::{
+        wording::{Cause, Need, Refusal},
+        workload::Workload,
+    },
     model::{Effect, Finding, Object, Rule, count},
-    plan::{Item, Workload},
+    plan::Item,
 };
 
 /// `Some(false)` asks for a probe whose refusal is only a warning. A change that leaves the Pods alone gets none.

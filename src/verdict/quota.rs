@@ -5,10 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::{Cause, Judgement, Trial, World, claims::Span, needs};
+use super::{Judgement, Trial, World, claims::Span, needs};
 use crate::{
-    model::{Action, Effect, Finding, Object, ObjectKey, Quantity, Rule, Usage, is_in_scope},
-    plan::{Item, Order, Workload},
+    k8s::{
+        quantity::Quantity,
+        usage::{Usage, is_in_scope},
+        wording::Cause,
+        workload::Workload,
+    },
+    model::{Action, Effect, Finding, Object, ObjectKey, Rule},
+    plan::{Item, Order},
 };
 
 /// Whether any quota bears on the namespace, now or after the change.

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::World;
 use crate::{
+    k8s::workload::Workload,
     model::{FieldPath, Finding, Object, ObjectKey, Rule},
-    plan::Workload,
 };
 
 pub struct Reference {

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::{
-    Cause, Trial, alterations,
-    matching::{webhooks, would_call},
-};
+use super::{Trial, alterations};
 use crate::{
+    k8s::{
+        admission::{webhooks, would_call},
+        wording::Cause,
+    },
     model::{Checker, Effect, Finding, Object, Resource, Rule, list_some},
     plan::Item,
 };

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{World, needs};
 use crate::{
+    k8s::schema::{KindSchema, served_version},
     model::{Deployer, FieldPath, Finding, Object, ObjectKey, Rule, did_you_mean, list_some},
     plan::{Intent, Item, KindStatus, Method, Order},
-    schema::{KindSchema, served_version},
 };
 
 pub struct Route {

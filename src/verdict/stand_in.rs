@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Cause, World, limits::ENFORCE, matching::webhooks};
-use crate::model::{Finding, Object, ObjectKey, Rule, list_some, selects};
+use super::{World, limits::ENFORCE};
+use crate::{
+    k8s::{admission::webhooks, selector::selects, wording::Cause},
+    model::{Finding, Object, ObjectKey, Rule, list_some},
+};
 
 pub struct Pair<'a> {
     pub stand_in: &'a Value,

@@ -1,8 +1,17 @@
 use kube::core::Status;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::model::{PodTraits, Quantity, Reply, Usage, is_in_scope};
+use crate::{
+    k8s::wording::{Cause, Refusal},
+    report::redact::Redactor,
+};
+use crate::{
+    k8s::{
+        quantity::Quantity,
+        usage::{PodTraits, Usage, is_in_scope},
+    },
+    model::Reply,
+};
 
 fn cause(code: u16, message: &str) -> Cause {
     Refusal::of(

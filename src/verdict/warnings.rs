@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::client::lost_field;
 use crate::{
+    k8s::schema::{self, KindSchema, Problem, Violation},
     model::{FieldPath, Finding, Rule},
-    schema::{self, KindSchema, Problem, Violation},
 };
 
 pub fn names_unknown_field(warning: &str) -> Option<&str> {

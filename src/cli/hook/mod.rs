@@ -21,7 +21,7 @@ use crate::{
     model::{Finding, Gate, Outcome, Report, Rule},
     report::Detail,
     run::{self, Revisions, Scope},
-    stop::Stop,
+    system::stop::Stop,
 };
 
 /// Someone is waiting at a terminal, perhaps offline.
@@ -61,7 +61,7 @@ pub async fn run(command: Command, detail: Detail) -> Result<Outcome> {
             return pre_push(&git, remote, on_unreachable, &options, detail).await;
         }
     };
-    crate::files::print(&format!("{message}\n"))?;
+    crate::system::files::print(&format!("{message}\n"))?;
     Ok(Outcome::Pass)
 }
 

@@ -3,10 +3,7 @@
 use serde_json::Value;
 
 use super::project::glob_matches;
-use crate::{
-    model::{FieldPath, Finding, IgnoredFields, Object, Rule},
-    plan::ownership,
-};
+use crate::model::{FieldPath, Finding, IgnoredFields, Object, Rule};
 
 pub fn keep_live_values(object: &mut Value, live: &Value, rules: &[IgnoredFields]) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -34,7 +31,9 @@ pub fn keep_live_values(object: &mut Value, live: &Value, rules: &[IgnoredFields
                 .iter()
                 .any(|it| it == entry.text("manager"))
         }) {
-            for (field, value) in ownership::shared_leaves(&entry["fieldsV1"], object, live) {
+            for (field, value) in
+                crate::k8s::managed_fields::shared_leaves(&entry["fieldsV1"], object, live)
+            {
                 if let Some(slot) = field.get_mut(object) {
                     *slot = value;
                 }

@@ -6,10 +6,8 @@ use kube::core::Status;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{
-    model::{Fault, FieldPath, Object, Reply, is_about_the_object},
-    schema::{Problem, Violation},
-};
+use super::schema::{Problem, Violation};
+use crate::model::{Fault, FieldPath, Object, Reply, is_about_the_object};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {

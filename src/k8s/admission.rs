@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::model::{Object, Resource, selects};
+use super::selector::selects;
+use crate::model::{Object, Resource};
 
 /// `rules` are a webhook's, or a policy's `resourceRules`.
 pub fn covers(rules: &[Value], resource: &Resource) -> bool {

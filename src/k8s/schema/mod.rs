@@ -11,10 +11,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-pub use validate::{check, check_document};
-pub use violation::{Problem, Violation};
 
 use crate::model::Object;
+pub use validate::{check, check_document};
+pub use violation::{Problem, Violation};
 
 /// The schemas of one group and version, as `/openapi/v3` serves them.
 pub struct Document {

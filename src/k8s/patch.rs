@@ -2,10 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{
-    model::{FieldPath, Object},
-    schema::Schema,
-};
+use super::schema::Schema;
+use crate::model::{FieldPath, Object};
 
 /// A list item lacks the field that its list merges on, so kubectl cannot make a patch.
 #[derive(Debug)]

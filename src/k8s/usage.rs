@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Object, Quantity, Resource};
+use super::quantity::Quantity;
+use crate::model::{Object, Resource};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage(pub BTreeMap<String, Quantity>);

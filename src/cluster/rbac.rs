@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::{
-    cluster::Target,
-    model::{Kinds, Object, Reply, Resource, bare_namespace},
-};
+use super::Target;
+use crate::model::{Kinds, Object, Reply, Resource, bare_namespace};
 
 /// URLs that no server has. The right to get one tells kubevet that its credential was made here, and how.
 pub const CLUSTER_MARKER: &str = "/kubevet/dry-run-only/cluster";

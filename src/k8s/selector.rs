@@ -5,7 +5,7 @@ use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Object;
+use crate::model::Object;
 
 /// An absent or broken selector selects everything.
 pub fn selects(selector: &Value, object: &Value) -> bool {

@@ -3,7 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::{KindSchema, Problem, Schema, Violation, cel, defaults, formats, metadata};
-use crate::model::{FieldPath, Object, Quantity, did_you_mean};
+use crate::{
+    k8s::quantity::Quantity,
+    model::{FieldPath, Object, did_you_mean},
+};
 
 /// The schema calls these required, but the server defaults them or takes their zero value.
 const OPTIONAL_AFTER_ALL: &[(&str, &str)] = &[

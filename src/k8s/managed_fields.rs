@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::Intent;
-use crate::model::{FieldPath, Object, Segment};
+use crate::{
+    model::{FieldPath, Object, Segment},
+    plan::Intent,
+};
 
 /// Names the field manager of one manifest, so that several appliers can each own part of an object.
 pub const MANAGER_ANNOTATION: &str = "kubevet/field-manager";

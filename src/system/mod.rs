@@ -1,0 +1,4 @@
+//! What kubevet asks of the operating system: files, programs and signals.
+
+pub mod files;
+pub mod stop;
