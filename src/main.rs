@@ -3,16 +3,18 @@
 
 mod cli;
 mod cluster;
+mod deployer;
+mod discover;
 mod forge;
-mod gitops;
 mod k8s;
-mod load;
 mod model;
-mod plan;
+mod repo;
 mod report;
 mod run;
 mod sandbox;
+mod source;
 mod system;
+mod timeline;
 mod verdict;
 mod yaml;
 

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     forge::Platform,
-    load::{Tree, git::Git},
     model::{Effect, Finding, Outcome, Report, Rule},
+    repo::{git::Git, tree::Tree},
     report::Detail,
     run::{self, Revisions, Scope},
     system::stop::Stop,

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::options::Shared;
 use crate::{
-    gitops::clusters::Mapping,
+    deployer::clusters::Mapping,
     k8s::schema::{self, Problem},
-    load::Tree,
     model::{Effect, FieldPath, Finding, Gate, Object, Rule},
+    repo::tree::Tree,
     report::waivers::Waiver,
     yaml::{self, Dialect},
 };
@@ -35,7 +35,7 @@ impl Config {
     pub fn read(tree: &Tree, explicit: Option<&Path>) -> Result<Self, Vec<Finding>> {
         let file = match explicit {
             Some(path) => {
-                crate::load::read_stream(std::fs::File::open(path), &path.display().to_string())
+                crate::discover::read_stream(std::fs::File::open(path), &path.display().to_string())
             }
             None if tree.is_file(FILE_NAME.as_ref()) => {
                 tree.read_reference(Path::new(""), FILE_NAME)

@@ -9,9 +9,9 @@ use super::{
     options::{DeployerName, Options, Shared, port_range},
 };
 use crate::{
-    load::{self, Tree},
-    model::{ArgoCd, Deployer, Flux, Gates, Manifest, Unit},
-    plan,
+    deployer::unit::{ArgoCd, Deployer, Flux, Unit},
+    model::{Gates, Manifest},
+    repo::tree::Tree,
     run::{Checks, SandboxTarget, Settings},
     yaml,
 };
@@ -77,8 +77,8 @@ pub fn settings(
             existing: shared.on_existing.unwrap_or(defaults.existing),
         },
         waivers: config.waivers,
-        findings: plan::argocd_option_findings(&shared.sync_options),
-        load: load::Options {
+        findings: crate::deployer::argocd_option_findings(&shared.sync_options),
+        load: crate::discover::Options {
             bare: Unit {
                 deployer: shared.deployer()?,
                 create_namespace: is_on(shared.create_namespace)
@@ -112,7 +112,9 @@ pub fn canonical(path: &Path) -> Result<std::path::PathBuf> {
 fn canaries(path: &Path, tree: &Tree) -> Result<Vec<Manifest>> {
     let file = match tree.holding(path) {
         Some(inside) => tree.read(&inside),
-        None => load::read_stream(std::fs::File::open(path), &path.display().to_string()),
+        None => {
+            crate::discover::read_stream(std::fs::File::open(path), &path.display().to_string())
+        }
     };
     let contents = file.map_or_else(
         |finding| (*finding).into(),

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Target, read_cluster_wide, read_namespace, service_range},
-    load::SNAPSHOT_HEADER,
+    deployer::LAST_APPLIED,
+    discover::SNAPSHOT_HEADER,
     model::{Object, ObjectKey, count},
-    plan::LAST_APPLIED,
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},
     system::files,
     yaml,

@@ -8,7 +8,7 @@ use super::{
     comment::Thread,
     is_commit, variable,
 };
-use crate::{load::git::Git, model::Object};
+use crate::{model::Object, repo::git::Git};
 
 /// On a pull request, `GITHUB_SHA` is a merge commit that nobody wrote.
 fn commit(event: &Value) -> Option<String> {

@@ -7,7 +7,7 @@ use super::{
     comment::Thread,
     is_commit, variable,
 };
-use crate::load::git::Git;
+use crate::repo::git::Git;
 
 pub fn commit_and_files_url() -> (Option<String>, Option<String>) {
     // The first is set only where the second is a merge commit that nobody wrote.

@@ -5,10 +5,10 @@ mod comment;
 mod github;
 mod gitlab;
 
-pub use comment::post;
 use serde_json::Value;
 
-use crate::{load::git::Git, report::Page};
+use crate::{repo::git::Git, report::Page};
+pub use comment::post;
 
 /// GitHub's limit. It holds everywhere, so that every run prints the text that would be posted.
 const MAX_COMMENT_BYTES: usize = 65_000;

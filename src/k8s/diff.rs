@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
+    deployer::{LAST_APPLIED, without_generated},
     model::{FieldChange, Object},
-    plan::{LAST_APPLIED, without_generated},
 };
 
 /// The first of these that tells all items of a list apart is what pairs them.

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::{
+    deployer::Intent,
     model::{FieldPath, Object, Segment},
-    plan::Intent,
 };
 
 /// Names the field manager of one manifest, so that several appliers can each own part of an object.

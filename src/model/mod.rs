@@ -10,7 +10,6 @@ mod report;
 mod request;
 mod rule;
 mod suggest;
-mod unit;
 
 pub use answer::{Answer, Fault, Reply, is_about_the_object};
 pub use facts::{ClusterFacts, ClusterInfo, Kinds, Live, Lookup, Resource};
@@ -24,7 +23,6 @@ pub use report::{
 pub use request::{Request, Verb};
 pub use rule::{Effect, Rule};
 pub use suggest::{closest, did_you_mean};
-pub use unit::{Application, ArgoCd, ClusterRef, Deployer, Flux, IgnoredFields, Tracking, Unit};
 
 /// "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {

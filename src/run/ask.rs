@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::examine::Examiner;
 use crate::{
+    deployer::{Intent, Method, OnInvalid},
     k8s::{
         schema::KindSchema,
         wording::{Cause, Need, Refusal},
     },
     model::{Answer, Checker, Object, Request, Resource},
-    plan::{self, Intent, Item, Method, OnInvalid},
+    timeline::change::Item,
     verdict::{
         Trial, client,
         follow_up::{self, Next, Question},
@@ -114,16 +115,17 @@ impl Examiner<'_> {
         let mut spare = Intent {
             recreates: false,
             on_invalid: OnInvalid::Fail,
-            ..plan::as_create(intent, live)
+            ..crate::deployer::as_create(intent, live)
         };
         let real = Intent {
-            object: plan::body_for_create(&spare),
+            object: crate::deployer::body_for_create(&spare),
             method: Method::Create,
             ..spare.clone()
         };
-        spare
-            .object
-            .set(&["metadata", "name"], plan::spare_name(real.object.name()));
+        spare.object.set(
+            &["metadata", "name"],
+            crate::deployer::spare_name(real.object.name()),
+        );
         let (mut real, mut spare) = tokio::join!(
             self.ask(item, resource, &real, None, false),
             self.ask(item, resource, &spare, None, false)
@@ -182,8 +184,8 @@ impl Examiner<'_> {
         };
         let predicted = match self.target.schema(resource).await {
             Ok(schema) => {
-                let next = plan::predict(intent, takeover, live, schema.root());
-                let answer = Box::pin(self.target.dry_run(&plan::transition(
+                let next = crate::deployer::predict(intent, takeover, live, schema.root());
+                let answer = Box::pin(self.target.dry_run(&crate::deployer::transition(
                     resource,
                     live,
                     &next,
@@ -203,7 +205,7 @@ impl Examiner<'_> {
         intent: &Intent,
         live: Option<&Value>,
     ) -> Result<Option<Request>, Box<Trial>> {
-        let schema = match plan::needs_schema(intent, live) {
+        let schema = match crate::deployer::needs_schema(intent, live) {
             true => Some(
                 self.target
                     .schema(resource)
@@ -212,7 +214,7 @@ impl Examiner<'_> {
             ),
             false => None,
         };
-        plan::request(intent, resource, live, schema.as_ref()).map_err(|finding| {
+        crate::deployer::request(intent, resource, live, schema.as_ref()).map_err(|finding| {
             Trial {
                 by: Some(Checker::Client),
                 ..Trial::settled(vec![*finding])

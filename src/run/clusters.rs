@@ -9,10 +9,11 @@ use tokio::{sync::OnceCell, task::JoinHandle};
 use super::{Checks, SandboxTarget, Settings};
 use crate::{
     cluster::{Access, Endpoint, Target},
+    deployer::unit::ClusterRef,
+    discover::{Capabilities, LiveClusters},
     k8s::wording::Refusal,
-    load::{self, Capabilities, LiveClusters, Tree},
-    model::{ClusterRef, Effect, Finding, Manifest, Object, ObjectKey, Reply, Rule},
-    plan,
+    model::{Effect, Finding, Manifest, Object, ObjectKey, Reply, Rule},
+    repo::tree::Tree,
     sandbox::{Sandbox, Spec, minor_of},
     system::stop::Stop,
     yaml,
@@ -201,7 +202,7 @@ impl<'a> Clusters<'a> {
         let manager = bare
             .field_manager
             .as_deref()
-            .unwrap_or(plan::usual_manager(&bare.deployer));
+            .unwrap_or(crate::deployer::usual_manager(&bare.deployer));
         sandbox.ensure_namespace("default").await;
         for (index, why) in sandbox
             .load(
@@ -249,10 +250,10 @@ impl Drop for Clusters<'_> {
 }
 
 fn read_state(path: &std::path::Path) -> Connected<Vec<Manifest>> {
-    let root = crate::load::git::Git::around(path)
+    let root = crate::repo::git::Git::around(path)
         .map(|git| git.root)
         .unwrap_or_else(|| path.parent().unwrap_or(path).into());
-    let contents = load::read_plain(
+    let contents = crate::discover::read_plain(
         &Tree::checkout(&root),
         path.strip_prefix(&root).unwrap_or(path),
     );

@@ -10,14 +10,15 @@ use tokio::sync::watch;
 use super::Settings;
 use crate::{
     cluster::{Right, State, Target, rbac, read_cluster_wide},
+    deployer::{Conflicts, Intent, Method, Tool},
     k8s::{
         diff,
         schema::KindSchema,
         wording::{Cause, Refusal},
     },
     model::{Action, Checker, Finding, Lookup, Object, Reply, Resource, Rule},
-    plan::{self, Conflicts, Intent, Item, Method, Tool},
     system::stop::Stop,
+    timeline::change::Item,
     verdict::{
         Judgement, Trial, World, alterations, claims, client, crd, duplicates, ownership, pods,
         quota,
@@ -119,7 +120,7 @@ impl<'a> Examiner<'a> {
         let live = item.resource().map_or(Lookup::Absent, |resource| {
             self.world.facts.live(resource, &item.key)
         });
-        let mut intent = plan::intent(item, live.as_found());
+        let mut intent = crate::deployer::intent(item, live.as_found());
         if duplicates::is_superseded(self.world, item, intent.tool) {
             intent = intent.skipped("Argo CD sends only the last manifest of an object");
         }
@@ -372,7 +373,8 @@ impl<'a> Examiner<'a> {
             &self.settings.checks,
             trial.object.as_ref().unwrap_or(&intent.object),
         );
-        let as_new = |object: &Value| plan::without_generated(object.clone(), &[&intent.object]);
+        let as_new =
+            |object: &Value| crate::deployer::without_generated(object.clone(), &[&intent.object]);
         let changes = match live {
             Some(live) if trial.recreated => diff::changes(&as_new(live), &as_new(stored)),
             Some(live) => trial

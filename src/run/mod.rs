@@ -17,11 +17,11 @@ use futures_util::future::join_all;
 
 use self::scope::Side;
 use crate::{
-    load::Loaded,
+    discover::Loaded,
     model::{Effect, Finding, Report, Role, Rule},
     report::{redact::Redactor, waivers},
     system::stop::Stop,
-    verdict::deletions,
+    timeline::deletions,
 };
 pub use clusters::{Clusters, connect, connection_finding};
 pub use scope::{Revisions, Scope, config_changed};

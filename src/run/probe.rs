@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::examine::Examiner;
 use crate::{
+    deployer::{Intent, Method},
     k8s::{wording::Cause, workload::Workload},
     model::{Checker, Resource},
-    plan::{Intent, Item, Method},
+    timeline::change::Item,
     verdict::{Probe, Trial, claims, pods},
 };
 

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{clusters, examine::Examiner};
 use crate::{
     cluster::{State, read_namespace, service_range},
+    deployer::{Conflicts, Intent, Method},
     k8s::{
         wording::{Cause, Refusal},
         workload::Workload,
@@ -21,8 +22,8 @@ use crate::{
         Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb,
         bare_namespace, list_some,
     },
-    plan::{self, Conflicts, Intent, Item, Method},
     sandbox::{Sandbox, Spec},
+    timeline::change::Item,
     verdict::{
         Judgement, Trial, alterations,
         rehearsal::{Setting, combine, webhooks_for},
@@ -267,7 +268,7 @@ impl Rehearsal<'_, '_> {
         ordered.sort_by_cached_key(|item| {
             (
                 item.unit.depends_on.len(),
-                plan::step(examiner.intent_for(item).0.tool, item),
+                crate::timeline::order::step(examiner.intent_for(item).0.tool, item),
                 item.index,
             )
         });
@@ -401,7 +402,7 @@ impl Rehearsal<'_, '_> {
             .trial
             .object
             .clone()
-            .map(|pod| plan::without_generated(pod, &[]));
+            .map(|pod| crate::deployer::without_generated(pod, &[]));
         let pod = Request::new(
             &Resource::of::<Pod>(),
             Verb::Create,
@@ -426,12 +427,12 @@ impl Rehearsal<'_, '_> {
         let resource = self.kinds.of(&intent.object)?;
         let mut intent = intent.clone();
         if let Some(mutated) = trial.object.clone() {
-            let next = plan::without_generated(
+            let next = crate::deployer::without_generated(
                 mutated,
                 &Vec::from_iter([&intent.object].into_iter().chain(live)),
             );
             return Some(match live {
-                Some(live) => plan::transition(resource, live, &next, MANAGER),
+                Some(live) => crate::deployer::transition(resource, live, &next, MANAGER),
                 None => Request::new(resource, Verb::Create, next, MANAGER),
             });
         }

@@ -9,8 +9,9 @@ use anyhow::{Context, Result};
 
 use super::{Settings, clusters::Clusters};
 use crate::{
-    load::{Changed, Loaded, Loader, Start, Tree, git::Git, read_stream},
+    discover::{Changed, Loaded, Loader, Start, read_stream},
     model::{Finding, Rule, SourceFile},
+    repo::{git::Git, tree::Tree},
     system::stop::Stop,
 };
 

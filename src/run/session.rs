@@ -14,13 +14,16 @@ use super::{
 };
 use crate::{
     cluster::{Target, Wanted, survey},
-    gitops::application::implied_namespace,
-    model::{
-        Checker, ClusterInfo, ClusterRef, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult,
-        Resource, Role, Rule, Unit, Verdict,
+    deployer::{
+        argocd::application::implied_namespace,
+        unit::{ClusterRef, Unit},
     },
-    plan::{self, Change, Item, KindStatus},
+    model::{
+        Checker, ClusterInfo, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Resource,
+        Role, Rule, Verdict,
+    },
     system::stop::Stop,
+    timeline::change::{Change, Item, KindStatus},
     verdict::{self, Judgement, World, addresses, alterations, pods, quota, references},
     yaml,
 };
@@ -257,7 +260,7 @@ async fn create_namespaces(cluster: &Cluster, change: &Change<'_>) {
         let key = ObjectKey::of_namespace(name);
         let brought = change.with_key(&key).last();
         let labels = brought.map(|item| item.object().at("metadata.labels"));
-        let manager = brought.map_or_else(|| "kubevet".into(), |item| plan::intent(item, None).manager);
+        let manager = brought.map_or_else(|| "kubevet".into(), |item| crate::deployer::intent(item, None).manager);
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}});
         // A Namespace that is refused here is refused again, and reported, when it is checked.
         _ = sandbox.load(&[&namespace], &manager).await;

@@ -4,7 +4,6 @@ use std::{ops::RangeInclusive, path::PathBuf};
 
 use crate::{
     cluster::Access,
-    load,
     model::{Finding, Gates, Manifest},
     report::waivers::Waiver,
 };
@@ -13,7 +12,7 @@ pub struct Settings {
     pub access: Access,
     /// Takes the place of every cluster.
     pub sandbox: Option<SandboxTarget>,
-    pub load: load::Options,
+    pub load: crate::discover::Options,
     pub checks: Checks,
     pub gates: Gates,
     pub waivers: Vec<Waiver>,

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::examine::Examiner;
 use crate::{
+    deployer::Intent,
     model::{Checker, Finding, Lookup, Object, ObjectKey, Resource, Rule},
-    plan::{self, Intent, Item},
+    timeline::change::Item,
     verdict::{
         Trial, client,
         stand_in::{Pair, namespace_to_be},
@@ -139,7 +140,7 @@ impl Examiner<'_> {
         if is_taken {
             moved
                 .object
-                .set(&["metadata", "name"], plan::spare_name(name));
+                .set(&["metadata", "name"], crate::deployer::spare_name(name));
         }
         let mut trial = self.ask(item, resource, &moved, None, is_probe).await;
         if let Some(object) = &mut trial.object {

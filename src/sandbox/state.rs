@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Sandbox, controllers};
 use crate::{
+    deployer::without_generated,
     model::{Kinds, Object, Request, Resource, Verb, bare_namespace},
-    plan::without_generated,
 };
 
 /// An object as read from a cluster, without what another cluster would assign itself.

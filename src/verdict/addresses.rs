@@ -8,7 +8,7 @@ use super::{Judgement, World};
 use crate::{
     k8s::schema::Violation,
     model::{Effect, FieldPath, Finding, Object, ObjectKey, Rule},
-    plan::Item,
+    timeline::change::Item,
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -5,9 +5,13 @@ use serde_json::Value;
 
 use super::{Judgement, World};
 use crate::{
+    deployer::Tool,
     k8s::{admission::covers, selector::picks_parameter, wording::Cause, workload::Workload},
     model::{Action, Finding, Object, ObjectKey, Resource, Rule, count},
-    plan::{Item, Order, Tool, order},
+    timeline::{
+        change::Item,
+        order::{Order, order},
+    },
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io";

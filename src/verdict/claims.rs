@@ -11,7 +11,7 @@ use crate::{
         workload::Workload,
     },
     model::{Object, Resource},
-    plan::Item,
+    timeline::change::Item,
 };
 
 #[derive(Debug)]

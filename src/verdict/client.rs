@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Trial, explain::field_finding};
 use crate::{
+    deployer::{Intent, UnknownFields, body_for_create},
     k8s::schema::{self, KindSchema, Problem, Violation},
     model::{Checker, Effect, Finding, Rule},
-    plan::{Intent, UnknownFields, body_for_create},
 };
 
 pub fn new_namespace(namespace: &str) -> Finding {

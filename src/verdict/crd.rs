@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::{Trial, World, client, needs};
 use crate::{
+    deployer::Intent,
     k8s::schema::{KindSchema, Problem, Violation, served_version},
     model::{Checker, Effect, FieldPath, Finding, Object, Rule},
-    plan::{Intent, Item, Order},
+    timeline::{change::Item, order::Order},
 };
 
 /// How the two schemas differ on this one object.

@@ -2,8 +2,9 @@
 
 use super::World;
 use crate::{
+    deployer::Tool,
     model::{Effect, Finding, Object, Rule},
-    plan::{Item, Tool},
+    timeline::change::Item,
     yaml,
 };
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    deployer::{Intent, Method, Tool},
     k8s::{
         managed_fields::MANAGER_ANNOTATION,
         schema::{Problem, Violation},
         wording::{Cause, Refusal},
     },
     model::{Fault, FieldPath, Finding, Rule, list_some},
-    plan::{Intent, Method, Tool},
 };
 
 impl Refusal {

@@ -2,12 +2,13 @@
 
 use super::{World, addresses, client, limits, needs};
 use crate::{
+    deployer::{Conflicts, Intent, Method, OnInvalid},
     k8s::{
         schema::{KindSchema, Problem},
         wording::{Cause, Need, Refusal},
     },
     model::{Effect, Finding, Object, Rule},
-    plan::{self, Conflicts, Intent, Item, Method, OnInvalid},
+    timeline::change::Item,
 };
 
 pub struct Question<'a> {
@@ -113,7 +114,10 @@ pub fn follow_up(world: World<'_>, question: &Question<'_>, refusal: &Refusal) -
         {
             let mut intent = intent.clone();
             field.remove(&mut intent.object);
-            let order = needs::order_finding(holder, plan::order(intent.tool, holder, item));
+            let order = needs::order_finding(
+                holder,
+                crate::timeline::order::order(intent.tool, holder, item),
+            );
             again(
                 intent,
                 order

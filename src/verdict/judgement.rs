@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::{claims::Claim, pods};
 use crate::{
+    deployer::{Intent, Method, Tool, unit::Flux},
     k8s::wording::Refusal,
-    model::{Action, Checker, Effect, FieldChange, Finding, Flux, Object, ObjectResult, Verdict},
-    plan::{Intent, Item, Method, Tool},
+    model::{Action, Checker, Effect, FieldChange, Finding, Object, ObjectResult, Verdict},
+    timeline::change::Item,
     yaml,
 };
 

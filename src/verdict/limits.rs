@@ -9,7 +9,7 @@ use crate::{
         wording::{Cause, Refusal},
     },
     model::{Object, ObjectKey},
-    plan::Item,
+    timeline::change::Item,
 };
 
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";

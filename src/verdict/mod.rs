@@ -5,7 +5,6 @@ pub mod alterations;
 pub mod claims;
 pub mod client;
 pub mod crd;
-pub mod deletions;
 pub mod duplicates;
 mod explain;
 pub mod follow_up;
@@ -24,7 +23,7 @@ pub mod warnings;
 
 use crate::{
     model::{ClusterFacts, Kinds},
-    plan::Change,
+    timeline::change::Change,
 };
 pub use judgement::{Judgement, Probe, Trial};
 

@@ -2,9 +2,10 @@
 
 use super::World;
 use crate::{
+    deployer::Tool,
     k8s::wording::{Cause, Need, Refusal},
     model::{Effect, Finding, ObjectKey, Rule},
-    plan::{Item, Order, Tool},
+    timeline::{change::Item, order::Order},
 };
 
 /// What to say when `provider` does not come before the object that needs it.

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::Trial;
 use crate::{
+    deployer::{Intent, Takeover, Timing},
     k8s::{diff, managed_fields::fields_taken, wording::Cause},
     model::{Effect, FieldPath, Finding, Object, Rule, list_some},
-    plan::{Intent, Takeover, Timing},
 };
 
 /// Whether the plain dry run leaves the outcome open.

@@ -9,7 +9,7 @@ use crate::{
         workload::Workload,
     },
     model::{Effect, Finding, Object, Rule, count},
-    plan::Item,
+    timeline::change::Item,
 };
 
 /// `Some(false)` asks for a probe whose refusal is only a warning. A change that leaves the Pods alone gets none.

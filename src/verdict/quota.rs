@@ -14,7 +14,7 @@ use crate::{
         workload::Workload,
     },
     model::{Action, Effect, Finding, Object, ObjectKey, Rule},
-    plan::{Item, Order},
+    timeline::{change::Item, order::Order},
 };
 
 /// Whether any quota bears on the namespace, now or after the change.

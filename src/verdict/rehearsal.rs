@@ -9,7 +9,7 @@ use crate::{
         wording::Cause,
     },
     model::{Checker, Effect, Finding, Object, Resource, Rule, list_some},
-    plan::Item,
+    timeline::change::Item,
 };
 
 pub struct Setting<'a> {

@@ -4,9 +4,13 @@ use serde_json::{Value, json};
 
 use super::{World, needs};
 use crate::{
+    deployer::{Intent, Method, unit::Deployer},
     k8s::schema::{KindSchema, served_version},
-    model::{Deployer, FieldPath, Finding, Object, ObjectKey, Rule, did_you_mean, list_some},
-    plan::{Intent, Item, KindStatus, Method, Order},
+    model::{FieldPath, Finding, Object, ObjectKey, Rule, did_you_mean, list_some},
+    timeline::{
+        change::{Item, KindStatus},
+        order::Order,
+    },
 };
 
 pub struct Route {

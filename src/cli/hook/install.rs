@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use crate::{load::git::Git, system::files};
+use crate::{repo::git::Git, system::files};
 
 /// Installed hooks are known by this line, so it must never change.
 const MARK: &str = "# Installed by `kubevet hook install`.";

@@ -17,8 +17,8 @@ use super::{
     settings::settings,
 };
 use crate::{
-    load::{Tree, git::Git},
     model::{Finding, Gate, Outcome, Report, Rule},
+    repo::{git::Git, tree::Tree},
     report::Detail,
     run::{self, Revisions, Scope},
     system::stop::Stop,

@@ -1,6 +1,6 @@
 //! Which commits a push sends, and what each is to be compared with.
 
-use crate::{forge::is_commit, load::git::Git};
+use crate::{forge::is_commit, repo::git::Git};
 
 pub struct Push {
     pub name: String,
