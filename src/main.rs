@@ -1,10 +1,12 @@
 //! kubevet asks a Kubernetes cluster, before the merge, whether a change will deploy.
 //! `docs/architecture.md` is the map.
 
+mod check;
 mod cli;
 mod cluster;
 mod deployer;
 mod discover;
+mod dry_run;
 mod forge;
 mod k8s;
 mod model;
@@ -15,7 +17,6 @@ mod sandbox;
 mod source;
 mod system;
 mod timeline;
-mod verdict;
 mod yaml;
 
 use std::process::ExitCode;

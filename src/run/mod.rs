@@ -1,15 +1,9 @@
 //! One check from start to end. This is the only module that knows the order of the steps.
 
-mod ask;
-mod canary;
-mod clusters;
-mod examine;
-mod probe;
-mod rehearsal;
+pub mod clusters;
 mod scope;
 mod session;
 mod settings;
-mod stand_in;
 
 use std::collections::BTreeMap;
 

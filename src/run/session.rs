@@ -7,24 +7,26 @@ use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod};
 use serde_json::{Value, json};
 
 use super::{
-    Settings, canary,
+    Settings,
     clusters::{Cluster, Clusters},
-    examine::Examiner,
-    rehearsal,
 };
 use crate::{
+    check::{addresses, quota, references},
     cluster::{Target, Wanted, survey},
     deployer::{
         argocd::application::implied_namespace,
         unit::{ClusterRef, Unit},
     },
+    dry_run::{Judgement, World, canary, rehearsal, runner::Examiner},
     model::{
         Checker, ClusterInfo, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Resource,
         Role, Rule, Verdict,
     },
     system::stop::Stop,
-    timeline::change::{Change, Item, KindStatus},
-    verdict::{self, Judgement, World, addresses, alterations, pods, quota, references},
+    timeline::{
+        alterations,
+        change::{Change, Item, KindStatus},
+    },
     yaml,
 };
 
@@ -115,9 +117,15 @@ pub async fn check(
     let unprobed = judgements
         .iter()
         .flatten()
-        .filter(|it| it.probe.as_ref().is_some_and(pods::lacks_the_right))
+        .filter(|it| {
+            it.probe
+                .as_ref()
+                .is_some_and(crate::dry_run::probe::findings::lacks_the_right)
+        })
         .count();
-    findings.extend((unprobed > 0).then(|| pods::no_right_to_probe(unprobed)));
+    findings.extend(
+        (unprobed > 0).then(|| crate::dry_run::probe::findings::no_right_to_probe(unprobed)),
+    );
 
     let results = change
         .items
@@ -299,9 +307,9 @@ fn inactive_webhooks(cluster: &Cluster, world: World<'_>, item: &Item<'_>) -> Op
         .key
         .namespace
         .as_ref()
-        .map(|name| verdict::stand_in::namespace_to_be(world, name));
+        .map(|name| crate::dry_run::stand_in::likeness::namespace_to_be(world, name));
     let met = |resource: &Resource, object| {
-        verdict::rehearsal::webhooks_for(
+        crate::dry_run::rehearsal::combine::webhooks_for(
             &cluster.inactive_webhooks,
             resource,
             object,
@@ -316,7 +324,7 @@ fn inactive_webhooks(cluster: &Cluster, world: World<'_>, item: &Item<'_>) -> Op
     );
     webhooks.sort_unstable();
     webhooks.dedup();
-    verdict::rehearsal::not_asked(Some(&webhooks))
+    crate::dry_run::rehearsal::combine::not_asked(Some(&webhooks))
 }
 
 /// Every object is unchecked, for the one reason that the cluster cannot be asked.

@@ -4,7 +4,12 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::examine::Examiner;
+use super::{
+    Trial, client,
+    follow_up::{self, Next, Question},
+    runner::Examiner,
+    warnings,
+};
 use crate::{
     deployer::{Intent, Method, OnInvalid},
     k8s::{
@@ -13,11 +18,6 @@ use crate::{
     },
     model::{Answer, Checker, Object, Request, Resource},
     timeline::change::Item,
-    verdict::{
-        Trial, client,
-        follow_up::{self, Next, Question},
-        ownership, warnings,
-    },
 };
 
 /// Each follow-up removes one obstacle, and an object has only a few.
@@ -174,11 +174,10 @@ impl Examiner<'_> {
         let (plain, schema) = self
             .read_answer(self.target.dry_run(&request).await, resource, intent)
             .await;
-        let Some((takeover, live)) = intent
-            .takeover
-            .as_ref()
-            .zip(live)
-            .filter(|(takeover, _)| ownership::needs_prediction(takeover, &plain))
+        let Some((takeover, live)) =
+            intent.takeover.as_ref().zip(live).filter(|(takeover, _)| {
+                crate::dry_run::takeover::needs_prediction(takeover, &plain)
+            })
         else {
             return (plain, schema);
         };
@@ -196,7 +195,10 @@ impl Examiner<'_> {
             }
             Err(reply) => Trial::refused(Refusal::of_read(&reply)),
         };
-        (ownership::judge(takeover, live, plain, predicted), schema)
+        (
+            crate::dry_run::takeover::judge(takeover, live, plain, predicted),
+            schema,
+        )
     }
 
     pub async fn request(

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
 
-use super::{Probe, World, limits};
+use super::{Probe, World};
 use crate::{
     k8s::{
         quantity::Quantity,
@@ -11,7 +11,7 @@ use crate::{
         workload::Workload,
     },
     model::{Object, Resource},
-    timeline::change::Item,
+    timeline::{change::Item, limits},
 };
 
 #[derive(Debug)]

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{World, needs};
+use super::World;
 use crate::{
     deployer::{Intent, Method, unit::Deployer},
     k8s::schema::{KindSchema, served_version},
     model::{FieldPath, Finding, Object, ObjectKey, Rule, did_you_mean, list_some},
     timeline::{
         change::{Item, KindStatus},
+        needs,
         order::Order,
     },
 };

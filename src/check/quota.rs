@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::{Judgement, Trial, World, claims::Span, needs};
 use crate::{
+    dry_run::{Judgement, Trial, World, demands::Span},
     k8s::{
         quantity::Quantity,
         usage::{Usage, is_in_scope},
@@ -14,7 +14,7 @@ use crate::{
         workload::Workload,
     },
     model::{Action, Effect, Finding, Object, ObjectKey, Rule},
-    timeline::{change::Item, order::Order},
+    timeline::{change::Item, needs, order::Order},
 };
 
 /// Whether any quota bears on the namespace, now or after the change.

@@ -1,11 +1,11 @@
 //! Objects that need each other. A refusal is excused only when another object of the change removes its cause.
 
-use super::World;
+use super::{change::Item, order::Order};
 use crate::{
     deployer::Tool,
+    dry_run::World,
     k8s::wording::{Cause, Need, Refusal},
     model::{Effect, Finding, ObjectKey, Rule},
-    timeline::{change::Item, order::Order},
 };
 
 /// What to say when `provider` does not come before the object that needs it.

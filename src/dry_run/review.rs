@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{claims::Claim, pods};
+use super::demands::Claim;
 use crate::{
     deployer::{Intent, Method, Tool, unit::Flux},
     k8s::wording::Refusal,
@@ -96,7 +96,7 @@ impl Judgement {
             .unwrap_or_default();
         findings.extend(self.trial.findings);
         if let Some(probe) = self.probe {
-            pods::conclude(probe, &mut findings);
+            crate::dry_run::probe::findings::conclude(probe, &mut findings);
         }
         findings.extend(
             self.intent

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::World;
+use super::change::Item;
 use crate::{
+    dry_run::World,
     k8s::{
         quantity::Quantity,
         wording::{Cause, Refusal},
     },
     model::{Object, ObjectKey},
-    timeline::change::Item,
 };
 
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";

@@ -2,15 +2,13 @@ use kube::core::Status;
 use serde_json::{Value, json};
 
 use crate::{
-    k8s::wording::{Cause, Refusal},
-    report::redact::Redactor,
-};
-use crate::{
     k8s::{
         quantity::Quantity,
         usage::{PodTraits, Usage, is_in_scope},
+        wording::{Cause, Refusal},
     },
     model::Reply,
+    report::redact::Redactor,
 };
 
 fn cause(code: u16, message: &str) -> Cause {

@@ -7,8 +7,13 @@ use indicatif::ProgressBar;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::Settings;
+use super::{
+    Judgement, Trial, World, client, crd,
+    rehearsal::combine::stands,
+    route::{Source, route},
+};
 use crate::{
+    check::{duplicates, quota, size},
     cluster::{Right, State, Target, rbac, read_cluster_wide},
     deployer::{Conflicts, Intent, Method, Tool},
     k8s::{
@@ -17,15 +22,9 @@ use crate::{
         wording::{Cause, Refusal},
     },
     model::{Action, Checker, Finding, Lookup, Object, Reply, Resource, Rule},
+    run::Settings,
     system::stop::Stop,
-    timeline::change::Item,
-    verdict::{
-        Judgement, Trial, World, alterations, claims, client, crd, duplicates, ownership, pods,
-        quota,
-        rehearsal::stands,
-        route::{Source, route},
-        size,
-    },
+    timeline::{alterations, change::Item},
 };
 
 pub struct Examiner<'a> {
@@ -150,8 +149,11 @@ impl<'a> Examiner<'a> {
             trial = Box::pin(self.trial(item, &intent, &Lookup::Absent, missing)).await;
         }
         if missing && item.key.is("", "Pod") && trial.by.is_some() && trial.is_accepted() {
-            trial.refusal =
-                pods::account_missing_in_new_namespace(self.world, item, &intent.object);
+            trial.refusal = crate::dry_run::probe::findings::account_missing_in_new_namespace(
+                self.world,
+                item,
+                &intent.object,
+            );
         }
         trial
             .findings
@@ -401,7 +403,14 @@ impl<'a> Examiner<'a> {
             judgement.claims = if intent.method == Method::Nothing {
                 Vec::new()
             } else {
-                claims::of(self.world, item, resource, stored, live, probe.as_ref())
+                crate::dry_run::demands::of(
+                    self.world,
+                    item,
+                    resource,
+                    stored,
+                    live,
+                    probe.as_ref(),
+                )
             };
         }
         let mut findings = Vec::from_iter(
@@ -414,7 +423,9 @@ impl<'a> Examiner<'a> {
             intent.method,
             trial.object.is_some(),
         ) {
-            findings.extend(ownership::taken_by_force(intent, live, stored));
+            findings.extend(crate::dry_run::takeover::taken_by_force(
+                intent, live, stored,
+            ));
         }
         trial.findings.extend(findings);
         judgement.diff = checks.diff.then_some(changes);

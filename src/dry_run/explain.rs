@@ -113,7 +113,7 @@ impl Refusal {
     }
 }
 
-pub(super) fn field_finding(violation: &Violation, intent: Option<&Intent>) -> Finding {
+pub fn field_finding(violation: &Violation, intent: Option<&Intent>) -> Finding {
     let finding = violation.finding();
     let Some(intent) = intent else { return finding };
     let in_annotations = violation.field == FieldPath::of("metadata.annotations");

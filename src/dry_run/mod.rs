@@ -1,31 +1,26 @@
 //! From answers and the whole change to verdicts and findings, or to a follow-up request. Small rules, one per file.
 
-pub mod addresses;
-pub mod alterations;
-pub mod claims;
+pub mod canary;
 pub mod client;
 pub mod crd;
-pub mod duplicates;
-mod explain;
+pub mod demands;
+pub mod explain;
 pub mod follow_up;
-mod judgement;
-mod limits;
-pub mod needs;
-pub mod ownership;
-pub mod pods;
-pub mod quota;
-pub mod references;
+pub mod probe;
 pub mod rehearsal;
+pub mod review;
 pub mod route;
-pub mod size;
+pub mod runner;
+pub mod server;
 pub mod stand_in;
+pub mod takeover;
 pub mod warnings;
 
 use crate::{
     model::{ClusterFacts, Kinds},
     timeline::change::Change,
 };
-pub use judgement::{Judgement, Probe, Trial};
+pub use review::{Judgement, Probe, Trial};
 
 /// All that the rules may go by.
 #[derive(Clone, Copy)]

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Probe, World};
 use crate::{
+    dry_run::{Probe, World},
     k8s::{
         wording::{Cause, Need, Refusal},
         workload::Workload,

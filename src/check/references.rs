@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::World;
 use crate::{
+    dry_run::World,
     k8s::workload::Workload,
     model::{FieldPath, Finding, Object, ObjectKey, Rule},
 };

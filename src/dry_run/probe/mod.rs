@@ -1,15 +1,15 @@
 //! Dry-runs the Pod, and for a StatefulSet the claims, that a workload's controller would create.
 
+pub mod findings;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::Value;
 
-use super::examine::Examiner;
+use super::{Probe, Trial, runner::Examiner};
 use crate::{
     deployer::{Intent, Method},
     k8s::{wording::Cause, workload::Workload},
     model::{Checker, Resource},
     timeline::change::Item,
-    verdict::{Probe, Trial, claims, pods},
 };
 
 const CONTROLLER: &str = "kube-controller-manager";
@@ -32,7 +32,7 @@ impl Examiner<'_> {
         let workload =
             workload.filter(|_| self.settings.checks.pod_probes && passed && trial.by.is_some())?;
         let old = live.filter(|_| !trial.recreated).and_then(Workload::of);
-        let starts_pods = pods::starts_pods(workload, old)?;
+        let starts_pods = crate::dry_run::probe::findings::starts_pods(workload, old)?;
         let ask = async |resource: Resource, object: Value| {
             let intent = Intent::new(intent.tool, object, Method::Create, CONTROLLER);
             match trial.by {
@@ -44,8 +44,10 @@ impl Examiner<'_> {
             }
         };
         let pod = crate::k8s::workload::controller_pod(workload);
-        let mut trial = match pods::account_missing_in_new_namespace(self.world, item, &pod)
-            .filter(|_| in_new_namespace)
+        let mut trial = match crate::dry_run::probe::findings::account_missing_in_new_namespace(
+            self.world, item, &pod,
+        )
+        .filter(|_| in_new_namespace)
         {
             Some(refusal) => Trial::refused(Some(refusal)),
             None => ask(Resource::of::<Pod>(), pod).await,
@@ -54,8 +56,12 @@ impl Examiner<'_> {
         trial
             .refusal
             .take_if(|refusal| refusal.cause == Cause::AlreadyExists);
-        let mut claims =
-            claims::new_volume_claims(self.world, item.key.namespace.as_deref()?, workload, old);
+        let mut claims = crate::dry_run::demands::new_volume_claims(
+            self.world,
+            item.key.namespace.as_deref()?,
+            workload,
+            old,
+        );
         // The claims of one template differ only in their names.
         claims.dedup_by(|a, b| a["spec"] == b["spec"]);
         for claim in claims {

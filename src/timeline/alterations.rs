@@ -3,15 +3,15 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::{Judgement, World};
+use super::{
+    change::Item,
+    order::{Order, order},
+};
 use crate::{
     deployer::Tool,
+    dry_run::{Judgement, World},
     k8s::{admission::covers, selector::picks_parameter, wording::Cause, workload::Workload},
     model::{Action, Finding, Object, ObjectKey, Resource, Rule, count},
-    timeline::{
-        change::Item,
-        order::{Order, order},
-    },
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io";

@@ -1,18 +1,16 @@
 //! Objects of a namespace that is yet to be made: asked about in the stand-in, or else checked against the schema.
 
+pub mod likeness;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::examine::Examiner;
+use self::likeness::{Pair, namespace_to_be};
+use super::{Trial, client, runner::Examiner};
 use crate::{
     deployer::Intent,
     model::{Checker, Finding, Lookup, Object, ObjectKey, Resource, Rule},
     timeline::change::Item,
-    verdict::{
-        Trial, client,
-        stand_in::{Pair, namespace_to_be},
-    },
 };
 
 impl Examiner<'_> {

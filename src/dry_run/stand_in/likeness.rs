@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::{World, limits::ENFORCE};
 use crate::{
+    dry_run::World,
     k8s::{admission::webhooks, selector::selects, wording::Cause},
     model::{Finding, Object, ObjectKey, Rule, list_some},
+    timeline::limits::ENFORCE,
 };
 
 pub struct Pair<'a> {

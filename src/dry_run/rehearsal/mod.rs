@@ -1,5 +1,6 @@
 //! Really deploys, in a sandbox modelled on the target, the objects that the target could not fully answer for.
 
+pub mod combine;
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
@@ -10,7 +11,8 @@ use k8s_openapi::{
 };
 use serde_json::Value;
 
-use super::{clusters, examine::Examiner};
+use self::combine::{Setting, combine, webhooks_for};
+use super::{Judgement, Trial, runner::Examiner, stand_in::likeness::namespace_to_be, warnings};
 use crate::{
     cluster::{State, read_namespace, service_range},
     deployer::{Conflicts, Intent, Method},
@@ -22,14 +24,9 @@ use crate::{
         Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb,
         bare_namespace, list_some,
     },
+    run::clusters,
     sandbox::{Sandbox, Spec},
-    timeline::change::Item,
-    verdict::{
-        Judgement, Trial, alterations,
-        rehearsal::{Setting, combine, webhooks_for},
-        stand_in::namespace_to_be,
-        warnings,
-    },
+    timeline::{alterations, change::Item},
 };
 
 const MANAGER: &str = "kubevet";

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Trial, alterations};
 use crate::{
+    dry_run::Trial,
     k8s::{
         admission::{webhooks, would_call},
         wording::Cause,
     },
     model::{Checker, Effect, Finding, Object, Resource, Rule, list_some},
-    timeline::change::Item,
+    timeline::{alterations, change::Item},
 };
 
 pub struct Setting<'a> {

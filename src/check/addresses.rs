@@ -4,8 +4,8 @@ use std::{collections::HashMap, ops::RangeInclusive};
 
 use serde_json::Value;
 
-use super::{Judgement, World};
 use crate::{
+    dry_run::{Judgement, World},
     k8s::schema::Violation,
     model::{Effect, FieldPath, Finding, Object, ObjectKey, Rule},
     timeline::change::Item,

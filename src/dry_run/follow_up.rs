@@ -1,14 +1,15 @@
 //! What to do about a refusal: take it, or ask a better question.
 
-use super::{World, addresses, client, limits, needs};
+use super::{World, client};
 use crate::{
+    check::addresses,
     deployer::{Conflicts, Intent, Method, OnInvalid},
     k8s::{
         schema::{KindSchema, Problem},
         wording::{Cause, Need, Refusal},
     },
     model::{Effect, Finding, Object, Rule},
-    timeline::change::Item,
+    timeline::{change::Item, limits, needs},
 };
 
 pub struct Question<'a> {

@@ -1,8 +1,8 @@
 //! The same object twice in one unit.
 
-use super::World;
 use crate::{
     deployer::Tool,
+    dry_run::World,
     model::{Effect, Finding, Object, Rule},
     timeline::change::Item,
     yaml,

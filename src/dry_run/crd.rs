@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Trial, World, client, needs};
+use super::{Trial, World, client};
 use crate::{
     deployer::Intent,
     k8s::schema::{KindSchema, Problem, Violation, served_version},
     model::{Checker, Effect, FieldPath, Finding, Object, Rule},
-    timeline::{change::Item, order::Order},
+    timeline::{change::Item, needs, order::Order},
 };
 
 /// How the two schemas differ on this one object.
