@@ -1,4 +1,5 @@
 //! What kubevet asks of the operating system: files, programs and signals.
 
 pub mod files;
+pub mod program;
 pub mod stop;
