@@ -5,6 +5,7 @@ mod access;
 mod connection;
 mod credentials;
 mod discovery;
+mod live;
 mod openapi;
 mod paths;
 pub mod rbac;
@@ -16,6 +17,7 @@ mod transport;
 mod writer;
 
 pub use access::{Access, Endpoint};
+pub use live::{Capabilities, LiveClusters};
 pub use state::{State, read_cluster_wide, read_namespace, service_range};
 pub use survey::{Wanted, survey};
 pub use target::{Right, Target};

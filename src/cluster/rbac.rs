@@ -103,7 +103,7 @@ pub fn manifests(options: &Options, kinds: &Kinds, aggregated: Vec<String>) -> O
     cluster_wide.extend(writes.iter().filter(|_| namespaces.is_empty()).cloned());
 
     let object = |api_version: &str, kind: &str, namespace: Option<&String>, mut body: Value| {
-        crate::deployer::declaration::merge(
+        crate::model::merge(
             &mut body,
             &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}),
         );

@@ -5,9 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::model::ClusterRef;
 use serde::Deserialize;
-
-use super::unit::ClusterRef;
 
 pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
 pub const IN_CLUSTER_NAME: &str = "in-cluster";

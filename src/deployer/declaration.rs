@@ -36,32 +36,3 @@ pub fn may_declare(text: &str) -> bool {
     });
     MARK.is_match(text)
 }
-
-/// Why a source gives no manifests.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    /// The deployer fails on it too.
-    Broken(String),
-    /// Only kubevet cannot render it.
-    Unsupported(String),
-}
-
-/// Maps merge, and anything else in `over` replaces.
-pub fn merge(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.iter()
-                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, over) => base.clone_from(over),
-    }
-}
-
-/// A scalar as it is written, without quotes.
-pub fn plain(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Null => String::new(),
-        other => other.to_string(),
-    }
-}

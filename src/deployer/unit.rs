@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::model::ClusterRef;
 use crate::model::{Manifest, Origin};
 
 #[derive(Clone, Debug, Default)]
@@ -25,16 +26,6 @@ pub struct Unit {
     /// The Application, Kustomization or HelmRelease that declares the unit.
     pub declared_at: Option<Origin>,
     pub manifests: Vec<Manifest>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum ClusterRef {
-    /// The cluster of `--context`, or else the current context.
-    #[default]
-    Default,
-    Context(String),
-    /// A destination that the configuration does not map. It is never checked against another cluster.
-    Unmapped(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,15 +1,14 @@
 //! A unit that is known but not yet rendered, and how each of its sources will be.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use serde_json::Value;
 
 use super::Loader;
+use crate::repo::Obstacle;
+use crate::source::{Input, RenderContext, Rendered, Source, not_rendered};
 use crate::{
-    deployer::{declaration::Obstacle, unit::Unit},
+    deployer::unit::Unit,
     model::{Effect, Finding, Object, Rule, SourceFile},
     repo::tree::Tree,
     source::{helm::Helm, kustomize::Kustomize},
@@ -65,45 +64,28 @@ impl Job {
     }
 }
 
-pub fn not_rendered(why: String) -> Finding {
-    Finding::unchecked(Rule::NotRendered, format!("not checked, since {why}"))
-        .hint("render it yourself and pipe it to `kubevet check -`, or waive this in .kubevet.yaml")
-}
-
-impl From<Box<Finding>> for Obstacle {
-    fn from(finding: Box<Finding>) -> Self {
-        Self::Broken(finding.place.map_or(finding.message.clone(), |place| {
-            format!("{place}: {}", finding.message)
-        }))
-    }
-}
-
 impl Recipe {
     /// The files and folders of the checkout that it reads.
     pub fn inputs(&self) -> Vec<PathBuf> {
         let of =
-            |(tree, path): (&Tree, &Path)| (!tree.is_pinned).then(|| tree.repository_path(path));
+            |Input { tree, path }: Input<'_>| (!tree.is_pinned).then(|| tree.repository_path(path));
         match self {
             Self::Plain(path, _) => vec![path.clone()],
             _ => self.reads().into_iter().filter_map(of).collect(),
         }
     }
 
-    fn reads(&self) -> Vec<(&Tree, &Path)> {
+    fn reads(&self) -> Vec<Input<'_>> {
         match self {
             Self::Plain(..) => Vec::new(),
-            Self::Directory(tree, path) => vec![(tree, path)],
-            Self::Kustomize(build) => build
-                .closure
-                .paths()
-                .map(|path| (&*build.tree, path))
-                .collect(),
-            Self::Helm(release) => release.reads(),
+            Self::Directory(tree, path) => vec![Input { tree, path }],
+            Self::Kustomize(build) => build.inputs(),
+            Self::Helm(release) => release.inputs(),
         }
     }
 
     pub fn may_declare(&self) -> bool {
-        let says_so = |(tree, path): (&Tree, &Path)| {
+        let says_so = |Input { tree, path }: Input<'_>| {
             std::fs::read(tree.root.join(path)).is_ok_and(|it| {
                 crate::deployer::declaration::may_declare(&String::from_utf8_lossy(&it))
             })
@@ -116,7 +98,7 @@ impl Recipe {
         let files = self
             .reads()
             .into_iter()
-            .filter_map(|(tree, path)| tree.read(path).ok());
+            .filter_map(|Input { tree, path }| tree.read(path).ok());
         let documents = files
             .flat_map(|file| yaml::read_documents(&file, Dialect::Kubectl).manifests)
             .map(|it| it.object);
@@ -141,29 +123,22 @@ impl Recipe {
     }
 
     pub async fn render(&self, loader: &Loader<'_>, unit: &Unit) -> Rendered {
+        let context = RenderContext {
+            cluster: &unit.cluster,
+            namespace: unit.namespace.as_deref(),
+            declared_at: unit.declared_at.as_ref(),
+            clusters: loader.clusters,
+            allowed_hosts: &loader.options.allowed_hosts,
+            timeout: loader.options.render_timeout,
+            stop: loader.stop,
+        };
         let result = match self {
             Self::Plain(..) => Ok(Rendered::default()),
             Self::Directory(tree, path) => tree.read(path).map(|file| argocd_file(&file).into()),
-            Self::Kustomize(build) => build.render(loader).await,
-            Self::Helm(release) => release.render(loader, unit).await.map(Rendered::from),
+            Self::Kustomize(build) => build.render(&context).await,
+            Self::Helm(release) => release.render(&context).await,
         };
         result.unwrap_or_else(|finding| Contents::from(*finding).into())
-    }
-}
-
-#[derive(Default)]
-pub struct Rendered {
-    pub contents: Contents,
-    /// For Kustomize, each manifest's text, which is what Flux substitutes in.
-    pub texts: Vec<String>,
-}
-
-impl From<Contents> for Rendered {
-    fn from(contents: Contents) -> Self {
-        Self {
-            contents,
-            texts: Vec::new(),
-        }
     }
 }
 

@@ -9,8 +9,9 @@ use std::{
 use serde_json::Value;
 
 use super::Loader;
+use crate::model::ClusterRef;
 use crate::{
-    deployer::unit::{ClusterRef, Unit},
+    deployer::unit::Unit,
     model::{Manifest, Object, ObjectKey, Role},
 };
 

@@ -12,15 +12,12 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
+use crate::cluster::LiveClusters;
 use crate::{
-    deployer::{
-        clusters::Mapping,
-        unit::{ClusterRef, Unit},
-    },
-    model::{Finding, ObjectKey},
+    deployer::{clusters::Mapping, unit::Unit},
+    model::Finding,
     repo::tree::Tree,
     system::stop::Stop,
 };
@@ -41,26 +38,6 @@ pub struct Options {
     pub apps_from_cluster: bool,
     pub clusters: Vec<Mapping>,
     pub render_timeout: Duration,
-}
-
-/// What rendering asks of the clusters. Each answer is absent where the cluster cannot be reached.
-pub trait LiveClusters {
-    fn capabilities<'a>(
-        &'a self,
-        cluster: &'a ClusterRef,
-    ) -> LocalBoxFuture<'a, Option<Capabilities>>;
-    fn read<'a>(
-        &'a self,
-        cluster: &'a ClusterRef,
-        key: ObjectKey,
-    ) -> LocalBoxFuture<'a, Option<Value>>;
-    fn applications(&self) -> LocalBoxFuture<'_, Result<Vec<Value>, String>>;
-}
-
-pub struct Capabilities {
-    pub version: String,
-    pub api_versions: Vec<String>,
-    pub default_namespace: String,
 }
 
 /// The paths that differ from the merge base, and every folder above them.

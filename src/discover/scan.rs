@@ -12,6 +12,7 @@ use super::{
     Loader,
     job::{Job, Recipe},
 };
+use crate::source::helm::Values;
 use crate::{
     deployer::{
         clusters,
@@ -311,7 +312,7 @@ fn bare_chart(loader: &Loader<'_>, folder: &Path) -> Option<Job> {
         .and_then(|file| yaml::read_value(&file.text).ok())
         .unwrap_or_default();
     job.recipes.push(Recipe::Helm(
-        Helm::bare(loader, folder, chart.text("name")).into(),
+        bare_release(loader, folder, chart.text("name")).into(),
     ));
     (chart.text("type") != "library").then_some(job)
 }
@@ -392,4 +393,29 @@ pub fn read_plain(tree: &Tree, path: &Path) -> Contents {
         }
     }
     all
+}
+
+fn bare_release(loader: &Loader<'_>, folder: &Path, chart_name: &str) -> Helm {
+    let options = loader.options;
+    let release = match &options.release_name {
+        Some(name) => name.clone(),
+        None if chart_name.is_empty() => "release".into(),
+        None => chart_name.to_lowercase().replace('_', "-"),
+    };
+
+    let mut helm = Helm::local(&loader.tree, folder, &release);
+    for path in &options.values {
+        helm.values.push(match loader.tree.holding(path) {
+            Some(inside) => Values::File {
+                tree: loader.tree.clone(),
+                path: inside,
+                optional: false,
+            },
+            None => Values::Trusted(path.clone()),
+        });
+    }
+    for set in &options.sets {
+        helm.flags.push(format!("--set={set}"));
+    }
+    helm
 }

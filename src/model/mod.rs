@@ -10,19 +10,21 @@ mod report;
 mod request;
 mod rule;
 mod suggest;
+mod unit;
 
 pub use answer::{Answer, Fault, Reply, is_about_the_object};
 pub use facts::{ClusterFacts, ClusterInfo, Kinds, Live, Lookup, Resource};
 pub use field::{FieldPath, Segment};
 pub use finding::{Excerpt, Finding, Place, Waived};
 pub use manifest::{Manifest, Origin, Role, SourceFile};
-pub use object::{Object, ObjectKey, bare_namespace};
+pub use object::{Object, ObjectKey, bare_namespace, merge, plain};
 pub use report::{
     Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict,
 };
 pub use request::{Request, Verb};
 pub use rule::{Effect, Rule};
 pub use suggest::{closest, did_you_mean};
+pub use unit::ClusterRef;
 
 /// "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {

@@ -11,8 +11,8 @@ use anyhow::Result;
 use tempfile::TempDir;
 
 use super::git::Git;
+use crate::repo::Obstacle;
 use crate::{
-    deployer::declaration::Obstacle,
     model::{Finding, Place, Rule, SourceFile},
     yaml,
 };

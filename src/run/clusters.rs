@@ -7,10 +7,11 @@ use serde_json::Value;
 use tokio::{sync::OnceCell, task::JoinHandle};
 
 use super::{Checks, SandboxTarget, Settings};
+use crate::cluster::Capabilities;
+use crate::cluster::LiveClusters;
+use crate::model::ClusterRef;
 use crate::{
     cluster::{Access, Endpoint, Target},
-    deployer::unit::ClusterRef,
-    discover::{Capabilities, LiveClusters},
     k8s::wording::Refusal,
     model::{Effect, Finding, Manifest, Object, ObjectKey, Reply, Rule},
     repo::tree::Tree,

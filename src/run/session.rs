@@ -10,13 +10,11 @@ use super::{
     Settings,
     clusters::{Cluster, Clusters},
 };
+use crate::model::ClusterRef;
 use crate::{
     check::{addresses, quota, references},
     cluster::{Target, Wanted, survey},
-    deployer::{
-        argocd::application::implied_namespace,
-        unit::{ClusterRef, Unit},
-    },
+    deployer::{argocd::application::implied_namespace, unit::Unit},
     dry_run::{Judgement, World, canary, rehearsal, runner::Examiner},
     model::{
         Checker, ClusterInfo, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Resource,

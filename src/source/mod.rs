@@ -3,3 +3,72 @@
 pub mod helm;
 pub mod kustomize;
 pub mod renderer;
+
+use std::{path::Path, time::Duration};
+
+use futures_util::future::LocalBoxFuture;
+
+use crate::{
+    cluster::LiveClusters,
+    model::{ClusterRef, Finding, Origin, Rule},
+    repo::tree::Tree,
+    system::stop::Stop,
+    yaml::Contents,
+};
+
+/// One way to get manifests from a repository.
+pub trait Source {
+    /// The files and folders that it reads, whether or not they exist. A change to any of them
+    /// selects its unit.
+    fn inputs(&self) -> Vec<Input<'_>>;
+
+    /// The error says why there are no manifests at all.
+    fn render<'a>(
+        &'a self,
+        context: &'a RenderContext<'a>,
+    ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>>;
+}
+
+/// A file or folder that a source reads.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub tree: &'a Tree,
+    pub path: &'a Path,
+}
+
+/// The unit that a source is rendered for, and the limits on doing so.
+pub struct RenderContext<'a> {
+    pub cluster: &'a ClusterRef,
+    pub namespace: Option<&'a str>,
+    /// The object that declares the unit.
+    pub declared_at: Option<&'a Origin>,
+    pub clusters: &'a dyn LiveClusters,
+    /// The hosts of `--allow-remote`. Empty allows any.
+    pub allowed_hosts: &'a [String],
+    /// For one run of a renderer.
+    pub timeout: Duration,
+    pub stop: &'a Stop,
+}
+
+/// What a source renders to.
+#[derive(Default)]
+pub struct Rendered {
+    pub contents: Contents,
+    /// Each manifest as the renderer printed it, where a deployer goes on to edit that text.
+    pub texts: Vec<String>,
+}
+
+impl From<Contents> for Rendered {
+    fn from(contents: Contents) -> Self {
+        Self {
+            contents,
+            texts: Vec::new(),
+        }
+    }
+}
+
+/// The finding for a source that only kubevet cannot render.
+pub fn not_rendered(why: String) -> Finding {
+    Finding::unchecked(Rule::NotRendered, format!("not checked, since {why}"))
+        .hint("render it yourself and pipe it to `kubevet check -`, or waive this in .kubevet.yaml")
+}

@@ -9,10 +9,9 @@ use std::{
 use regex::Regex;
 use tokio::{process::Command, sync::Semaphore};
 
-use crate::{
-    discover::{Loader, job::not_rendered},
-    model::{Finding, Rule, SourceFile},
-};
+use crate::model::{Finding, Rule, SourceFile};
+use crate::source::RenderContext;
+use crate::source::not_rendered;
 
 static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
     Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from) + 1)
@@ -74,17 +73,17 @@ pub fn sealed(program: &Path, home: &Path) -> Command {
 }
 
 pub async fn run(
-    loader: &Loader<'_>,
+    context: &RenderContext<'_>,
     name: &str,
     mut command: Command,
 ) -> Result<Arc<SourceFile>, Failure> {
     tracing::debug!("running {name}");
-    let limit = loader.options.render_timeout;
+    let limit = context.timeout;
     let output = tokio::time::timeout(
         limit,
         command.stdin(Stdio::null()).kill_on_drop(true).output(),
     );
-    let why = match loader.stop.unless_stopped(output).await {
+    let why = match context.stop.unless_stopped(output).await {
         Ok(Ok(Ok(output))) if output.status.success() => {
             let file = SourceFile {
                 name: format!("the output of {name}"),

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use crate::model::ClusterRef;
 use crate::{
-    deployer::unit::{ClusterRef, Deployer, Unit},
+    deployer::unit::{Deployer, Unit},
     model::{Finding, Manifest, Object, ObjectKey, Place, Report, Role, Rule},
     yaml,
 };

@@ -4,11 +4,10 @@ use globset::Glob;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::model::plain;
+use crate::repo::Obstacle;
 use crate::{
-    deployer::{
-        declaration::{Obstacle, plain},
-        unit::{Application, ArgoCd, Deployer, IgnoredFields, Tracking, Unit},
-    },
+    deployer::unit::{Application, ArgoCd, Deployer, IgnoredFields, Tracking, Unit},
     model::{FieldPath, Manifest, Object, Origin, Role, bare_namespace},
     source::kustomize::kustomization,
 };

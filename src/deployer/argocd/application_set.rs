@@ -6,11 +6,11 @@ use globset::GlobBuilder;
 use serde_json::{Map, Value, json};
 
 use super::template::{Templates, normalize};
+use crate::model::merge;
+use crate::model::plain;
+use crate::repo::Obstacle;
 use crate::{
-    deployer::{
-        clusters::{IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Mapping},
-        declaration::{Obstacle, merge, plain},
-    },
+    deployer::clusters::{IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Mapping},
     k8s::selector::selects,
     model::Object,
     yaml,

@@ -8,12 +8,11 @@ use std::{
 use serde_json::Value;
 
 use super::{application, application_set::Repository};
+use crate::model::ClusterRef;
+use crate::model::plain;
+use crate::repo::Obstacle;
 use crate::{
-    deployer::{
-        clusters,
-        declaration::{Obstacle, plain},
-        unit::{ClusterRef, Deployer},
-    },
+    deployer::{clusters, unit::Deployer},
     discover::{
         Loader,
         job::{Job, Recipe},

@@ -6,11 +6,9 @@ use gotmpl::{MissingKey, Template, TemplateError, Value as GoValue};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{
-    deployer::declaration::{Obstacle, plain},
-    model::Object,
-    yaml,
-};
+use crate::model::plain;
+use crate::repo::Obstacle;
+use crate::{model::Object, yaml};
 
 type Function = fn(&[Value]) -> Value;
 

@@ -9,15 +9,15 @@ use std::{
 use serde_json::Value;
 
 use super::substitute::{Variables, substitute};
+use crate::model::ClusterRef;
+use crate::model::plain;
+use crate::repo::Obstacle;
+use crate::source::Rendered;
 use crate::{
-    deployer::{
-        argocd::application,
-        declaration::{Obstacle, plain},
-        unit::{ClusterRef, Unit},
-    },
+    deployer::{argocd::application, unit::Unit},
     discover::{
         Loader,
-        job::{Job, Recipe, Rendered},
+        job::{Job, Recipe},
         known::Known,
     },
     model::{Finding, Object, ObjectKey, Origin, Rule, list_some},

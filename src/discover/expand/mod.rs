@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use super::{
     Loaded, Loader,
-    job::{Job, Recipe, Rendered},
+    job::{Job, Recipe},
     known::Known,
 };
+use crate::source::Rendered;
 use crate::{
     deployer::{
         argocd::{application, application_set},
@@ -433,7 +434,7 @@ impl Graph<'_> {
                         format!("it deploys `{}`, which deploys it in turn", job.unit.name),
                     )
                     .hint("break the cycle"),
-                    None => crate::discover::job::not_rendered(format!(
+                    None => crate::source::not_rendered(format!(
                         "`{}` is nested more than {MAX_DEPTH} deep",
                         job.unit.name
                     )),

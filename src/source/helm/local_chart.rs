@@ -104,7 +104,7 @@ impl LocalChart {
                         .get_or_insert(finding.at(tree.place(&folder.join("Chart.yaml"))).into())
                 }
                 None => {
-                    let version = crate::deployer::declaration::plain(
+                    let version = crate::model::plain(
                         &locked
                             .iter()
                             .find(|it| it.text("name") == name)

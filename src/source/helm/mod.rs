@@ -13,13 +13,15 @@ use regex::Regex;
 
 use self::{local_chart::LocalChart, remote_chart::RemoteChart};
 use super::renderer::{Failure, staging_failed};
+use crate::source::RenderContext;
+use crate::source::not_rendered;
+use crate::source::{Input, Rendered, Source};
 use crate::{
-    deployer::unit::Unit,
-    discover::{Loader, job::not_rendered},
     model::{FieldPath, Finding, Object, Origin, Rule, SourceFile},
     repo::tree::{Tree, copy},
     yaml::{self, Contents, Dialect},
 };
+use futures_util::{FutureExt, future::LocalBoxFuture};
 
 pub struct Helm {
     chart: Chart,
@@ -79,35 +81,7 @@ impl Helm {
         Self::new(Chart::Remote(chart), release)
     }
 
-    pub fn bare(loader: &Loader<'_>, folder: &Path, chart_name: &str) -> Self {
-        let (options, tree) = (loader.options, &loader.tree);
-        let default = Some(chart_name.to_lowercase().replace('_', "-"))
-            .filter(|name| !name.is_empty())
-            .unwrap_or_else(|| "release".into());
-        let values = options.values.iter().map(|path| match tree.holding(path) {
-            Some(inside) => Values::File {
-                tree: tree.clone(),
-                path: inside,
-                optional: false,
-            },
-            None => Values::Trusted(path.clone()),
-        });
-        Self {
-            values: values.collect(),
-            flags: options
-                .sets
-                .iter()
-                .map(|set| format!("--set={set}"))
-                .collect(),
-            ..Self::local(
-                tree,
-                folder,
-                options.release_name.as_ref().unwrap_or(&default),
-            )
-        }
-    }
-
-    pub fn reads(&self) -> Vec<(&Tree, &Path)> {
+    fn reads(&self) -> Vec<(&Tree, &Path)> {
         let values = self
             .values
             .iter()
@@ -134,7 +108,7 @@ impl Helm {
         reads
     }
 
-    pub async fn render(&self, loader: &Loader<'_>, unit: &Unit) -> Result<Contents, Box<Finding>> {
+    async fn template_all(&self, context: &RenderContext<'_>) -> Result<Contents, Box<Finding>> {
         let here = |finding: Box<Finding>| match &self.chart {
             Chart::Local(tree, chart) if finding.place.is_none() => finding
                 .at(tree.place(&chart.folder.join("Chart.yaml")))
@@ -147,21 +121,23 @@ impl Helm {
                 "https://helm.sh/docs/intro/install/",
             ))
         })?;
-        let capabilities = loader.clusters.capabilities(&unit.cluster).await;
+        let capabilities = context.clusters.capabilities(context.cluster).await;
         let _slot = crate::source::renderer::slot().await;
         let scratch = tempfile::tempdir().map_err(staging_failed)?;
         let chart = self
-            .stage(loader, &helm, scratch.path())
+            .stage(context, &helm, scratch.path())
             .await
             .map_err(here)?;
-        crate::source::helm::values_schema::vet(&chart, &loader.options.allowed_hosts)
+        crate::source::helm::values_schema::vet(&chart, context.allowed_hosts)
             .map_err(|why| here(not_rendered(why).into()))?;
         let mut command = crate::source::renderer::sealed(&helm, scratch.path());
         let namespace = self
             .namespace
-            .as_ref()
-            .or(unit.namespace.as_ref())
-            .or(capabilities.as_ref().map(|it| &it.default_namespace));
+            .as_deref()
+            .or(context.namespace)
+            .or(capabilities
+                .as_ref()
+                .map(|it| it.default_namespace.as_str()));
         command
             .arg("template")
             .args(namespace.map(|name| format!("--namespace={name}")))
@@ -200,8 +176,8 @@ impl Helm {
             .args(&self.flags)
             .args(["--", &self.release])
             .arg(chart);
-        match crate::source::renderer::run(loader, "helm", command).await {
-            Ok(output) => Ok(self.traced(&output, unit)),
+        match crate::source::renderer::run(context, "helm", command).await {
+            Ok(output) => Ok(self.traced(&output, context)),
             Err(Failure::Other(finding)) => Err(here(finding)),
             Err(Failure::Refused(message)) => Err(here(
                 self.explain(&message.replace(&format!("{}/", scratch.path().display()), ""))
@@ -212,7 +188,7 @@ impl Helm {
 
     async fn stage(
         &self,
-        loader: &Loader<'_>,
+        context: &RenderContext<'_>,
         helm: &Path,
         scratch: &Path,
     ) -> Result<PathBuf, Box<Finding>> {
@@ -220,7 +196,7 @@ impl Helm {
             Chart::Local(tree, chart) => (tree, chart),
             Chart::Remote(chart) => {
                 return chart
-                    .fetch(loader, helm, &scratch.join("chart.tgz"))
+                    .fetch(context, helm, &scratch.join("chart.tgz"))
                     .await
                     .map(|()| scratch.join("chart.tgz"));
             }
@@ -235,7 +211,7 @@ impl Helm {
             copy(&tree.root.join(real), &folder.join(place)).map_err(staging_failed)?;
         }
         for (place, dependency) in &chart.missing {
-            dependency.fetch(loader, helm, &folder.join(place)).await?;
+            dependency.fetch(context, helm, &folder.join(place)).await?;
         }
         Ok(folder)
     }
@@ -272,14 +248,14 @@ impl Helm {
         }
     }
 
-    fn traced(&self, output: &Arc<SourceFile>, unit: &Unit) -> Contents {
+    fn traced(&self, output: &Arc<SourceFile>, context: &RenderContext<'_>) -> Contents {
         let elsewhere = match &self.chart {
             Chart::Local(tree, chart) => tree
                 .read_reference(&chart.folder, "Chart.yaml")
                 .ok()
                 .map(Origin::whole),
             // No field of the object is below this path, so every finding lands on it.
-            Chart::Remote(_) => unit.declared_at.clone().map(|it| Origin {
+            Chart::Remote(_) => context.declared_at.cloned().map(|it| Origin {
                 prefix: it.prefix.join(&FieldPath::of("metadata.name").0),
                 ..it
             }),
@@ -360,5 +336,21 @@ impl Values {
             .hint("correct the path of the values file")
             .into()),
         })
+    }
+}
+
+impl Source for Helm {
+    fn inputs(&self) -> Vec<Input<'_>> {
+        self.reads()
+            .into_iter()
+            .map(|(tree, path)| Input { tree, path })
+            .collect()
+    }
+
+    fn render<'a>(
+        &'a self,
+        context: &'a RenderContext<'a>,
+    ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>> {
+        async move { self.template_all(context).await.map(Rendered::from) }.boxed_local()
     }
 }

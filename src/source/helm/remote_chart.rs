@@ -4,8 +4,9 @@ use std::{io::Read, path::Path};
 
 use tokio::process::Command;
 
+use crate::source::RenderContext;
+use crate::source::not_rendered;
 use crate::{
-    discover::{Loader, job::not_rendered},
     model::{Finding, Object},
     repo::git,
     source::renderer::Failure,
@@ -39,7 +40,7 @@ impl RemoteChart {
     /// Writes the archive to `to`. Only an exact version is cached: what a range means changes.
     pub async fn fetch(
         &self,
-        loader: &Loader<'_>,
+        context: &RenderContext<'_>,
         helm: &Path,
         to: &Path,
     ) -> Result<(), Box<Finding>> {
@@ -49,8 +50,7 @@ impl RemoteChart {
                 self.name
             )))
         };
-        crate::repo::url::check_allowed(&self.repository, &loader.options.allowed_hosts)
-            .map_err(failed)?;
+        crate::repo::url::check_allowed(&self.repository, context.allowed_hosts).map_err(failed)?;
         let is_name = self.name.starts_with(char::is_alphanumeric)
             && self
                 .name
@@ -78,8 +78,8 @@ impl RemoteChart {
         let folder = tempfile::tempdir().map_err(crate::source::renderer::staging_failed)?;
         let mut pull = with_credentials(helm, folder.path());
         pull.args(["pull", &format!("--version={}", self.version)])
-            .args(self.reference(loader, helm, folder.path()).await);
-        crate::source::renderer::run(loader, "helm pull", pull)
+            .args(self.reference(context, helm, folder.path()).await);
+        crate::source::renderer::run(context, "helm pull", pull)
             .await
             .map_err(|failure| match failure {
                 Failure::Refused(message) => failed(message),
@@ -98,7 +98,12 @@ impl RemoteChart {
     }
 
     /// Helm uses a repository's credentials only when it is addressed by the name that the user added it under.
-    async fn reference(&self, loader: &Loader<'_>, helm: &Path, folder: &Path) -> Vec<String> {
+    async fn reference(
+        &self,
+        context: &RenderContext<'_>,
+        helm: &Path,
+        folder: &Path,
+    ) -> Vec<String> {
         let url = self.repository.trim_end_matches('/');
         if url.starts_with("oci://") {
             return vec![format!("{url}/{}", self.name)];
@@ -106,7 +111,7 @@ impl RemoteChart {
         let run = async |arguments: &[&str]| {
             let mut command = with_credentials(helm, folder);
             command.args(arguments);
-            crate::source::renderer::run(loader, "helm repo", command)
+            crate::source::renderer::run(context, "helm repo", command)
                 .await
                 .ok()
         };

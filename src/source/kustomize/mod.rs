@@ -12,15 +12,16 @@ use serde_json::{Value, json};
 
 use self::closure::Closure;
 use super::renderer::Failure;
+use crate::source::RenderContext;
+use crate::source::Rendered;
+use crate::source::not_rendered;
+use crate::source::{Input, Source};
 use crate::{
-    discover::{
-        Loader,
-        job::{Rendered, not_rendered},
-    },
     model::{Finding, Manifest, Object, Origin, Rule},
     repo::tree::Tree,
     yaml::{self, Dialect},
 };
+use futures_util::{FutureExt, future::LocalBoxFuture};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 
@@ -99,7 +100,7 @@ impl Kustomize {
         file_in(&self.tree, &self.folder)
     }
 
-    pub async fn render(&self, loader: &Loader<'_>) -> Result<Rendered, Box<Finding>> {
+    async fn build(&self, context: &RenderContext<'_>) -> Result<Rendered, Box<Finding>> {
         self.closure.refusal.clone().map_or(Ok(()), Err)?;
         let here = |finding: Finding| {
             Box::new(Finding {
@@ -108,7 +109,7 @@ impl Kustomize {
             })
         };
         for url in &self.closure.remotes {
-            crate::repo::url::check_allowed(url, &loader.options.allowed_hosts)
+            crate::repo::url::check_allowed(url, context.allowed_hosts)
                 .map_err(|why| here(not_rendered(why)))?;
         }
         let (program, verb) = match (which::which("kustomize"), which::which("kubectl")) {
@@ -139,7 +140,7 @@ impl Kustomize {
                 .then_some("--load-restrictor=LoadRestrictionsNone"),
         );
         command.args((vetted && self.flags.inflates_charts).then_some("--enable-helm"));
-        match crate::source::renderer::run(loader, "kustomize", command).await {
+        match crate::source::renderer::run(context, "kustomize", command).await {
             Ok(output) => Ok(self.traced(yaml::read_manifests(&output, Dialect::Kubectl))),
             Err(Failure::Other(finding)) => Err(here(*finding)),
             Err(Failure::Refused(message)) => Err(here(
@@ -254,5 +255,22 @@ impl Kustomize {
         {
             object.unset(&["metadata", "annotations"]);
         }
+    }
+}
+
+impl Source for Kustomize {
+    fn inputs(&self) -> Vec<Input<'_>> {
+        let tree = &self.tree;
+        self.closure
+            .paths()
+            .map(|path| Input { tree, path })
+            .collect()
+    }
+
+    fn render<'a>(
+        &'a self,
+        context: &'a RenderContext<'a>,
+    ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>> {
+        self.build(context).boxed_local()
     }
 }

@@ -1,0 +1,30 @@
+//! What finding and rendering units may ask of the clusters.
+
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+
+use crate::model::{ClusterRef, ObjectKey};
+
+/// The clusters of a run, each connected to when it is first asked.
+pub trait LiveClusters {
+    /// `None` if the cluster cannot be reached, which is reported with its objects.
+    fn capabilities<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+    ) -> LocalBoxFuture<'a, Option<Capabilities>>;
+
+    fn read<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+        key: ObjectKey,
+    ) -> LocalBoxFuture<'a, Option<Value>>;
+
+    fn applications(&self) -> LocalBoxFuture<'_, Result<Vec<Value>, String>>;
+}
+
+/// What a template may know of its cluster.
+pub struct Capabilities {
+    pub version: String,
+    pub api_versions: Vec<String>,
+    pub default_namespace: String,
+}
