@@ -1,7 +1,8 @@
 //! The same object twice in one unit.
 
+use crate::deployer::Conduct;
+use crate::deployer::Duplicates;
 use crate::{
-    deployer::Tool,
     dry_run::World,
     model::{Effect, Finding, Object, Rule},
     timeline::change::Item,
@@ -9,7 +10,7 @@ use crate::{
 };
 
 /// Manifests with different field managers are parts of one object, and no duplicates.
-pub fn check(world: World<'_>, item: &Item<'_>, tool: Tool) -> Option<Finding> {
+pub fn check(world: World<'_>, item: &Item<'_>, tool: &'static Conduct) -> Option<Finding> {
     let twins = world.change.twins(item, true);
     // Said once, on the later one, unless the other is not being reported.
     let twin = twins
@@ -21,10 +22,10 @@ pub fn check(world: World<'_>, item: &Item<'_>, tool: Tool) -> Option<Finding> {
         .as_ref()
         .map(|origin| format!(" at {}", yaml::locate(origin, None)))
         .unwrap_or_default();
-    let (effect, consequence) = match tool {
-        Tool::Flux => (Effect::Rejects, "which fails Flux's build"),
+    let (effect, consequence) = match tool.duplicates {
+        Duplicates::Fail(consequence) => (Effect::Rejects, consequence),
         // Both are applied, the second as an update of the first.
-        Tool::Kubectl | Tool::Spinnaker if differ_immutably(item, twin) => {
+        Duplicates::BothApplied if differ_immutably(item, twin) => {
             (Effect::Rejects, "and they differ in an immutable field")
         }
         _ => (Effect::Warning, "and the later one wins"),
@@ -48,8 +49,8 @@ fn differ_immutably(one: &Item<'_>, other: &Item<'_>) -> bool {
 }
 
 /// Argo CD sends only the last.
-pub fn is_superseded(world: World<'_>, item: &Item<'_>, tool: Tool) -> bool {
-    tool == Tool::ArgoCd
+pub fn is_superseded(world: World<'_>, item: &Item<'_>, tool: &'static Conduct) -> bool {
+    matches!(tool.duplicates, Duplicates::OnlyLastSent(_))
         && world
             .change
             .twins(item, true)

@@ -8,13 +8,17 @@ use super::{
     config::Config,
     options::{DeployerName, Options, Shared, port_range},
 };
+use crate::deployer::Unit;
+use crate::deployer::argocd::ArgoCd;
+use crate::deployer::flux::Flux;
+use crate::deployer::{Deployer, auto::Auto, kubectl::Kubectl, spinnaker::Spinnaker};
 use crate::{
-    deployer::unit::{ArgoCd, Deployer, Flux, Unit},
     model::{Gates, Manifest},
     repo::tree::Tree,
     run::{Checks, SandboxTarget, Settings},
     yaml,
 };
+use std::sync::Arc;
 
 /// etcd's own default.
 const MAX_OBJECT_BYTES: usize = 1536 << 10;
@@ -77,7 +81,7 @@ pub fn settings(
             existing: shared.on_existing.unwrap_or(defaults.existing),
         },
         waivers: config.waivers,
-        findings: crate::deployer::argocd_option_findings(&shared.sync_options),
+        findings: crate::deployer::argocd::option_findings(&shared.sync_options),
         load: crate::discover::Options {
             bare: Unit {
                 deployer: shared.deployer()?,
@@ -154,7 +158,7 @@ impl Shared {
     }
 
     /// An option that the deployer does not have is refused, and never silently dropped.
-    fn deployer(&self) -> Result<Deployer> {
+    fn deployer(&self) -> Result<Arc<dyn Deployer>> {
         let (name, server_side, force_conflicts) = (
             self.named_deployer(),
             self.server_side == Some(true),
@@ -181,18 +185,18 @@ impl Shared {
             "--force-conflicts needs --server-side, as in kubectl"
         );
         Ok(match name.unwrap_or(DeployerName::Auto) {
-            DeployerName::Auto => Deployer::Auto,
-            DeployerName::Kubectl => Deployer::Kubectl {
+            DeployerName::Auto => Arc::new(Auto),
+            DeployerName::Kubectl => Arc::new(Kubectl {
                 server_side,
                 force_conflicts,
-            },
-            DeployerName::Argocd => Deployer::ArgoCd(ArgoCd {
+            }),
+            DeployerName::Argocd => Arc::new(ArgoCd {
                 sync_options: self.sync_options.clone(),
                 migrate_manager: self.migrate_manager.clone(),
                 application: None,
             }),
-            DeployerName::Flux => Deployer::Flux(Flux::default()),
-            DeployerName::Spinnaker => Deployer::Spinnaker,
+            DeployerName::Flux => Arc::new(Flux::default()),
+            DeployerName::Spinnaker => Arc::new(Spinnaker),
         })
     }
 }

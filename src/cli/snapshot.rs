@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::k8s::generated::LAST_APPLIED;
 use crate::{
     cluster::{Target, read_cluster_wide, read_namespace, service_range},
-    deployer::LAST_APPLIED,
     discover::SNAPSHOT_HEADER,
     model::{Object, ObjectKey, count},
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},

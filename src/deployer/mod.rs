@@ -1,70 +1,70 @@
-//! What a deployer sends. Each deployer is a pure function from an object and its live state to an `Intent`, and
-//! `request` turns that into the write itself.
+//! All that is known of each deployer: which units its objects declare, and what it sends for them.
 
 pub mod argocd;
 pub mod auto;
 pub mod clusters;
+mod conduct;
 pub mod declaration;
 pub mod flux;
 pub mod helm;
-pub mod intent;
 pub mod kubectl;
-pub mod request;
+mod request;
 pub mod spinnaker;
-pub mod takeover;
-pub mod unit;
+mod takeover;
+mod unit;
+mod write;
+
+use std::fmt::Debug;
 
 use serde_json::Value;
 
-use self::unit::Deployer;
-use crate::{k8s::managed_fields::MANAGER_ANNOTATION, model::Object, timeline::change::Item};
-pub use argocd::option_findings as argocd_option_findings;
-pub use intent::{Conflicts, Intent, Method, OnInvalid, Takeover, Timing, Tool, UnknownFields};
-pub use request::{
-    as_create, body_for_create, needs_schema, request, spare_name, transition, without_generated,
+pub use self::{
+    conduct::{Advice, Conduct, Duplicates, Position},
+    request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
+    takeover::predict,
+    unit::{Unit, implied_namespace},
+    write::{Conflicts, Method, OnInvalid, Takeover, Timing, UnknownFields, Write},
 };
-pub use takeover::predict;
+use crate::{model::Role, yaml::Dialect};
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Names the field manager of one manifest, so that several appliers can each own part of an
+/// object.
+pub const MANAGER_ANNOTATION: &str = "kubevet/field-manager";
 
-pub fn intent(item: &Item<'_>, live: Option<&Value>) -> Intent {
-    let object = item.object_in_place();
-    let (deployer, reason) = match &item.unit.deployer {
-        Deployer::Auto => auto::choose(&object, live),
-        given => (given.clone(), None),
-    };
-    let manager = object
-        .annotation(MANAGER_ANNOTATION)
-        .map(Into::into)
-        .or_else(|| item.unit.field_manager.clone());
-    let mut intent = match &deployer {
-        Deployer::Auto => auto::last_resort(object),
-        Deployer::Kubectl {
-            server_side,
-            force_conflicts,
-        } => kubectl::intent(object, live, *server_side, *force_conflicts),
-        Deployer::ArgoCd(options) => argocd::intent(object, live, options, item),
-        Deployer::Flux(options) => flux::intent(object, live, options),
-        Deployer::HelmRelease => helm::intent(object),
-        Deployer::Spinnaker => spinnaker::intent(object, live),
-    };
-    intent.reason = reason;
-    intent.manager = manager.unwrap_or(intent.manager);
-    intent
+/// A program that deploys a unit, with its options. Every method is pure.
+pub trait Deployer: Debug + Send + Sync {
+    fn conduct(&self) -> &'static Conduct;
+
+    /// What it sends for one object, which has its final namespace already.
+    fn write(&self, object: Value, context: &WriteContext<'_>) -> Write;
+
+    /// The field manager of its ordinary writes.
+    fn manager(&self) -> &'static str;
+
+    /// Whether the object is marked to stay in the cluster when it leaves the repository.
+    fn spares(&self, _object: &Value, _removal: Removal) -> bool {
+        false
+    }
+
+    /// How it reads plain files.
+    fn dialect(&self) -> Dialect {
+        Dialect::Kubectl
+    }
 }
 
-/// The manager of a deployer's ordinary writes.
-pub fn usual_manager(deployer: &Deployer) -> &'static str {
-    match deployer {
-        Deployer::Auto => auto::MANAGER,
-        Deployer::Kubectl {
-            server_side: true, ..
-        } => kubectl::SERVER_SIDE_MANAGER,
-        Deployer::Kubectl { .. } | Deployer::Spinnaker => kubectl::CLIENT_SIDE_MANAGER,
-        Deployer::ArgoCd(_) => argocd::MANAGER,
-        Deployer::Flux(_) => flux::MANAGER,
-        Deployer::HelmRelease => helm::MANAGER,
-    }
+/// What a write depends on besides the manifest.
+pub struct WriteContext<'a> {
+    pub live: Option<&'a Value>,
+    pub role: Role,
+    /// The namespace of the unit's destination.
+    pub destination: Option<&'a str>,
+}
+
+/// How an object leaves the repository.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    FromItsUnit,
+    WithItsUnit,
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
-//! From an intent to the write that carries it out.
+//! From an write to the write that carries it out.
 
 use serde_json::Value;
 
-use super::{Conflicts, Intent, LAST_APPLIED, Method, UnknownFields};
+use super::{Conflicts, Method, UnknownFields, Write};
+use crate::k8s::generated::LAST_APPLIED;
+use crate::k8s::generated::strip_bookkeeping;
 use crate::{
     k8s::{
         patch::{MissingMergeKey, three_way},
@@ -11,32 +13,31 @@ use crate::{
     model::{Finding, Object, Request, Resource, Rule, Verb},
 };
 
-pub fn needs_schema(intent: &Intent, live: Option<&Value>) -> bool {
-    intent.method == Method::ClientSide && live.is_some()
+pub fn needs_schema(write: &Write, live: Option<&Value>) -> bool {
+    write.method == Method::ClientSide && live.is_some()
 }
 
 /// `None` when the deployer finds nothing to send.
 pub fn request(
-    intent: &Intent,
+    write: &Write,
     resource: &Resource,
     live: Option<&Value>,
     schema: Option<&KindSchema>,
 ) -> Result<Option<Request>, Box<Finding>> {
     let whole = |verb, body| Request {
-        strict: intent.unknown_fields == UnknownFields::Strict,
-        ..Request::new(resource, verb, body, &intent.manager)
+        strict: write.unknown_fields == UnknownFields::Strict,
+        ..Request::new(resource, verb, body, &write.manager)
     };
-    Ok(Some(match (intent.method, live) {
-        (Method::Nothing, _) => return Ok(None),
+    Ok(Some(match (write.method, live) {
         (Method::ServerSide(conflicts), _) => whole(
             Verb::Apply {
                 force: conflicts == Conflicts::Force,
             },
-            intent.object.clone(),
+            write.object.clone(),
         ),
-        (Method::Create, _) | (_, None) => whole(Verb::Create, body_for_create(intent)),
+        (Method::Create, _) | (_, None) => whole(Verb::Create, body_for_create(write)),
         (Method::Replace, Some(live)) => {
-            let mut body = intent.object.clone();
+            let mut body = write.object.clone();
             body.set(
                 &["metadata", "resourceVersion"],
                 live.at("metadata.resourceVersion").clone(),
@@ -48,7 +49,7 @@ pub fn request(
                 .annotation(LAST_APPLIED)
                 .and_then(|text| serde_json::from_str(text).ok())
                 .unwrap_or_default();
-            let modified = with_last_applied(&intent.object);
+            let modified = with_last_applied(&write.object);
             let strategic = schema.filter(|schema| schema.built_in);
             let patch = three_way(
                 &original,
@@ -79,7 +80,7 @@ pub fn request(
     }))
 }
 
-pub fn body_for_create(intent: &Intent) -> Value {
+pub fn body_for_create(write: &Write) -> Value {
     fn drop_nulls(value: &mut Value) {
         match value {
             Value::Object(map) => {
@@ -90,10 +91,10 @@ pub fn body_for_create(intent: &Intent) -> Value {
             _ => {}
         }
     }
-    if intent.method != Method::ClientSide {
-        return intent.object.clone();
+    if write.method != Method::ClientSide {
+        return write.object.clone();
     }
-    let mut body = with_last_applied(&intent.object);
+    let mut body = with_last_applied(&write.object);
     drop_nulls(&mut body);
     body
 }
@@ -131,13 +132,13 @@ pub fn transition(resource: &Resource, live: &Value, next: &Value, manager: &str
     }
 }
 
-/// The intent as it is once `live` is deleted, without the addresses that `live` still holds.
-pub fn as_create(intent: &Intent, live: &Value) -> Intent {
-    let mut intent = Intent {
+/// The write as it is once `live` is deleted, without the addresses that `live` still holds.
+pub fn as_create(write: &Write, live: &Value) -> Write {
+    let mut write = Write {
         takeover: None,
-        ..intent.clone()
+        ..write.clone()
     };
-    let object = &mut intent.object;
+    let object = &mut write.object;
     if object.is("", "Service") {
         let held = |port: &Value| {
             live.list("spec.ports")
@@ -163,7 +164,7 @@ pub fn as_create(intent: &Intent, live: &Value) -> Intent {
             object.unset(&["spec", "clusterIPs"]);
         }
     }
-    intent
+    write
 }
 
 /// As long as `name` and with the same start, so that limits and policies on names see no difference.
@@ -175,57 +176,4 @@ pub fn spare_name(name: &str) -> String {
         .take(length.saturating_sub(replaced))
         .chain(tail.chars().skip(tail.len() - replaced))
         .collect()
-}
-
-fn strip_bookkeeping(object: &mut Value) {
-    object.unset(&["status"]);
-    for key in [
-        "uid",
-        "resourceVersion",
-        "generation",
-        "creationTimestamp",
-        "managedFields",
-        "selfLink",
-    ] {
-        object.unset(&["metadata", key]);
-    }
-}
-
-/// A dry run's answer without the values that the server made up, unless `asked` (or the live object) has them.
-pub fn without_generated(mut object: Value, asked: &[&Value]) -> Value {
-    strip_bookkeeping(&mut object);
-    let was_given = |path: &str| asked.iter().any(|it| !it.at(path).is_null());
-    if object.is("", "Service") {
-        if !was_given("spec.clusterIP") && !was_given("spec.clusterIPs") {
-            object.unset(&["spec", "clusterIP"]);
-            object.unset(&["spec", "clusterIPs"]);
-        }
-        if !was_given("spec.healthCheckNodePort") {
-            object.unset(&["spec", "healthCheckNodePort"]);
-        }
-        let given = |port: &Value| {
-            asked
-                .iter()
-                .flat_map(|it| it.list("spec.ports"))
-                .any(|it| it["nodePort"] == port["nodePort"])
-        };
-        object
-            .list_mut("spec.ports")
-            .iter_mut()
-            .filter(|port| !given(port))
-            .for_each(|port| _ = port.unset(&["nodePort"]));
-    }
-    if object.is("batch", "Job") && !was_given("spec.selector") {
-        object.unset(&["spec", "selector"]);
-        for key in [
-            "controller-uid",
-            "job-name",
-            "batch.kubernetes.io/controller-uid",
-            "batch.kubernetes.io/job-name",
-        ] {
-            object.unset(&["spec", "template", "metadata", "labels", key]);
-            object.unset(&["metadata", "labels", key]);
-        }
-    }
-    object
 }

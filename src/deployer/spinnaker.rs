@@ -2,12 +2,50 @@
 
 use serde_json::Value;
 
-use super::{Intent, Method, Tool, UnknownFields, kubectl};
+use super::Conduct;
+use super::{Advice, Deployer, Duplicates, Position, WriteContext, conduct::rank_by_kind};
+use super::{Method, UnknownFields, Write, kubectl};
 use crate::model::{FieldPath, Finding, Object, Rule};
 
 pub const PREFIX: &str = "strategy.spinnaker.io/";
 
-pub fn intent(mut object: Value, live: Option<&Value>) -> Intent {
+const CONDUCT: Conduct = Conduct {
+    name: "spinnaker",
+    position,
+    dry_runs_each_stage: false,
+    waits_for_dependencies: false,
+    waits_for_pods: false,
+    can_prune: false,
+    duplicates: Duplicates::BothApplied,
+    advice: Advice {
+        server_side_switch: "the annotation strategy.spinnaker.io/server-side-apply: \"true\"",
+        recreate_switch: None,
+        on_conflict: "take them with strategy.spinnaker.io/server-side-apply: force-conflicts",
+    },
+};
+
+#[derive(Debug)]
+pub struct Spinnaker;
+
+impl Deployer for Spinnaker {
+    fn conduct(&self) -> &'static Conduct {
+        &CONDUCT
+    }
+
+    fn write(&self, object: Value, context: &WriteContext<'_>) -> Write {
+        write(object, context.live)
+    }
+
+    fn manager(&self) -> &'static str {
+        kubectl::CLIENT_SIDE_MANAGER
+    }
+}
+
+fn position(object: &Value, _: usize) -> Position {
+    Position::in_wave(0, 0, rank_by_kind(object))
+}
+
+pub fn write(mut object: Value, live: Option<&Value>) -> Write {
     let strategy = |object: &Value, key: &str| {
         object
             .annotation(&format!("{PREFIX}{key}"))
@@ -33,15 +71,15 @@ pub fn intent(mut object: Value, live: Option<&Value>) -> Intent {
         // Each deploy makes a new version, so the last number that is still free stands for the next.
         object.set(&["metadata", "name"], format!("{}-v999", object.name()));
     }
-    let plain = |object, method, manager| Intent {
+    let plain = |object, method, manager| Write {
         unknown_fields: UnknownFields::Strict,
-        ..Intent::new(Tool::Spinnaker, object, method, manager)
+        ..Write::new(&CONDUCT, object, method, manager)
     };
     if object.name().is_empty() {
         return plain(object, Method::Create, "kubectl-create");
     }
     if is_on(&object, "recreate") == Some(true) {
-        return Intent {
+        return Write {
             recreates: true,
             ..plain(object, Method::ClientSide, kubectl::CLIENT_SIDE_MANAGER)
         };
@@ -60,12 +98,12 @@ pub fn intent(mut object: Value, live: Option<&Value>) -> Intent {
     let mode = strategy(&object, "server-side-apply").unwrap_or_else(|| "false".into());
     let force = mode == "force-conflicts";
     let server_side = force || mode.eq_ignore_ascii_case("true");
-    let mut intent = Intent {
-        tool: Tool::Spinnaker,
-        ..kubectl::intent(object, live.filter(|_| !versioned), server_side, force)
+    let mut write = Write {
+        conduct: &CONDUCT,
+        ..kubectl::write(object, live.filter(|_| !versioned), server_side, force)
     };
     if !server_side && !mode.eq_ignore_ascii_case("false") {
-        intent.findings.push(
+        write.findings.push(
             Finding::warning(
                 Rule::DeployerOption,
                 format!("Spinnaker does not know `{mode}`, and applies client-side"),
@@ -74,5 +112,5 @@ pub fn intent(mut object: Value, live: Option<&Value>) -> Intent {
             .field(FieldPath::annotation(&format!("{PREFIX}server-side-apply"))),
         );
     }
-    intent
+    write
 }

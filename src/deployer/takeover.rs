@@ -3,7 +3,8 @@
 
 use serde_json::Value;
 
-use super::{Intent, LAST_APPLIED, Takeover};
+use super::{Takeover, Write};
+use crate::k8s::generated::LAST_APPLIED;
 use crate::{
     k8s::{
         managed_fields::{child, find_member},
@@ -13,10 +14,10 @@ use crate::{
     model::{Object, Segment},
 };
 
-pub fn predict(intent: &Intent, takeover: &Takeover, live: &Value, schema: Schema<'_>) -> Value {
+pub fn predict(write: &Write, takeover: &Takeover, live: &Value, schema: Schema<'_>) -> Value {
     let is_ours = |index: usize, entry: &Value| {
         takeover.entries.contains(&index)
-            || (entry.text("manager") == intent.manager && entry.text("operation") == "Apply")
+            || (entry.text("manager") == write.manager && entry.text("operation") == "Apply")
     };
     let (mut ours, mut others) = (Value::Null, Value::Null);
     for (index, entry) in live.list("metadata.managedFields").iter().enumerate() {
@@ -30,10 +31,10 @@ pub fn predict(intent: &Intent, takeover: &Takeover, live: &Value, schema: Schem
         );
     }
     let mut next = live.clone();
-    prune(&mut next, &ours, &others, &intent.object);
-    apply_merge(&mut next, &intent.object, schema);
+    prune(&mut next, &ours, &others, &write.object);
+    apply_merge(&mut next, &write.object, schema);
     // For this one manager the server keeps the annotation, so that client-side apply stays possible.
-    if let (Some(text), "kubectl") = (live.annotation(LAST_APPLIED), intent.manager.as_str()) {
+    if let (Some(text), "kubectl") = (live.annotation(LAST_APPLIED), write.manager.as_str()) {
         next.set_annotation(LAST_APPLIED, text);
     }
     next

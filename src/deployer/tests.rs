@@ -1,6 +1,7 @@
 use serde_json::json;
 
-use super::{unit::Unit, *};
+use super::*;
+use crate::deployer::Unit;
 use crate::timeline::{
     change::Change,
     order::{Order, order},
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// How the first object stands to the second, which needs it. Each is a kind and its annotations.
-fn order_of(tool: Tool, objects: [(&str, Value); 2]) -> Order {
+fn order_of(tool: &'static Conduct, objects: [(&str, Value); 2]) -> Order {
     let manifest = |(kind, annotations)| {
         Manifest::new(
             json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a", "annotations": annotations}}),
@@ -59,7 +60,10 @@ fn argocd_orders_by_phase_then_wave_then_kind_and_pulls_namespaces_forward() {
         (("Namespace", wave("9")), ("Pod", hook), Order::Before),
     ] {
         assert_eq!(
-            order_of(Tool::ArgoCd, [provider.clone(), needer]),
+            order_of(
+                argocd::ArgoCd::default().conduct(),
+                [provider.clone(), needer]
+            ),
             expected,
             "{provider:?}"
         );
@@ -68,7 +72,12 @@ fn argocd_orders_by_phase_then_wave_then_kind_and_pulls_namespaces_forward() {
 
 #[test]
 fn in_flux_only_an_earlier_stage_comes_in_time() {
-    let before_a_pod = |kind| order_of(Tool::Flux, [(kind, Value::Null), ("Pod", Value::Null)]);
+    let before_a_pod = |kind| {
+        order_of(
+            flux::Flux::default().conduct(),
+            [(kind, Value::Null), ("Pod", Value::Null)],
+        )
+    };
     assert_eq!(
         ["Namespace", "PriorityClass", "ServiceAccount"].map(before_a_pod),
         [Order::Before, Order::Before, Order::Never]

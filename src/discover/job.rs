@@ -5,10 +5,10 @@ use std::{path::PathBuf, sync::Arc};
 use serde_json::Value;
 
 use super::Loader;
+use crate::deployer::Unit;
 use crate::repo::Obstacle;
 use crate::source::{Input, RenderContext, Rendered, Source, not_rendered};
 use crate::{
-    deployer::unit::Unit,
     model::{Effect, Finding, Object, Rule, SourceFile},
     repo::tree::Tree,
     source::{helm::Helm, kustomize::Kustomize},
@@ -57,7 +57,7 @@ impl Job {
         );
         self.findings.push(
             match self.unit.declared_at.is_some() || finding.place.is_none() {
-                true => finding.prefixed(&self.unit.name),
+                true => finding.prefixed(&self.unit.label),
                 false => finding,
             },
         );
@@ -124,7 +124,7 @@ impl Recipe {
 
     pub async fn render(&self, loader: &Loader<'_>, unit: &Unit) -> Rendered {
         let context = RenderContext {
-            cluster: &unit.cluster,
+            cluster: &unit.id.cluster,
             namespace: unit.namespace.as_deref(),
             declared_at: unit.declared_at.as_ref(),
             clusters: loader.clusters,

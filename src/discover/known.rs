@@ -9,11 +9,9 @@ use std::{
 use serde_json::Value;
 
 use super::Loader;
+use crate::deployer::Unit;
 use crate::model::ClusterRef;
-use crate::{
-    deployer::unit::Unit,
-    model::{Manifest, Object, ObjectKey, Role},
-};
+use crate::model::{Manifest, Object, ObjectKey, Role};
 
 #[derive(Default)]
 pub struct Known {
@@ -52,7 +50,7 @@ impl Known {
                 object.name()
             };
             let entry = Entry {
-                cluster: unit.cluster.clone(),
+                cluster: unit.id.cluster.clone(),
                 namespace,
                 manifest: manifest.clone(),
             };

@@ -15,12 +15,8 @@ use std::{
 use serde_json::Value;
 
 use crate::cluster::LiveClusters;
-use crate::{
-    deployer::{clusters::Mapping, unit::Unit},
-    model::Finding,
-    repo::tree::Tree,
-    system::stop::Stop,
-};
+use crate::deployer::Unit;
+use crate::{deployer::clusters::Mapping, model::Finding, repo::tree::Tree, system::stop::Stop};
 pub use scan::{SNAPSHOT_HEADER, Start, read_plain, read_stream};
 
 #[derive(Clone, Debug, Default)]
@@ -65,7 +61,7 @@ pub struct Loaded {
     pub findings: Vec<Finding>,
     pub files_passed_over: usize,
     /// Units that exist, but whose contents were not or could not be rendered.
-    pub unknown_units: Vec<String>,
+    pub unknown_units: Vec<crate::model::UnitId>,
     /// Secrets in the sources of a failed rendering, which the renderer's message may quote.
     pub secrets: Vec<Value>,
     /// Whether anything but plain files was found.
@@ -100,11 +96,7 @@ impl Loader<'_> {
 impl Loaded {
     /// Plain files of one name and cluster are one unit, wherever they came from.
     pub fn add_unit(&mut self, mut unit: Unit) {
-        match self
-            .units
-            .iter_mut()
-            .find(|it| it.name == unit.name && it.cluster == unit.cluster)
-        {
+        match self.units.iter_mut().find(|it| it.id == unit.id) {
             Some(same) => same.manifests.append(&mut unit.manifests),
             None => self.units.push(unit),
         }

@@ -12,12 +12,10 @@ use super::{
     Loader,
     job::{Job, Recipe},
 };
+use crate::deployer::Unit;
 use crate::source::helm::Values;
 use crate::{
-    deployer::{
-        clusters,
-        unit::{Deployer, Unit},
-    },
+    deployer::clusters,
     model::{Finding, Object, Rule, SourceFile},
     repo::tree::{Tree, read_source},
     source::{
@@ -69,18 +67,14 @@ struct Candidates {
 
 pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
     let (tree, bare) = (&loader.tree, &loader.options.bare);
-    let dialect = if matches!(bare.deployer, Deployer::Flux(_)) {
-        Dialect::Kustomize
-    } else {
-        Dialect::Kubectl
-    };
+    let dialect = bare.deployer.dialect();
     let (mut scan, mut candidates) = (Scan::default(), Candidates::default());
     for start in starts {
         match start {
             Start::Path(path) => candidates.add(loader, path, &mut scan),
             Start::Stream(file) => scan.jobs.push(Job {
                 unit: Unit {
-                    name: name.into(),
+                    label: name.into(),
                     ..bare.clone()
                 },
                 recipes: vec![Recipe::Plain(PathBuf::new(), read_named(file, dialect))],
@@ -150,7 +144,7 @@ pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
             None => scan.passed_over += 1,
             Some(contents) => scan.jobs.push(Job {
                 unit: Unit {
-                    name: name.into(),
+                    label: name.into(),
                     ..bare.clone()
                 },
                 recipes: vec![Recipe::Plain(file.clone(), contents)],
@@ -168,7 +162,7 @@ pub fn scan(loader: &Loader<'_>, starts: &[Start], name: &str) -> Scan {
         .collect();
     let folders = Vec::from_iter(folders);
     for job in &mut scan.jobs {
-        job.unit.cluster = job
+        job.unit.id.cluster = job
             .found_as
             .as_ref()
             .map(|file| clusters::for_path(&loader.options.clusters, file, &folders))
@@ -281,7 +275,11 @@ fn bare_job(loader: &Loader<'_>, folder: &Path, file: PathBuf) -> Job {
     };
     Job {
         unit: Unit {
-            name,
+            label: name,
+            id: crate::model::UnitId {
+                provenance: crate::model::Provenance::Folder(loader.tree.in_checkout(folder)),
+                ..Default::default()
+            },
             ..loader.options.bare.clone()
         },
         found_as: Some(file),

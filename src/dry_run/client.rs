@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Trial, explain::field_finding};
 use crate::{
-    deployer::{Intent, UnknownFields, body_for_create},
+    deployer::{UnknownFields, Write, body_for_create},
     k8s::schema::{self, KindSchema, Problem, Violation},
     model::{Checker, Effect, Finding, Rule},
 };
@@ -30,7 +30,7 @@ pub fn fallback(why: &str, hint: &str) -> Finding {
     Finding::fallback(Rule::ClientFallback, message).hint(hint)
 }
 
-pub fn check(schema: &KindSchema, intent: &Intent, live: Option<&Value>, why: Finding) -> Trial {
+pub fn check(schema: &KindSchema, intent: &Write, live: Option<&Value>, why: Finding) -> Trial {
     let mut findings = findings(&violations(schema, intent, live), schema, intent);
     findings.push(why);
     Trial {
@@ -40,14 +40,14 @@ pub fn check(schema: &KindSchema, intent: &Intent, live: Option<&Value>, why: Fi
     }
 }
 
-pub fn violations(schema: &KindSchema, intent: &Intent, live: Option<&Value>) -> Vec<Violation> {
+pub fn violations(schema: &KindSchema, intent: &Write, live: Option<&Value>) -> Vec<Violation> {
     let mut violations = schema::check(schema, &body_for_create(intent), live);
     violations
         .retain(|violation| violation.problem != Problem::DuplicateItem || intent.is_server_side());
     violations
 }
 
-pub fn findings(violations: &[Violation], schema: &KindSchema, intent: &Intent) -> Vec<Finding> {
+pub fn findings(violations: &[Violation], schema: &KindSchema, intent: &Write) -> Vec<Finding> {
     let finding = |violation: &Violation| match violation.problem {
         Problem::Unknown if !refuses_unknown_fields(schema, intent) => lost_field(violation),
         _ => field_finding(violation, Some(intent)),
@@ -55,7 +55,7 @@ pub fn findings(violations: &[Violation], schema: &KindSchema, intent: &Intent) 
     violations.iter().map(finding).collect()
 }
 
-pub fn refuses_unknown_fields(schema: &KindSchema, intent: &Intent) -> bool {
+pub fn refuses_unknown_fields(schema: &KindSchema, intent: &Write) -> bool {
     match intent.unknown_fields {
         UnknownFields::Strict => true,
         UnknownFields::ServerDefault => intent.is_server_side(),

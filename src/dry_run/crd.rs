@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Trial, World, client};
 use crate::{
-    deployer::Intent,
+    deployer::Write,
     k8s::schema::{KindSchema, Problem, Violation, served_version},
     model::{Checker, Effect, FieldPath, Finding, Object, Rule},
     timeline::{change::Item, needs, order::Order},
@@ -23,12 +23,12 @@ pub struct Shift {
 pub fn shift(
     world: World<'_>,
     item: &Item<'_>,
-    intent: &Intent,
+    intent: &Write,
     live: Option<&Value>,
 ) -> Option<Shift> {
     let (crd, order) = world
         .change
-        .crd_for(item, intent.tool)
+        .crd_for(item, intent.conduct)
         .filter(|(crd, _)| crd.is_checked())?;
     let (live_crd, version) = (
         world.facts.live(crd.resource()?, &crd.key).found()?,
@@ -82,7 +82,7 @@ pub fn shift(
 }
 
 /// The server does not validate again what an update leaves as it is.
-fn is_ratcheted(violation: &Violation, intent: &Intent, live: Option<&Value>) -> bool {
+fn is_ratcheted(violation: &Violation, intent: &Write, live: Option<&Value>) -> bool {
     let field = if violation.problem == Problem::Missing {
         violation.field.parent()
     } else {
@@ -105,7 +105,7 @@ fn still_tolerated(finding: Finding) -> Finding {
 
 impl Shift {
     /// The question without the fields that only the new CRD knows, so that webhooks still get to see the rest.
-    pub fn second_question(&self, first: &Trial, intent: &Intent) -> Option<Intent> {
+    pub fn second_question(&self, first: &Trial, intent: &Write) -> Option<Write> {
         let mut intent = intent.clone();
         let unknown = self
             .only_old

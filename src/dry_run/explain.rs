@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::deployer::MANAGER_ANNOTATION;
 use crate::{
-    deployer::{Intent, Method, Tool},
+    deployer::{Method, Write},
     k8s::{
-        managed_fields::MANAGER_ANNOTATION,
         schema::{Problem, Violation},
         wording::{Cause, Refusal},
     },
@@ -14,7 +14,7 @@ use crate::{
 
 impl Refusal {
     /// `intent` is absent where no deployer's request was refused, as for a Pod probe or a read.
-    pub fn findings(&self, intent: Option<&Intent>) -> Vec<Finding> {
+    pub fn findings(&self, intent: Option<&Write>) -> Vec<Finding> {
         // Drops `pods "web-" is forbidden: `, since the report names the object.
         let reason = self
             .message
@@ -113,41 +113,34 @@ impl Refusal {
     }
 }
 
-pub fn field_finding(violation: &Violation, intent: Option<&Intent>) -> Finding {
+pub fn field_finding(violation: &Violation, intent: Option<&Write>) -> Finding {
     let finding = violation.finding();
     let Some(intent) = intent else { return finding };
     let in_annotations = violation.field == FieldPath::of("metadata.annotations");
-    match (violation.problem, intent.tool) {
-        (Problem::TooLong, tool) if in_annotations && intent.method == Method::ClientSide => {
-            let switch = match tool {
-                Tool::ArgoCd => "the sync option ServerSideApply=true",
-                Tool::Spinnaker => "the annotation strategy.spinnaker.io/server-side-apply: \"true\"",
-                _ => "--server-side",
-            };
-            finding.hint(format!("client-side apply copies the whole object into an annotation; use {switch}"))
-        }
-        (Problem::Immutable, Tool::ArgoCd) => finding.hint(
-            "keep the live value, or recreate the object with argocd.argoproj.io/sync-options: Force=true,Replace=true",
-        ),
-        (Problem::Immutable, Tool::Flux) => {
-            finding.hint("keep the live value, or recreate the object with kustomize.toolkit.fluxcd.io/force: enabled")
-        }
+    let advice = &intent.conduct.advice;
+    match (violation.problem, advice.recreate_switch) {
+        (Problem::TooLong, _) if in_annotations && intent.method == Method::ClientSide => finding
+            .hint(format!(
+                "client-side apply copies the whole object into an annotation; use {}",
+                advice.server_side_switch
+            )),
+        (Problem::Immutable, Some(switch)) => finding.hint(format!(
+            "keep the live value, or recreate the object with {switch}"
+        )),
         _ => finding,
     }
 }
 
-fn conflicts(fields: &[(FieldPath, String)], intent: Option<&Intent>) -> Vec<Finding> {
+fn conflicts(fields: &[(FieldPath, String)], intent: Option<&Write>) -> Vec<Finding> {
     let mut by_owner = BTreeMap::<_, Vec<_>>::new();
     for (field, owner) in fields {
         by_owner.entry(owner).or_default().push(field);
     }
-    let force = match intent.map(|intent| intent.tool) {
-        Some(Tool::Spinnaker) => {
-            "take them with strategy.spinnaker.io/server-side-apply: force-conflicts"
-        }
-        Some(Tool::Unknown) => "pass --deployer to see what yours does",
-        _ => "take them with --force-conflicts",
-    };
+    let force = intent
+        .map_or(&crate::deployer::Advice::KUBECTL, |intent| {
+            &intent.conduct.advice
+        })
+        .on_conflict;
     let finding = |(owner, fields): (&String, Vec<&FieldPath>)| {
         let names: Vec<_> = fields.iter().map(ToString::to_string).collect();
         Finding::error(

@@ -3,7 +3,7 @@
 use super::{World, client};
 use crate::{
     check::addresses,
-    deployer::{Conflicts, Intent, Method, OnInvalid},
+    deployer::{Conflicts, Method, OnInvalid, Write},
     k8s::{
         schema::{KindSchema, Problem},
         wording::{Cause, Need, Refusal},
@@ -14,7 +14,7 @@ use crate::{
 
 pub struct Question<'a> {
     pub item: &'a Item<'a>,
-    pub intent: &'a Intent,
+    pub intent: &'a Write,
     pub exists: bool,
     pub is_probe: bool,
     /// Present when the refusal is about decoding.
@@ -27,7 +27,7 @@ pub enum Next {
     /// The refusal does not count, and nothing more can be learned.
     Settled(Vec<Finding>),
     Again {
-        intent: Box<Intent>,
+        intent: Box<Write>,
         without: Option<Need>,
         findings: Vec<Finding>,
     },
@@ -39,7 +39,7 @@ pub enum Next {
 
 pub fn follow_up(world: World<'_>, question: &Question<'_>, refusal: &Refusal) -> Next {
     let Question { item, intent, .. } = *question;
-    let again = |intent: Intent, findings| Next::Again {
+    let again = |intent: Write, findings| Next::Again {
         intent: intent.into(),
         without: None,
         findings,
@@ -62,7 +62,7 @@ pub fn follow_up(world: World<'_>, question: &Question<'_>, refusal: &Refusal) -
                 .into_iter()
                 .map(|finding| finding.with_effect(Effect::Warning));
             again(
-                Intent {
+                Write {
                     method: Method::ServerSide(Conflicts::Force),
                     ..intent.clone()
                 },
@@ -91,7 +91,7 @@ pub fn follow_up(world: World<'_>, question: &Question<'_>, refusal: &Refusal) -
                 limits::with_default_resources(world, item, &intent.object) =>
         {
             again(
-                Intent {
+                Write {
                     object,
                     ..intent.clone()
                 },
@@ -117,7 +117,7 @@ pub fn follow_up(world: World<'_>, question: &Question<'_>, refusal: &Refusal) -
             field.remove(&mut intent.object);
             let order = needs::order_finding(
                 holder,
-                crate::timeline::order::order(intent.tool, holder, item),
+                crate::timeline::order::order(intent.conduct, holder, item),
             );
             again(
                 intent,
@@ -159,7 +159,7 @@ fn without_need(world: World<'_>, question: &Question<'_>, need: &Need) -> Next 
             finding.hint("kube-controller-manager creates it; check that it runs"),
         ]);
     }
-    let Some(findings) = needs::excuse(world, item, intent.tool, need, is_probe) else {
+    let Some(findings) = needs::excuse(world, item, intent.conduct, need, is_probe) else {
         return Next::Refused;
     };
     let mut intent = intent.clone();

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::demands::Claim;
+use crate::deployer::Conduct;
 use crate::{
-    deployer::{Intent, Method, Tool, unit::Flux},
+    deployer::Write,
     k8s::wording::Refusal,
     model::{Action, Checker, Effect, FieldChange, Finding, Object, ObjectResult, Verdict},
     timeline::change::Item,
@@ -36,7 +37,7 @@ pub struct Judgement {
     pub trial: Trial,
     pub probe: Option<Probe>,
     /// Without its object, which is no longer needed.
-    pub intent: Intent,
+    pub intent: Write,
     pub action: Action,
     pub diff: Option<Vec<FieldChange>>,
     pub claims: Vec<Claim>,
@@ -75,12 +76,12 @@ impl Trial {
 }
 
 impl Judgement {
-    pub fn tool(&self) -> Tool {
-        self.intent.tool
+    pub fn tool(&self) -> &'static Conduct {
+        self.intent.conduct
     }
 
     pub fn is_sent(&self) -> bool {
-        self.intent.method != Method::Nothing
+        self.intent.stop.is_none()
     }
 
     pub fn add(&mut self, finding: Finding) {
@@ -100,8 +101,9 @@ impl Judgement {
         }
         findings.extend(
             self.intent
-                .findings
+                .stop
                 .iter()
+                .chain(&self.intent.findings)
                 .chain(&item.manifest.findings)
                 .cloned(),
         );
@@ -126,7 +128,7 @@ impl Judgement {
             _ => Verdict::Skipped,
         };
         ObjectResult {
-            unit: item.unit.name.clone(),
+            unit: item.unit.label.clone(),
             api_version: item.object().api_version().into(),
             key: item.key.clone(),
             place: origin.map(|origin| yaml::locate(origin, None)),
@@ -149,7 +151,7 @@ fn doubt_placeholder(finding: &mut Finding, object: &Value) {
     if finding.rejects()
         && [value, &finding.message]
             .iter()
-            .any(|text| text.contains(Flux::PLACEHOLDER))
+            .any(|text| text.contains(crate::model::SECRET_PLACEHOLDER))
     {
         finding.effect = Effect::Unchecked;
         finding.hint = Some(

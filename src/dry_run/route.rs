@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::World;
 use crate::{
-    deployer::{Intent, Method, unit::Deployer},
+    deployer::Write,
     k8s::schema::{KindSchema, served_version},
     model::{FieldPath, Finding, Object, ObjectKey, Rule, did_you_mean, list_some},
     timeline::{
@@ -39,10 +39,10 @@ fn settled(finding: Finding) -> Route {
 pub fn route(
     world: World<'_>,
     item: &Item<'_>,
-    intent: &Intent,
+    intent: &Write,
     namespace_is_missing: bool,
 ) -> Route {
-    if intent.method == Method::Nothing {
+    if intent.stop.is_some() {
         return Route {
             to: Source::Nobody,
             findings: Vec::new(),
@@ -59,7 +59,7 @@ pub fn route(
         let Some((provider, order)) =
             world
                 .change
-                .provider(&ObjectKey::of_namespace(namespace), item, intent.tool)
+                .provider(&ObjectKey::of_namespace(namespace), item, intent.conduct)
         else {
             return settled(missing_namespace(world, item, namespace));
         };
@@ -101,9 +101,9 @@ fn unusable_identity(item: &Item<'_>) -> Option<Finding> {
         })
 }
 
-fn by_kind(world: World<'_>, item: &Item<'_>, intent: &Intent) -> Route {
+fn by_kind(world: World<'_>, item: &Item<'_>, intent: &Write) -> Route {
     let object = item.object();
-    let crd = world.change.crd_for(item, intent.tool);
+    let crd = world.change.crd_for(item, intent.conduct);
     match (&item.kind, crd) {
         (KindStatus::Served(_), Some((crd, Order::Before)))
         | (KindStatus::Defined(_) | KindStatus::Unknown, Some((crd, _)))
@@ -136,7 +136,7 @@ fn by_kind(world: World<'_>, item: &Item<'_>, intent: &Intent) -> Route {
                 to: Source::NewKind(schema),
                 findings: Vec::new(),
             },
-            None => settled(unknown_kind(world, item)),
+            None => settled(unknown_kind(world, item, intent)),
         },
     }
 }
@@ -166,7 +166,7 @@ fn not_served(object: &Value) -> Finding {
     Finding::error(Rule::KindNotServed, message).field(FieldPath::of("apiVersion"))
 }
 
-fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
+fn unknown_kind(world: World<'_>, item: &Item<'_>, intent: &Write) -> Finding {
     let (object, kinds) = (item.object(), world.kinds);
     let unknown = |why: String, hint: &str| {
         let message = format!(
@@ -196,11 +196,7 @@ fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
     };
     let may_be_custom =
         object.group().contains('.') && kinds.preferred(object.group(), object.kind()).is_none();
-    let skip_option = "SkipDryRunOnMissingResource=true";
-    let skips_check = matches!(&item.unit.deployer, Deployer::ArgoCd(app) if app.has(skip_option))
-        || object
-            .annotation("argocd.argoproj.io/sync-options")
-            .is_some_and(|options| options.contains(skip_option));
+
     if may_be_custom && world.blank && in_group().next().is_none() {
         return unknown(
             "an empty sandbox has no CRDs".into(),
@@ -213,7 +209,7 @@ fn unknown_kind(world: World<'_>, item: &Item<'_>) -> Finding {
             "run again once that chart is installed, or make it renderable",
         );
     }
-    if may_be_custom && skips_check {
+    if may_be_custom && let Some(skip_option) = intent.expects_kind_by {
         return unknown(
             format!("{skip_option} expects something else to install it"),
             "run again once its CRD is installed",
@@ -244,10 +240,10 @@ fn earlier_charts(world: World<'_>, item: &Item<'_>) -> Option<String> {
         .change
         .units
         .iter()
-        .filter(|unit| unit.is_opaque && item.unit.depends_on.contains(&unit.name));
+        .filter(|unit| unit.is_opaque && item.unit.depends_on.contains(&unit.id));
     Some(
         earlier
-            .map(|unit| unit.name.as_str())
+            .map(|unit| unit.label.as_str())
             .collect::<Vec<_>>()
             .join(" or "),
     )

@@ -12,10 +12,11 @@ use super::{
     rehearsal::combine::stands,
     route::{Source, route},
 };
+use crate::deployer::Conduct;
 use crate::{
     check::{duplicates, quota, size},
     cluster::{Right, State, Target, rbac, read_cluster_wide},
-    deployer::{Conflicts, Intent, Method, Tool},
+    deployer::{Conflicts, Method, Write},
     k8s::{
         diff,
         schema::KindSchema,
@@ -80,7 +81,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// Those that a sandbox can put into force, which webhooks are not.
-    pub fn alterations_for(&self, item: &Item<'_>, tool: Tool) -> Vec<&'a Item<'a>> {
+    pub fn alterations_for(&self, item: &Item<'_>, tool: &'static Conduct) -> Vec<&'a Item<'a>> {
         let applies = |rule: &&Item<'_>| {
             !alterations::is_webhook(rule) && alterations::affects(self.world, rule, item, tool)
         };
@@ -115,12 +116,12 @@ impl<'a> Examiner<'a> {
     }
 
     /// The live object, unless the deployer gives the manifest a new name each time.
-    pub fn intent_for(&self, item: &Item<'_>) -> (Intent, Lookup<Value>) {
+    pub fn intent_for(&self, item: &Item<'_>) -> (Write, Lookup<Value>) {
         let live = item.resource().map_or(Lookup::Absent, |resource| {
             self.world.facts.live(resource, &item.key)
         });
-        let mut intent = crate::deployer::intent(item, live.as_found());
-        if duplicates::is_superseded(self.world, item, intent.tool) {
+        let mut intent = item.write(live.as_found());
+        if duplicates::is_superseded(self.world, item, intent.conduct) {
             intent = intent.skipped("Argo CD sends only the last manifest of an object");
         }
         let is_renamed = intent.object.name() != item.key.name;
@@ -157,7 +158,7 @@ impl<'a> Examiner<'a> {
         }
         trial
             .findings
-            .extend(duplicates::check(self.world, item, intent.tool));
+            .extend(duplicates::check(self.world, item, intent.conduct));
         let live = live.found();
         let probe = self
             .probe(item, &intent, &trial, live.as_ref(), missing)
@@ -198,7 +199,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// A manifest with only the fields of its own manager is applied on top of the others of its object.
-    async fn complete_partial(&self, item: &Item<'_>, intent: &mut Intent) {
+    async fn complete_partial(&self, item: &Item<'_>, intent: &mut Write) {
         let parts = self.world.change.twins(item, false);
         let Some(resource) = item
             .resource()
@@ -228,7 +229,7 @@ impl<'a> Examiner<'a> {
     async fn trial(
         &self,
         item: &Item<'_>,
-        intent: &Intent,
+        intent: &Write,
         live: &Lookup<Value>,
         namespace_is_missing: bool,
     ) -> Trial {
@@ -246,6 +247,7 @@ impl<'a> Examiner<'a> {
         let by = trial.by.or(route
             .findings
             .iter()
+            .chain(&intent.stop)
             .chain(&intent.findings)
             .any(Finding::rejects)
             .then_some(Checker::Client));
@@ -259,7 +261,7 @@ impl<'a> Examiner<'a> {
         &self,
         item: &Item<'_>,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
         live: &Lookup<Value>,
     ) -> Trial {
         let trial = match live {
@@ -312,10 +314,10 @@ impl<'a> Examiner<'a> {
     pub async fn under_changed_crd(
         &self,
         item: &Item<'_>,
-        intent: &Intent,
+        intent: &Write,
         live: Option<&Value>,
         first: Trial,
-        ask_again: impl AsyncFn(&Intent) -> Trial,
+        ask_again: impl AsyncFn(&Write) -> Trial,
     ) -> Trial {
         let Some(shift) = crd::shift(self.world, item, intent, live) else {
             return first;
@@ -330,13 +332,13 @@ impl<'a> Examiner<'a> {
         &self,
         item: &Item<'_>,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
         why: Finding,
     ) -> Trial {
         let brought = self
             .world
             .change
-            .crd_for(item, intent.tool)
+            .crd_for(item, intent.conduct)
             .and_then(|(crd, _)| KindSchema::of_crd(crd.object(), &resource.version));
         let schema = match brought {
             Some(schema) => Ok(schema),
@@ -375,8 +377,9 @@ impl<'a> Examiner<'a> {
             &self.settings.checks,
             trial.object.as_ref().unwrap_or(&intent.object),
         );
-        let as_new =
-            |object: &Value| crate::deployer::without_generated(object.clone(), &[&intent.object]);
+        let as_new = |object: &Value| {
+            crate::k8s::generated::without_generated(object.clone(), &[&intent.object])
+        };
         let changes = match live {
             Some(live) if trial.recreated => diff::changes(&as_new(live), &as_new(stored)),
             Some(live) => trial
@@ -400,7 +403,7 @@ impl<'a> Examiner<'a> {
                 .as_ref()
                 .is_some_and(|it| self.with_quota.contains(it)),
         ) {
-            judgement.claims = if intent.method == Method::Nothing {
+            judgement.claims = if intent.stop.is_some() {
                 Vec::new()
             } else {
                 crate::dry_run::demands::of(

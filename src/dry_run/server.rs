@@ -11,7 +11,7 @@ use super::{
     warnings,
 };
 use crate::{
-    deployer::{Intent, Method, OnInvalid},
+    deployer::{Method, OnInvalid, Write},
     k8s::{
         schema::KindSchema,
         wording::{Cause, Need, Refusal},
@@ -28,7 +28,7 @@ impl Examiner<'_> {
         &self,
         item: &Item<'_>,
         resource: &Resource,
-        first: &Intent,
+        first: &Write,
         live: Option<&Value>,
         is_probe: bool,
     ) -> Trial {
@@ -109,15 +109,15 @@ impl Examiner<'_> {
         &self,
         item: &Item<'_>,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
         live: &Value,
     ) -> Trial {
-        let mut spare = Intent {
+        let mut spare = Write {
             recreates: false,
             on_invalid: OnInvalid::Fail,
             ..crate::deployer::as_create(intent, live)
         };
-        let real = Intent {
+        let real = Write {
             object: crate::deployer::body_for_create(&spare),
             method: Method::Create,
             ..spare.clone()
@@ -153,7 +153,7 @@ impl Examiner<'_> {
     async fn send(
         &self,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
         live: Option<&Value>,
     ) -> (Trial, Option<KindSchema>) {
         let request = match self.request(resource, intent, live).await {
@@ -204,7 +204,7 @@ impl Examiner<'_> {
     pub async fn request(
         &self,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
         live: Option<&Value>,
     ) -> Result<Option<Request>, Box<Trial>> {
         let schema = match crate::deployer::needs_schema(intent, live) {
@@ -229,7 +229,7 @@ impl Examiner<'_> {
         &self,
         answer: Answer,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
     ) -> (Trial, Option<KindSchema>) {
         let mut refusal = Refusal::of(&answer.reply, &intent.object);
         let is_about_decoding = refusal.as_ref().is_some_and(Refusal::stops_decoding);

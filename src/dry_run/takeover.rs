@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Trial;
 use crate::{
-    deployer::{Intent, Takeover, Timing},
+    deployer::{Takeover, Timing, Write},
     k8s::{diff, managed_fields::fields_taken, wording::Cause},
     model::{Effect, FieldPath, Finding, Object, Rule, list_some},
 };
@@ -80,7 +80,7 @@ pub fn judge(takeover: &Takeover, live: &Value, plain: Trial, mut predicted: Tri
     }
 }
 
-pub fn taken_by_force(intent: &Intent, live: &Value, result: &Value) -> Vec<Finding> {
+pub fn taken_by_force(intent: &Write, live: &Value, result: &Value) -> Vec<Finding> {
     let finding = |(manager, fields): (String, Vec<FieldPath>)| {
         let names: Vec<_> = fields.iter().map(ToString::to_string).collect();
         Finding::warning(
@@ -90,8 +90,17 @@ pub fn taken_by_force(intent: &Intent, live: &Value, result: &Value) -> Vec<Find
         .hint("if that manager should keep it, as an autoscaler should `replicas`, leave the field out of the manifest")
         .field(fields[0].clone())
     };
-    fields_taken(intent, live, result)
-        .into_iter()
-        .map(finding)
-        .collect()
+    fields_taken(
+        &intent.object,
+        &intent.manager,
+        intent
+            .takeover
+            .as_ref()
+            .map_or(&[], |takeover| &takeover.entries),
+        live,
+        result,
+    )
+    .into_iter()
+    .map(finding)
+    .collect()
 }

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{
-    deployer::{LAST_APPLIED, without_generated},
-    model::{FieldChange, Object},
-};
+use crate::k8s::generated::LAST_APPLIED;
+use crate::k8s::generated::without_generated;
+use crate::model::{FieldChange, Object};
 
 /// The first of these that tells all items of a list apart is what pairs them.
 const LIST_KEYS: [&[&str]; 5] = [

@@ -2,13 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{
-    deployer::Intent,
-    model::{FieldPath, Object, Segment},
-};
-
-/// Names the field manager of one manifest, so that several appliers can each own part of an object.
-pub const MANAGER_ANNOTATION: &str = "kubevet/field-manager";
+use crate::model::{FieldPath, Object, Segment};
 
 /// Where the member `name` of a field set (`f:key`, `k:{keys}` or `v:value`) is in `value`.
 pub fn find_member(name: &str, value: &Value) -> Option<Segment> {
@@ -63,24 +57,21 @@ pub fn shared_leaves(set: &Value, manifest: &Value, live: &Value) -> Vec<(FieldP
 
 /// Per manager, the fields whose value a forced apply changes, and which it so takes.
 pub fn fields_taken(
-    intent: &Intent,
+    manifest: &Value,
+    manager: &str,
+    taken_over: &[usize],
     live: &Value,
     result: &Value,
 ) -> Vec<(String, Vec<FieldPath>)> {
-    let taken_over = intent
-        .takeover
-        .as_ref()
-        .map_or(&[][..], |takeover| &takeover.entries);
     let entries = live.list("metadata.managedFields").iter().enumerate();
-    let others = entries.filter(|(index, entry)| {
-        !taken_over.contains(index) && entry.text("manager") != intent.manager
-    });
+    let others = entries
+        .filter(|(index, entry)| !taken_over.contains(index) && entry.text("manager") != manager);
     let taken = others.map(|(_, entry)| {
         // The result, not the manifest, since the server rewrites values such as `0.5` CPUs.
         let set = &entry["fieldsV1"];
-        let changed = shared_leaves(set, &intent.object, live)
+        let changed = shared_leaves(set, manifest, live)
             .into_iter()
-            .zip(shared_leaves(set, &intent.object, result));
+            .zip(shared_leaves(set, manifest, result));
         let fields: Vec<_> = changed
             .filter(|(before, after)| before != after)
             .map(|((field, _), _)| field)

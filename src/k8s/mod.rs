@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod diff;
+pub mod generated;
 pub mod managed_fields;
 pub mod patch;
 pub mod quantity;

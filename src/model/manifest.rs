@@ -79,3 +79,7 @@ impl Manifest {
         }
     }
 }
+
+/// Stands for a value that lives in a Secret, which is never read. It is valid as a name, a label
+/// and base64.
+pub const SECRET_PLACEHOLDER: &str = "kubevetplaceholder00";

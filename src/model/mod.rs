@@ -16,7 +16,7 @@ pub use answer::{Answer, Fault, Reply, is_about_the_object};
 pub use facts::{ClusterFacts, ClusterInfo, Kinds, Live, Lookup, Resource};
 pub use field::{FieldPath, Segment};
 pub use finding::{Excerpt, Finding, Place, Waived};
-pub use manifest::{Manifest, Origin, Role, SourceFile};
+pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
 pub use object::{Object, ObjectKey, bare_namespace, merge, plain};
 pub use report::{
     Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict,
@@ -24,7 +24,7 @@ pub use report::{
 pub use request::{Request, Verb};
 pub use rule::{Effect, Rule};
 pub use suggest::{closest, did_you_mean};
-pub use unit::ClusterRef;
+pub use unit::{ClusterRef, Provenance, UnitId};
 
 /// "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {

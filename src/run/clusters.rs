@@ -203,7 +203,7 @@ impl<'a> Clusters<'a> {
         let manager = bare
             .field_manager
             .as_deref()
-            .unwrap_or(crate::deployer::usual_manager(&bare.deployer));
+            .unwrap_or(bare.deployer.manager());
         sandbox.ensure_namespace("default").await;
         for (index, why) in sandbox
             .load(

@@ -44,7 +44,7 @@ pub async fn check(
                 .iter()
                 .any(|it| it.unit == *name && it.findings.iter().any(Finding::rejects))
         };
-        let passing = base.units.iter_mut().filter(|unit| !failing(&unit.name));
+        let passing = base.units.iter_mut().filter(|unit| !failing(&unit.label));
         passing
             .flat_map(|unit| &mut unit.manifests)
             .for_each(|manifest| manifest.role = Role::Context);
@@ -98,7 +98,7 @@ async fn judge(
     let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
     for unit in &mut loaded.units {
         by_cluster
-            .entry(clusters.resolve(&unit.cluster).await)
+            .entry(clusters.resolve(&unit.id.cluster).await)
             .or_default()
             .push(unit);
     }

@@ -10,11 +10,12 @@ use super::{
     Settings,
     clusters::{Cluster, Clusters},
 };
+use crate::deployer::Unit;
+use crate::deployer::implied_namespace;
 use crate::model::ClusterRef;
 use crate::{
     check::{addresses, quota, references},
     cluster::{Target, Wanted, survey},
-    deployer::{argocd::application::implied_namespace, unit::Unit},
     dry_run::{Judgement, World, canary, rehearsal, runner::Examiner},
     model::{
         Checker, ClusterInfo, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Resource,
@@ -64,7 +65,6 @@ pub async fn check(
             0,
             implied_namespace(
                 unit.namespace.as_ref().unwrap_or(&target.default_namespace),
-                &Value::Null,
                 None,
             ),
         );
@@ -266,7 +266,7 @@ async fn create_namespaces(cluster: &Cluster, change: &Change<'_>) {
         let key = ObjectKey::of_namespace(name);
         let brought = change.with_key(&key).last();
         let labels = brought.map(|item| item.object().at("metadata.labels"));
-        let manager = brought.map_or_else(|| "kubevet".into(), |item| crate::deployer::intent(item, None).manager);
+        let manager = brought.map_or_else(|| "kubevet".into(), |item| item.write(None).manager);
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}});
         // A Namespace that is refused here is refused again, and reported, when it is checked.
         _ = sandbox.load(&[&namespace], &manager).await;
@@ -338,7 +338,7 @@ fn unasked(units: &[&mut Unit], why: Finding) -> Session {
                 .as_ref()
                 .map(|origin| yaml::locate(origin, None));
             ObjectResult {
-                unit: unit.name.clone(),
+                unit: unit.label.clone(),
                 api_version: manifest.object.api_version().into(),
                 key: ObjectKey::of(&manifest.object),
                 verdict: Verdict::Unchecked,

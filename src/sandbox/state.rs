@@ -6,10 +6,8 @@ use k8s_openapi::api::rbac::v1::ClusterRole;
 use serde_json::{Value, json};
 
 use super::{Sandbox, controllers};
-use crate::{
-    deployer::without_generated,
-    model::{Kinds, Object, Request, Resource, Verb, bare_namespace},
-};
+use crate::k8s::generated::without_generated;
+use crate::model::{Kinds, Object, Request, Resource, Verb, bare_namespace};
 
 /// An object as read from a cluster, without what another cluster would assign itself.
 pub fn tidy(object: &Value) -> Value {

@@ -7,8 +7,8 @@ use super::{
     change::Item,
     order::{Order, order},
 };
+use crate::deployer::Conduct;
 use crate::{
-    deployer::Tool,
     dry_run::{Judgement, World},
     k8s::{admission::covers, selector::picks_parameter, wording::Cause, workload::Workload},
     model::{Action, Finding, Object, ObjectKey, Resource, Rule, count},
@@ -62,7 +62,7 @@ pub fn alters_rules(world: World<'_>, item: &Item<'_>, judgement: &Judgement) ->
 }
 
 /// Whether `rule` is in force, and may matter, by the time that `item` or its Pods are admitted.
-pub fn affects(world: World<'_>, rule: &Item<'_>, item: &Item<'_>, tool: Tool) -> bool {
+pub fn affects(world: World<'_>, rule: &Item<'_>, item: &Item<'_>, tool: &'static Conduct) -> bool {
     let (has_pods, Some(resource)) = (Workload::of(item.object()).is_some(), item.resource())
     else {
         return false;

@@ -5,9 +5,12 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::order::{Order, order};
+use crate::deployer::Conduct;
+use crate::deployer::MANAGER_ANNOTATION;
+use crate::deployer::Unit;
+use crate::deployer::{Write, WriteContext};
 use crate::{
-    deployer::{Method, Tool, intent, unit::Unit},
-    k8s::{managed_fields::MANAGER_ANNOTATION, schema::served_version},
+    k8s::schema::served_version,
     model::{Kinds, Manifest, Object, ObjectKey, Resource, Role},
 };
 
@@ -61,6 +64,19 @@ impl<'a> Item<'a> {
             KindStatus::Defined(resource) => Some(resource),
             KindStatus::Unknown => None,
         }
+    }
+
+    pub fn write(&self, live: Option<&Value>) -> Write {
+        let context = WriteContext {
+            live,
+            role: self.manifest.role,
+            destination: self.unit.namespace.as_deref(),
+        };
+        let mut write = self.unit.deployer.write(self.object_in_place(), &context);
+        if let Some(manager) = self.manager().or(self.unit.field_manager.as_deref()) {
+            write.manager = manager.into();
+        }
+        write
     }
 
     pub fn is_checked(&self) -> bool {
@@ -168,12 +184,12 @@ impl<'a> Change<'a> {
         &self,
         key: &ObjectKey,
         needer: &Item<'_>,
-        tool: Tool,
+        tool: &'static Conduct,
     ) -> Option<(&Item<'a>, Order)> {
         self.soonest(self.by_key.get(key)?, needer, tool)
     }
 
-    pub fn crd_for(&self, needer: &Item<'_>, tool: Tool) -> Option<(&Item<'a>, Order)> {
+    pub fn crd_for(&self, needer: &Item<'_>, tool: &'static Conduct) -> Option<(&Item<'a>, Order)> {
         self.soonest(
             self.crds
                 .get(&(needer.key.group.as_str(), needer.key.kind.as_str()))?,
@@ -186,7 +202,7 @@ impl<'a> Change<'a> {
         &self,
         indices: &[usize],
         needer: &Item<'_>,
-        tool: Tool,
+        tool: &'static Conduct,
     ) -> Option<(&Item<'a>, Order)> {
         // Working out an intent copies the object, and only these two can keep a deployer from sending it.
         let is_marked = |item: &Item<'_>| {
@@ -198,8 +214,7 @@ impl<'a> Change<'a> {
                         .any(|(key, _)| key.ends_with("/hook") || key.contains("fluxcd.io/"))
                 })
         };
-        let is_sent =
-            |item: &&Item<'_>| !is_marked(item) || intent(item, None).method != Method::Nothing;
+        let is_sent = |item: &&Item<'_>| !is_marked(item) || item.write(None).stop.is_none();
         let providers = indices
             .iter()
             .rev()

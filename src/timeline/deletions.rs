@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use crate::deployer::Unit;
 use crate::model::ClusterRef;
+use crate::{deployer::Removal, model::UnitId};
 use crate::{
-    deployer::unit::{Deployer, Unit},
     model::{Finding, Manifest, Object, ObjectKey, Place, Report, Role, Rule},
     yaml,
 };
@@ -18,11 +19,11 @@ fn identity<'a>(unit: &'a Unit, manifest: &Manifest) -> (&'a ClusterRef, ObjectK
         .namespace
         .or_else(|| unit.namespace.clone())
         .filter(|_| !is_global);
-    (&unit.cluster, key)
+    (&unit.id.cluster, key)
 }
 
 /// `unknown` names the units whose present contents are not known, since they were not or could not be rendered.
-pub fn findings(before: &[Unit], after: &[Unit], unknown: &[String]) -> Vec<Finding> {
+pub fn findings(before: &[Unit], after: &[Unit], unknown: &[UnitId]) -> Vec<Finding> {
     let kept: HashSet<_> = after
         .iter()
         .flat_map(|unit| {
@@ -32,8 +33,8 @@ pub fn findings(before: &[Unit], after: &[Unit], unknown: &[String]) -> Vec<Find
         })
         .collect();
     let mut findings = Vec::new();
-    for unit in before.iter().filter(|unit| !unknown.contains(&unit.name)) {
-        let successor = after.iter().find(|it| it.name == unit.name);
+    for unit in before.iter().filter(|unit| !unknown.contains(&unit.id)) {
+        let successor = after.iter().find(|it| it.id == unit.id);
         for manifest in unit
             .manifests
             .iter()
@@ -50,31 +51,19 @@ pub fn findings(before: &[Unit], after: &[Unit], unknown: &[String]) -> Vec<Find
 
 fn finding(key: &ObjectKey, manifest: &Manifest, unit: &Unit, successor: Option<&Unit>) -> Finding {
     let object = &manifest.object;
-    let spared = if successor.is_some() {
-        "Prune=false"
+    let removal = if successor.is_some() {
+        Removal::FromItsUnit
     } else {
-        "Delete=false"
+        Removal::WithItsUnit
     };
-    let protected = object
-        .annotation("argocd.argoproj.io/sync-options")
-        .is_some_and(|options| options.contains(spared))
-        || [
-            object.annotation("kustomize.toolkit.fluxcd.io/prune"),
-            object.label("kustomize.toolkit.fluxcd.io/prune"),
-        ]
-        .contains(&Some("disabled"))
-        || object.annotation("helm.sh/resource-policy") == Some("keep");
+    let protected = unit.deployer.spares(object, removal);
     let deleted = !protected && successor.map_or(unit.cascades, |successor| successor.prunes);
-    let is_known = unit.declared_at.is_some()
-        || matches!(
-            unit.deployer,
-            Deployer::Kubectl { .. } | Deployer::Spinnaker
-        );
+    let is_known = unit.declared_at.is_some() || !unit.deployer.conduct().can_prune;
     let fate = match (is_known, deleted) {
-        (true, true) => format!("will be pruned from `{}`", unit.name),
+        (true, true) => format!("will be pruned from `{}`", unit.label),
         (true, false) => format!(
             "leaves `{}`, but is left behind in the cluster, since it is not pruned",
-            unit.name
+            unit.label
         ),
         (false, _) => "is removed, and will be deleted if its deployer prunes".into(),
     };

@@ -1,8 +1,8 @@
 //! Objects that need each other. A refusal is excused only when another object of the change removes its cause.
 
 use super::{change::Item, order::Order};
+use crate::deployer::Conduct;
 use crate::{
-    deployer::Tool,
     dry_run::World,
     k8s::wording::{Cause, Need, Refusal},
     model::{Effect, Finding, ObjectKey, Rule},
@@ -15,7 +15,7 @@ pub fn order_finding(provider: &Item<'_>, order: Order) -> Option<Finding> {
         Order::Before => return None,
         Order::Sibling => Finding::warning(
             Rule::ApplyOrder,
-            format!("this needs {key}, which `{}` deploys at a time of its own", provider.unit.name),
+            format!("this needs {key}, which `{}` deploys at a time of its own", provider.unit.label),
         )
         .hint("deploy that one first; until then this fails"),
         Order::Retry => Finding::warning(
@@ -64,7 +64,7 @@ impl Need {
 pub fn excuse(
     world: World<'_>,
     item: &Item<'_>,
-    tool: Tool,
+    tool: &'static Conduct,
     need: &Need,
     is_probe: bool,
 ) -> Option<Vec<Finding>> {
@@ -81,12 +81,13 @@ pub fn excuse(
         Rule::Assumed,
         format!("{key} comes with this change, so this was checked without it"),
     );
-    let too_late =
-        order_finding(provider, order).and_then(|finding| match (is_probe, tool, order) {
+    let too_late = order_finding(provider, order).and_then(|finding| {
+        match (is_probe, tool.waits_for_pods, order) {
             (false, ..) => Some(finding),
             // Argo CD waits for a hook or a wave to turn healthy, which without Pods it may never do.
-            (true, Tool::ArgoCd, Order::Never) => Some(finding.with_effect(Effect::Warning)),
+            (true, true, Order::Never) => Some(finding.with_effect(Effect::Warning)),
             (true, ..) => None,
-        });
+        }
+    });
     Some([assumed].into_iter().chain(too_late).collect())
 }

@@ -4,11 +4,16 @@ use globset::Glob;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::deployer::Unit;
+use crate::deployer::argocd::Application;
+use crate::deployer::argocd::ArgoCd;
+use crate::deployer::argocd::IgnoredFields;
+use crate::deployer::argocd::Tracking;
 use crate::model::plain;
+use crate::model::{ClusterRef, ObjectKey, UnitId};
 use crate::repo::Obstacle;
 use crate::{
-    deployer::unit::{Application, ArgoCd, Deployer, IgnoredFields, Tracking, Unit},
-    model::{FieldPath, Manifest, Object, Origin, Role, bare_namespace},
+    model::{FieldPath, Manifest, Object, Origin},
     source::kustomize::kustomization,
 };
 
@@ -75,17 +80,21 @@ pub fn unit(
         ..it.clone()
     });
     let implied = (create_namespace && !namespace.is_empty()).then(|| {
-        implied_namespace(
+        managed_namespace(
             namespace,
             &policy["managedNamespaceMetadata"],
             origin_of_namespace,
         )
     });
     Unit {
-        name: app.name().into(),
+        id: UnitId::declared(
+            ClusterRef::Default,
+            ObjectKey::new("argoproj.io", "Application", app.namespace(), app.name()),
+        ),
+        label: app.name().into(),
         namespace: Some(namespace.into()),
         create_namespace,
-        deployer: Deployer::ArgoCd(options),
+        deployer: std::sync::Arc::new(options),
         prunes: policy.is_true("automated.prune"),
         cascades: app
             .texts("metadata.finalizers")
@@ -97,18 +106,17 @@ pub fn unit(
 }
 
 /// With `managed` metadata, the Namespace is applied even if it exists.
-pub fn implied_namespace(name: &str, managed: &Value, origin: Option<Origin>) -> Manifest {
-    let mut namespace = bare_namespace(name);
+fn managed_namespace(name: &str, managed: &Value, origin: Option<Origin>) -> Manifest {
+    let mut namespace = crate::deployer::implied_namespace(name, origin);
     for (key, value) in managed.entries("") {
-        namespace.set(&["metadata", key], value.clone());
+        namespace.object.set(&["metadata", key], value.clone());
     }
     if managed.is_object() {
-        namespace.set_annotation("argocd.argoproj.io/sync-options", "ServerSideApply=true");
+        namespace
+            .object
+            .set_annotation("argocd.argoproj.io/sync-options", "ServerSideApply=true");
     }
-    Manifest {
-        role: Role::Implied,
-        ..Manifest::new(namespace, origin)
-    }
+    namespace
 }
 
 pub fn sources(app: &Value) -> Vec<&Value> {

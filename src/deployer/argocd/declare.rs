@@ -12,7 +12,7 @@ use crate::model::ClusterRef;
 use crate::model::plain;
 use crate::repo::Obstacle;
 use crate::{
-    deployer::{clusters, unit::Deployer},
+    deployer::clusters,
     discover::{
         Loader,
         job::{Job, Recipe},
@@ -66,16 +66,18 @@ pub async fn declare(
         .field_manager
         .clone_from(&loader.options.bare.field_manager);
     let destination = app.at("spec.destination");
-    job.unit.cluster = clusters::for_destination(
+    job.unit.id.cluster = clusters::for_destination(
         &loader.options.clusters,
         destination.text("server"),
         destination.text("name"),
         home,
     );
-    if let Deployer::ArgoCd(options) = &job.unit.deployer {
-        for finding in crate::deployer::argocd_option_findings(&options.sync_options) {
-            job.report(finding.field(FieldPath::of("spec.syncPolicy.syncOptions")));
-        }
+    let sync_options: Vec<_> = app
+        .texts("spec.syncPolicy.syncOptions")
+        .map(String::from)
+        .collect();
+    for finding in crate::deployer::argocd::option_findings(&sync_options) {
+        job.report(finding.field(FieldPath::of("spec.syncPolicy.syncOptions")));
     }
     for source in application::sources(app) {
         if let Err(obstacle) = (Source {

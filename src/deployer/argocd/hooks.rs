@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     deployer::{
-        Intent, Method,
+        Write,
         helm::{self, comma_list},
         kubectl,
     },
@@ -49,14 +49,14 @@ pub fn wave(object: &Value) -> i64 {
         .unwrap_or(0)
 }
 
-pub fn apply(mut intent: Intent) -> Intent {
-    let Some(phase) = phase(&intent.object) else {
-        return intent.skipped("a sync does not run this hook");
+pub fn apply(mut write: Write) -> Write {
+    let Some(phase) = phase(&write.object) else {
+        return write.skipped("a sync does not run this hook");
     };
-    if !is_hook(&intent.object) {
-        return kubectl::needing_a_name(intent);
+    if !is_hook(&write.object) {
+        return kubectl::needing_a_name(write);
     }
-    let object = &mut intent.object;
+    let object = &mut write.object;
     if object.name().is_empty() {
         // As long as the real name: the revision, the phase and the time.
         let phase = RECOGNISED[(phase + 1) as usize].to_lowercase();
@@ -80,6 +80,6 @@ pub fn apply(mut intent: Intent) -> Intent {
         || policies
             .iter()
             .any(|it| matches!(*it, "BeforeHookCreation" | "before-hook-creation"));
-    intent.recreates |= deleted_first && intent.method != Method::Nothing;
-    intent
+    write.recreates |= deleted_first && write.stop.is_none();
+    write
 }

@@ -3,10 +3,8 @@
 use serde_json::Value;
 
 use super::project::glob_matches;
-use crate::{
-    deployer::unit::IgnoredFields,
-    model::{FieldPath, Finding, Object, Rule},
-};
+use crate::deployer::argocd::IgnoredFields;
+use crate::model::{FieldPath, Finding, Object, Rule};
 
 pub fn keep_live_values(object: &mut Value, live: &Value, rules: &[IgnoredFields]) -> Vec<Finding> {
     let mut findings = Vec::new();

@@ -2,10 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{
-    deployer::unit::Application,
-    model::{Finding, Object, Rule},
-};
+use crate::deployer::argocd::Application;
+use crate::model::{Finding, Object, Rule};
 
 /// As in Argo CD, `*` crosses every character.
 pub fn glob_matches(pattern: &str, text: &str) -> bool {

@@ -2,10 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{
-    deployer::unit::ArgoCd,
-    model::{Finding, Object, Rule},
-};
+use crate::deployer::argocd::ArgoCd;
+use crate::model::{Finding, Object, Rule};
 
 pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 

@@ -9,12 +9,13 @@ use std::{
 use serde_json::Value;
 
 use super::substitute::{Variables, substitute};
+use crate::deployer::Unit;
 use crate::model::ClusterRef;
 use crate::model::plain;
 use crate::repo::Obstacle;
 use crate::source::Rendered;
 use crate::{
-    deployer::{argocd::application, unit::Unit},
+    deployer::argocd::application,
     discover::{
         Loader,
         job::{Job, Recipe},
@@ -63,7 +64,7 @@ impl Declared<'_> {
 
     fn job(&self, mut unit: Unit) -> Job {
         let config = self.object.at("spec.kubeConfig");
-        unit.cluster = match config
+        unit.id.cluster = match config
             .optional_text("secretRef.name")
             .or(config.optional_text("configMapRef.name"))
         {
@@ -75,6 +76,9 @@ impl Declared<'_> {
             ),
             None => self.cluster.clone(),
         };
+        for dependency in &mut unit.depends_on {
+            dependency.cluster = unit.id.cluster.clone();
+        }
         Job {
             unit,
             ..Job::default()

@@ -6,16 +6,66 @@ pub mod substitute;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::Conduct;
 use super::{
-    Conflicts, Intent, Method, OnInvalid, Takeover, Timing, Tool, UnknownFields, kubectl,
-    unit::Flux,
+    Advice, Deployer, Duplicates, Position, Removal, WriteContext,
+    conduct::{is_definition, rank_by_kind},
 };
+use super::{Conflicts, Method, OnInvalid, Takeover, Timing, UnknownFields, Write, kubectl};
 use crate::model::{FieldPath, Finding, Object, Rule};
+use crate::yaml::Dialect;
 
 pub const MANAGER: &str = "kustomize-controller";
 pub const PREFIX: &str = "kustomize.toolkit.fluxcd.io/";
 
-pub fn intent(mut object: Value, live: Option<&Value>, options: &Flux) -> Intent {
+const CONDUCT: Conduct = Conduct {
+    name: "flux",
+    position,
+    dry_runs_each_stage: true,
+    waits_for_dependencies: true,
+    waits_for_pods: false,
+    can_prune: true,
+    duplicates: Duplicates::Fail("which fails Flux's build"),
+    advice: Advice {
+        recreate_switch: Some("kustomize.toolkit.fluxcd.io/force: enabled"),
+        ..Advice::KUBECTL
+    },
+};
+
+impl Deployer for Flux {
+    fn conduct(&self) -> &'static Conduct {
+        &CONDUCT
+    }
+
+    fn write(&self, object: Value, context: &WriteContext<'_>) -> Write {
+        write(object, context.live, self)
+    }
+
+    fn manager(&self) -> &'static str {
+        MANAGER
+    }
+
+    fn spares(&self, object: &Value, _: Removal) -> bool {
+        let key = format!("{PREFIX}prune");
+        [object.annotation(&key), object.label(&key)].contains(&Some("disabled"))
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::Kustomize
+    }
+}
+
+fn position(object: &Value, _: usize) -> Position {
+    if is_definition(object) || object.kind() == "ClusterRole" {
+        Position::in_wave(0, 0, 0)
+    } else if object.kind().ends_with("Class") {
+        Position::in_wave(0, 1, 0)
+    } else {
+        Position::in_wave(0, 2, rank_by_kind(object))
+    }
+}
+
+pub fn write(mut object: Value, live: Option<&Value>, options: &Flux) -> Write {
     let says = |object: &Value, key: &str, value: &str| {
         let key = format!("{PREFIX}{key}");
         [object.annotation(&key), object.label(&key)]
@@ -32,7 +82,7 @@ pub fn intent(mut object: Value, live: Option<&Value>, options: &Flux) -> Intent
         && object.kind().ends_with("Role")
         || object.is_crd();
     let cleans_up = !either_says(&object, "ssa", "Merge");
-    let intent = Intent {
+    let write = Write {
         unknown_fields: if keeps_unknown_fields {
             UnknownFields::ServerDefault
         } else {
@@ -44,23 +94,23 @@ pub fn intent(mut object: Value, live: Option<&Value>, options: &Flux) -> Intent
             OnInvalid::Fail
         },
         takeover: Takeover::of(live, Timing::AfterDryRun, is_taken_over).filter(|_| cleans_up),
-        ..Intent::new(
-            Tool::Flux,
+        ..Write::new(
+            &CONDUCT,
             object,
             Method::ServerSide(Conflicts::Force),
             MANAGER,
         )
     };
-    if either_says(&intent.object, "ssa", "Ignore")
-        || either_says(&intent.object, "reconcile", "disabled")
+    if either_says(&write.object, "ssa", "Ignore")
+        || either_says(&write.object, "reconcile", "disabled")
     {
-        intent.skipped("Flux is told not to reconcile this object")
-    } else if live.is_some() && says(&intent.object, "ssa", "IfNotPresent") {
-        intent.skipped("the object exists, and is marked `ssa: IfNotPresent`")
-    } else if intent.object["sops"].is_object() {
-        encrypted(intent, options)
+        write.skipped("Flux is told not to reconcile this object")
+    } else if live.is_some() && says(&write.object, "ssa", "IfNotPresent") {
+        write.skipped("the object exists, and is marked `ssa: IfNotPresent`")
+    } else if write.object["sops"].is_object() {
+        encrypted(write, options)
     } else {
-        kubectl::needing_a_name(intent)
+        kubectl::needing_a_name(write)
     }
 }
 
@@ -115,44 +165,52 @@ fn normalize(object: &mut Value) {
 }
 
 /// Values stay encrypted. Each is replaced by `{}`, which is also valid where a Secret's type demands JSON.
-fn encrypted(mut intent: Intent, options: &Flux) -> Intent {
+fn encrypted(mut write: Write, options: &Flux) -> Write {
     let field = FieldPath::of("sops");
     if !options.decrypts && options.kustomization.is_some() {
         let finding = Finding::error(
             Rule::EncryptedSecret,
             "this is encrypted with SOPS, but its Kustomization does not decrypt",
         );
-        return intent.stopped_by(
+        return write.stopped_by(
             finding
                 .hint("set `spec.decryption` on the Kustomization")
                 .field(field),
         );
     }
-    if !intent.object.is("", "Secret") {
+    if !write.object.is("", "Secret") {
         let finding = Finding::unchecked(
             Rule::EncryptedSecret,
             "this is encrypted with SOPS, and kubevet never decrypts",
         );
-        return intent.stopped_by(
+        return write.stopped_by(
             finding
                 .hint("keep encrypted values in Secrets, or waive this finding")
                 .field(field),
         );
     }
-    intent.object.unset(&["sops"]);
-    let data = intent.object.at_mut("data").and_then(Value::as_object_mut);
+    write.object.unset(&["sops"]);
+    let data = write.object.at_mut("data").and_then(Value::as_object_mut);
     data.into_iter()
         .flat_map(|data| data.values_mut())
         .for_each(|value| *value = BASE64_STANDARD.encode("{}").into());
-    intent.findings.push(
+    write.findings.push(
         Finding::note(
             Rule::EncryptedSecret,
             "encrypted with SOPS, so it was checked by its shape",
         )
         .field(field),
     );
-    intent
+    write
 }
 
 #[cfg(test)]
 mod tests;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Flux {
+    pub force: bool,
+    /// The namespace and name of the Kustomization. Absent when the deployer comes from the command line.
+    pub kustomization: Option<(String, String)>,
+    pub decrypts: bool,
+}

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 use serde_json::Value;
 
+use crate::deployer::Unit;
+use crate::deployer::flux::Flux;
+use crate::deployer::implied_namespace;
+use crate::model::{ClusterRef, ObjectKey, UnitId};
 use crate::{
-    deployer::{
-        argocd::application::implied_namespace,
-        unit::{Deployer, Flux, Unit},
-    },
     model::{Object, Origin},
     source::kustomize::kustomization,
 };
@@ -35,9 +35,15 @@ pub fn namespace_of(object: &Value) -> &str {
 
 fn unit(object: &Value, origin: Option<&Origin>, prefix: &str) -> Unit {
     let own = namespace_of(object);
-    let name = |namespace: &str, name: &str| format!("{prefix}{namespace}/{name}");
+    let name = |namespace: &str, name: &str| {
+        UnitId::declared(
+            ClusterRef::Default,
+            ObjectKey::new(object.group(), object.kind(), Some(namespace), name),
+        )
+    };
     Unit {
-        name: name(own, object.name()),
+        id: name(own, object.name()),
+        label: format!("{prefix}{own}/{}", object.name()),
         depends_on: object
             .list("spec.dependsOn")
             .iter()
@@ -61,7 +67,7 @@ pub fn kustomization_unit(object: &Value, origin: Option<&Origin>) -> Unit {
     Unit {
         // Flux has no default namespace.
         namespace: Some(object.text("spec.targetNamespace").into()),
-        deployer: Deployer::Flux(Flux {
+        deployer: std::sync::Arc::new(Flux {
             force: object.is_true("spec.force"),
             kustomization: Some((namespace_of(object).into(), object.name().into())),
             decrypts: object.at("spec.decryption").is_object(),
@@ -81,11 +87,11 @@ pub fn release_unit(object: &Value, origin: Option<&Origin>) -> Unit {
     Unit {
         namespace: Some(namespace.into()),
         create_namespace,
-        deployer: Deployer::HelmRelease,
+        deployer: std::sync::Arc::new(crate::deployer::helm::HelmController),
         prunes: true,
         cascades: true,
         manifests: create_namespace
-            .then(|| implied_namespace(namespace, &Value::Null, origin.cloned()))
+            .then(|| implied_namespace(namespace, origin.cloned()))
             .into_iter()
             .collect(),
         ..unit(object, origin, "HelmRelease ")

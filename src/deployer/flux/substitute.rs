@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::deployer::unit::Flux;
-
 #[derive(Default)]
 pub struct Variables {
     pub values: BTreeMap<String, String>,
@@ -64,7 +62,7 @@ fn expand(text: &str, variables: &Variables, depth: usize) -> Result<Substituted
             (Some(value), Some(_)) => value.to_owned(),
             (Some(value), None) if counts => value.len().to_string(),
             (Some(value), None) => operate(value, &operation.text).ok_or_else(bad)?,
-            (None, None) if variables.has_secret => Flux::PLACEHOLDER.into(),
+            (None, None) if variables.has_secret => crate::model::SECRET_PLACEHOLDER.into(),
             (None, None) => {
                 result.undefined.push(name.into());
                 operate("", &operation.text).ok_or_else(bad)?

@@ -13,13 +13,14 @@ use super::{
     job::{Job, Recipe},
     known::Known,
 };
+use crate::deployer::Unit;
+use crate::model::UnitId;
 use crate::source::Rendered;
 use crate::{
     deployer::{
         argocd::{application, application_set},
         declaration::Declaration,
         flux::declare::Declared,
-        unit::{Deployer, Unit},
     },
     model::{Effect, Finding, Manifest, Object, Role, Rule},
 };
@@ -76,7 +77,7 @@ pub async fn expand(loader: &Loader<'_>, roots: Vec<Job>) -> Loaded {
     // Which unit deploys which files must be known in full before any bare chart or overlay is rendered for nothing.
     // A Flux Kustomization may also make the ConfigMap that another unit takes its values from.
     let may_configure = |graph: &Graph<'_>, node: &Node| {
-        matches!(node.job.unit.deployer, Deployer::Flux(_))
+        node.job.unit.deployer.conduct().name == "flux"
             && node.parent.is_some()
             && graph.is_selected(node)
     };
@@ -167,7 +168,7 @@ impl Graph<'_> {
         variables.for_each(|it| {
             _ = self
                 .known
-                .in_repository(&job.unit.cluster, it.kind(), None, it.text("name"))
+                .in_repository(&job.unit.id.cluster, it.kind(), None, it.text("name"))
         });
         node.forced
             || self.known.take_changed()
@@ -254,7 +255,7 @@ impl Graph<'_> {
                 loader: self.loader,
                 known: &self.known,
                 object: &node.declaration,
-                cluster: &node.job.unit.cluster,
+                cluster: &node.job.unit.id.cluster,
             }
             .variables()
             .await;
@@ -347,7 +348,7 @@ impl Graph<'_> {
             let (object, origin, cluster) = (
                 &manifest.object,
                 manifest.origin.as_ref(),
-                unit.cluster.clone(),
+                unit.id.cluster.clone(),
             );
             let applications = match kind {
                 Declaration::ApplicationSet => {
@@ -385,7 +386,11 @@ impl Graph<'_> {
                     (_, Err(obstacle)) => {
                         let mut job = Job {
                             unit: Unit {
-                                name: object.name().into(),
+                                id: UnitId::declared(
+                                    cluster.clone(),
+                                    crate::model::ObjectKey::of(object),
+                                ),
+                                label: object.name().into(),
                                 declared_at: origin.cloned(),
                                 ..Unit::default()
                             },
@@ -403,7 +408,7 @@ impl Graph<'_> {
 
     fn add_child(&mut self, parent: usize, job: Job, declaration: Value, changed: bool) {
         let is_same = |node: &Node| {
-            node.job.unit.cluster == job.unit.cluster
+            node.job.unit.id.cluster == job.unit.id.cluster
                 && ["kind", "metadata.namespace", "metadata.name", "spec"]
                     .iter()
                     .all(|it| node.declaration.at(it) == declaration.at(it))
@@ -431,12 +436,12 @@ impl Graph<'_> {
                 let finding = match found {
                     Some(_) => Finding::warning(
                         Rule::DeployerOption,
-                        format!("it deploys `{}`, which deploys it in turn", job.unit.name),
+                        format!("it deploys `{}`, which deploys it in turn", job.unit.label),
                     )
                     .hint("break the cycle"),
                     None => crate::source::not_rendered(format!(
                         "`{}` is nested more than {MAX_DEPTH} deep",
-                        job.unit.name
+                        job.unit.label
                     )),
                 };
                 self.nodes[parent].job.report(finding);
@@ -452,10 +457,10 @@ impl Graph<'_> {
         let names = |index| {
             select::dependencies(&self.nodes, index)
                 .into_iter()
-                .map(|it| self.nodes[it].job.unit.name.clone())
+                .map(|it| self.nodes[it].job.unit.id.clone())
                 .collect()
         };
-        let facts: Vec<(Vec<String>, bool)> = self
+        let facts: Vec<(Vec<UnitId>, bool)> = self
             .nodes
             .iter()
             .enumerate()
@@ -484,9 +489,9 @@ impl Graph<'_> {
                 .findings
                 .extend(findings.into_iter().filter(|_| selected));
             if state != State::Rendered && (selected || !is_plain) {
-                loaded.unknown_units.push(unit.name.clone());
+                loaded.unknown_units.push(unit.id.clone());
             }
-            unit.is_opaque = state != State::Rendered && unit.deployer == Deployer::HelmRelease;
+            unit.is_opaque = state != State::Rendered && unit.deployer.conduct().name == "helm";
             let has_checked = unit
                 .manifests
                 .iter()

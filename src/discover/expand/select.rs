@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::Node;
-use crate::{deployer::unit::Deployer, discover::job::Recipe};
+use crate::discover::job::Recipe;
 
 /// Returns how many files lie in a source's folder without being deployed by it.
 pub(super) fn drop_covered(nodes: &mut [Node]) -> usize {
@@ -72,9 +72,7 @@ pub(super) fn drop_repeated(nodes: &mut [Node]) {
     let mut seen = BTreeMap::<_, Vec<usize>>::new();
     for index in order {
         let unit = &nodes[index].job.unit;
-        let twins = seen
-            .entry((unit.cluster.clone(), unit.name.clone()))
-            .or_default();
+        let twins = seen.entry(unit.id.clone()).or_default();
         let same_spec = |twin: &usize| {
             !nodes[index].declaration.is_null()
                 && nodes[*twin].declaration["spec"] == nodes[index].declaration["spec"]
@@ -85,7 +83,12 @@ pub(super) fn drop_repeated(nodes: &mut [Node]) {
         }
         twins.push(index);
         if twins.len() > 1 {
-            nodes[index].job.unit.name += &format!(" ({})", twins.len());
+            nodes[index].job.unit.label += &format!(" ({})", twins.len());
+            if let crate::model::Provenance::Declared { variant, .. } =
+                &mut nodes[index].job.unit.id.provenance
+            {
+                *variant = twins.len() - 1;
+            }
         }
     }
 }
@@ -97,13 +100,10 @@ pub(super) fn dependencies(nodes: &[Node], index: usize) -> BTreeSet<usize> {
         let unit = &nodes[current].job.unit;
         let mut next = Vec::from_iter(nodes[current].parent);
         if !unit.depends_on.is_empty() {
-            let is_named = |node: &Node| {
-                !node.dropped
-                    && node.job.unit.cluster == unit.cluster
-                    && unit.depends_on.contains(&node.job.unit.name)
-            };
+            let is_named =
+                |node: &Node| !node.dropped && unit.depends_on.contains(&node.job.unit.id);
             let is_their_release = |node: &Node| {
-                node.job.unit.deployer == Deployer::HelmRelease
+                node.job.unit.deployer.conduct().name == "helm"
                     && node.parent.is_some_and(|it| is_named(&nodes[it]))
             };
             next.extend(

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Probe, Trial, runner::Examiner};
 use crate::{
-    deployer::{Intent, Method},
+    deployer::{Method, Write},
     k8s::{wording::Cause, workload::Workload},
     model::{Checker, Resource},
     timeline::change::Item,
@@ -18,7 +18,7 @@ impl Examiner<'_> {
     pub async fn probe(
         &self,
         item: &Item<'_>,
-        intent: &Intent,
+        intent: &Write,
         trial: &Trial,
         live: Option<&Value>,
         in_new_namespace: bool,
@@ -34,7 +34,7 @@ impl Examiner<'_> {
         let old = live.filter(|_| !trial.recreated).and_then(Workload::of);
         let starts_pods = crate::dry_run::probe::findings::starts_pods(workload, old)?;
         let ask = async |resource: Resource, object: Value| {
-            let intent = Intent::new(intent.tool, object, Method::Create, CONTROLLER);
+            let intent = Write::new(intent.conduct, object, Method::Create, CONTROLLER);
             match trial.by {
                 Some(Checker::Server) => self.ask(item, &resource, &intent, None, true).await,
                 Some(Checker::StandIn) => {

@@ -15,7 +15,7 @@ use self::combine::{Setting, combine, webhooks_for};
 use super::{Judgement, Trial, runner::Examiner, stand_in::likeness::namespace_to_be, warnings};
 use crate::{
     cluster::{State, read_namespace, service_range},
-    deployer::{Conflicts, Intent, Method},
+    deployer::{Conflicts, Method, Write},
     k8s::{
         wording::{Cause, Refusal},
         workload::Workload,
@@ -265,7 +265,7 @@ impl Rehearsal<'_, '_> {
         ordered.sort_by_cached_key(|item| {
             (
                 item.unit.depends_on.len(),
-                crate::timeline::order::step(examiner.intent_for(item).0.tool, item),
+                crate::timeline::order::step(examiner.intent_for(item).0.conduct, item),
                 item.index,
             )
         });
@@ -399,7 +399,7 @@ impl Rehearsal<'_, '_> {
             .trial
             .object
             .clone()
-            .map(|pod| crate::deployer::without_generated(pod, &[]));
+            .map(|pod| crate::k8s::generated::without_generated(pod, &[]));
         let pod = Request::new(
             &Resource::of::<Pod>(),
             Verb::Create,
@@ -417,14 +417,14 @@ impl Rehearsal<'_, '_> {
     /// The sandbox has no webhooks, so it gets the object as the target's have mutated it, where that is known.
     async fn request(
         &self,
-        intent: &Intent,
+        intent: &Write,
         live: Option<&Value>,
         trial: &Trial,
     ) -> Option<Request> {
         let resource = self.kinds.of(&intent.object)?;
         let mut intent = intent.clone();
         if let Some(mutated) = trial.object.clone() {
-            let next = crate::deployer::without_generated(
+            let next = crate::k8s::generated::without_generated(
                 mutated,
                 &Vec::from_iter([&intent.object].into_iter().chain(live)),
             );
@@ -475,7 +475,7 @@ impl Rehearsal<'_, '_> {
     async fn combined(
         &self,
         item: &Item<'_>,
-        intent: &Intent,
+        intent: &Write,
         request: &Request,
         target: Trial,
         sandbox: Trial,
@@ -516,7 +516,7 @@ impl Rehearsal<'_, '_> {
             sandbox,
             &Setting {
                 webhooks,
-                alterations: &examiner.alterations_for(item, intent.tool),
+                alterations: &examiner.alterations_for(item, intent.conduct),
             },
         )
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use self::likeness::{Pair, namespace_to_be};
 use super::{Trial, client, runner::Examiner};
 use crate::{
-    deployer::Intent,
+    deployer::Write,
     model::{Checker, Finding, Lookup, Object, ObjectKey, Resource, Rule},
     timeline::change::Item,
 };
@@ -37,7 +37,7 @@ impl Examiner<'_> {
         &self,
         item: &Item<'_>,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
     ) -> Trial {
         let namespace = item.key.namespace.as_deref().unwrap_or_default();
         let Some(stand_in) = self.stand_in() else {
@@ -45,7 +45,7 @@ impl Examiner<'_> {
                 .on_client(item, resource, intent, client::new_namespace(namespace))
                 .await;
         };
-        let ask = async |intent: &Intent| {
+        let ask = async |intent: &Write| {
             self.ask_stand_in(item, resource, intent, &stand_in, false)
                 .await
         };
@@ -73,7 +73,7 @@ impl Examiner<'_> {
         &self,
         item: &Item<'_>,
         resource: &Resource,
-        pod: &Intent,
+        pod: &Write,
     ) -> Trial {
         let (Some(stand_in), Some(namespace)) = (self.stand_in(), &item.key.namespace) else {
             return Trial::default();
@@ -116,7 +116,7 @@ impl Examiner<'_> {
         &self,
         item: &Item<'_>,
         resource: &Resource,
-        intent: &Intent,
+        intent: &Write,
         stand_in: &Value,
         is_probe: bool,
     ) -> Trial {

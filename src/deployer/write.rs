@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
+use super::Conduct;
 use crate::model::{Finding, Object, Rule};
 
 #[derive(Clone, Debug)]
-pub struct Intent {
-    pub tool: Tool,
+pub struct Write {
+    /// Of the deployer that sends it, which under `auto` differs from object to object.
+    pub conduct: &'static Conduct,
     /// With its namespace and the deployer's own labels and annotations.
     pub object: Value,
     pub method: Method,
@@ -16,19 +18,13 @@ pub struct Intent {
     pub recreates: bool,
     pub on_invalid: OnInvalid,
     pub takeover: Option<Takeover>,
+    /// Why the deployer sends nothing: it skips the object, or fails on it.
+    pub stop: Option<Finding>,
+    /// The option by which the deployer expects something else to install the kind.
+    pub expects_kind_by: Option<&'static str>,
     pub findings: Vec<Finding>,
     /// Why `auto` chose this deployer.
     pub reason: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tool {
-    Unknown,
-    Kubectl,
-    ArgoCd,
-    Flux,
-    Helm,
-    Spinnaker,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +33,6 @@ pub enum Method {
     ClientSide,
     Replace,
     Create,
-    /// Nothing is sent; a finding says why.
-    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,10 +78,12 @@ pub enum Timing {
     AfterApply,
 }
 
-impl Intent {
-    pub fn new(tool: Tool, object: Value, method: Method, manager: &str) -> Self {
+impl Write {
+    pub fn new(conduct: &'static Conduct, object: Value, method: Method, manager: &str) -> Self {
         Self {
-            tool,
+            conduct,
+            stop: None,
+            expects_kind_by: None,
             object,
             method,
             manager: manager.into(),
@@ -102,11 +98,11 @@ impl Intent {
 
     /// The deployer sends nothing: it skips the object, or fails on it, as the finding says.
     pub fn stopped_by(mut self, finding: Finding) -> Self {
-        self.findings.push(finding);
-        Self {
-            method: Method::Nothing,
-            ..self
+        match self.stop {
+            None => self.stop = Some(finding),
+            Some(_) => self.findings.push(finding),
         }
+        self
     }
 
     pub fn skipped(self, why: &str) -> Self {
@@ -114,25 +110,20 @@ impl Intent {
     }
 
     pub fn is_server_side(&self) -> bool {
-        matches!(self.method, Method::ServerSide(_))
+        self.stop.is_none() && matches!(self.method, Method::ServerSide(_))
     }
 
     pub fn describe(&self) -> String {
-        let tool = match self.tool {
-            Tool::Unknown => "kubevet",
-            Tool::Kubectl => "kubectl",
-            Tool::ArgoCd => "argocd",
-            Tool::Flux => "flux",
-            Tool::Helm => "helm",
-            Tool::Spinnaker => "spinnaker",
-        };
+        let tool = self.conduct.name;
+        if self.stop.is_some() {
+            return tool.into();
+        }
         let method = match self.method {
             Method::ServerSide(Conflicts::Force) => "forced server-side apply",
             Method::ServerSide(_) => "server-side apply",
             Method::ClientSide => "client-side apply",
             Method::Replace => "replace",
             Method::Create => "create",
-            Method::Nothing => return tool.into(),
         };
         let reason = self
             .reason
