@@ -361,7 +361,7 @@ pub fn read_source(
         .hint("split it up, or --exclude it"),
         Ok(_) => match yaml::decode(bytes) {
             Ok(text) => return Ok(Arc::new(SourceFile { text, ..file })),
-            Err(line) => {
+            Err(yaml::NotText { line }) => {
                 let finding = Finding::error(Rule::ParseError, "this is not UTF-8 or UTF-16 text")
                     .hint("save the file as UTF-8, or --exclude it");
                 return Err(finding.at(file.place(line)).into());

@@ -8,236 +8,333 @@ use serde_json::{Map, Value};
 use super::{Dialect, scalar};
 
 /// The deepest CRDs of well-known operators reach about 40 levels.
-pub const MAX_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 100;
 const MAX_ALIAS_BYTES: usize = 64 << 20;
+
 /// About what a value takes in memory.
 const SCALAR_BYTES: usize = 64;
 const COLLECTION_BYTES: usize = 640;
 
-/// How much memory the anchors and aliases of one file have taken.
-#[derive(Default)]
-pub struct Budget(usize);
+/// What `!!` stands for in a tag.
+const STANDARD_TAGS: &str = "tag:yaml.org,2002:";
 
-pub struct Parsed {
+/// A document's value, and what the deployer would pass over in silence.
+pub struct ParsedDocument {
     pub value: Value,
-    pub duplicate_keys: Vec<(String, Marker)>,
+    pub duplicate_keys: Vec<DuplicateKey>,
     /// Where the document ends, if more text follows it.
     pub lost_after: Option<Marker>,
 }
 
-pub struct Error {
+/// A key that its map has already.
+pub struct DuplicateKey {
+    pub key: String,
+    pub at: Marker,
+}
+
+/// Why a document has no value.
+pub struct Unparsed {
     pub message: String,
     pub at: Marker,
+    /// It may be valid, but is more than kubevet will read.
     pub is_limit: bool,
 }
 
-#[derive(Clone)]
-struct Node {
-    value: Value,
-    bytes: usize,
-    height: usize,
+impl Unparsed {
+    pub fn invalid(message: impl Into<String>, at: Marker) -> Self {
+        Self {
+            message: message.into(),
+            at,
+            is_limit: false,
+        }
+    }
+
+    fn over_limit(message: String, at: Marker) -> Self {
+        Self {
+            message,
+            at,
+            is_limit: true,
+        }
+    }
 }
 
-struct Builder<'a> {
-    parser: Parser<'a, StrInput<'a>>,
-    dialect: Dialect,
-    budget: &'a mut Budget,
-    anchors: HashMap<usize, Node>,
-    duplicate_keys: Vec<(String, Marker)>,
+/// How much memory the anchors and aliases of one file have taken.
+#[derive(Default)]
+pub struct AliasBudget {
+    spent: usize,
+}
+
+impl AliasBudget {
+    fn spend(&mut self, bytes: usize, at: Marker) -> Result<(), Unparsed> {
+        self.spent += bytes;
+        if self.spent > MAX_ALIAS_BYTES {
+            let message = format!("aliases expand to more than {} MiB", MAX_ALIAS_BYTES >> 20);
+            return Err(Unparsed::over_limit(message, at));
+        }
+        Ok(())
+    }
 }
 
 /// Like kubectl, this stops after the first document: text after `...` is lost.
-pub fn parse(text: &str, dialect: Dialect, budget: &mut Budget) -> Result<Parsed, Error> {
-    let parser = Parser::new_from_str(text);
-    let mut builder = Builder {
-        parser,
+pub fn parse(
+    text: &str,
+    dialect: Dialect,
+    budget: &mut AliasBudget,
+) -> Result<ParsedDocument, Unparsed> {
+    let builder = ValueBuilder {
+        parser: Parser::new_from_str(text),
         dialect,
         budget,
         anchors: HashMap::new(),
         duplicate_keys: Vec::new(),
     };
-    let mut value = Value::Null;
-    loop {
-        match builder.next()? {
-            (Event::StreamEnd { .. } | Event::DocumentEnd { .. }, span) => {
-                let lost_after = (!matches!(builder.next(), Ok((Event::StreamEnd { .. }, _))))
-                    .then_some(span.start);
-                return Ok(Parsed {
-                    value,
-                    duplicate_keys: builder.duplicate_keys,
-                    lost_after,
-                });
+    builder.document()
+}
+
+struct ValueBuilder<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    dialect: Dialect,
+    budget: &'a mut AliasBudget,
+    anchors: HashMap<usize, Measured>,
+    duplicate_keys: Vec<DuplicateKey>,
+}
+
+impl<'a> ValueBuilder<'a> {
+    fn document(mut self) -> Result<ParsedDocument, Unparsed> {
+        let mut value = Value::Null;
+        let end = loop {
+            let (event, span) = self.next()?;
+            match event {
+                Event::StreamEnd { .. } | Event::DocumentEnd { .. } => break span.start,
+                _ if event.is_node() => value = self.node(&event, span.start, 0)?.value,
+                _ => {}
             }
-            (event, span) if event.is_node() => value = builder.node(event, span, 0)?.value,
-            _ => {}
-        }
-    }
-}
+        };
 
-fn invalid(message: impl Into<String>, span: Span) -> Error {
-    Error {
-        message: message.into(),
-        at: span.start,
-        is_limit: false,
-    }
-}
-
-fn too_deep(span: Span) -> Error {
-    Error {
-        message: format!("nesting is deeper than {MAX_DEPTH} levels"),
-        at: span.start,
-        is_limit: true,
-    }
-}
-
-impl<'a> Builder<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Span), Error> {
-        match self.parser.next_event() {
-            Some(Ok(event)) => Ok(event),
-            Some(Err(error)) => Err(Error {
-                message: error.info(),
-                at: *error.marker(),
-                is_limit: false,
-            }),
-            None => Ok((Event::stream_end(), Span::empty(Marker::new(0, 1, 0)))),
-        }
+        let lost_after = match self.next() {
+            Ok((Event::StreamEnd { .. }, _)) => None,
+            _ => Some(end),
+        };
+        Ok(ParsedDocument {
+            value,
+            duplicate_keys: self.duplicate_keys,
+            lost_after,
+        })
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Error> {
-        if depth > MAX_DEPTH {
-            return Err(too_deep(span));
-        }
-        let node = match &event {
-            Event::Scalar {
-                value, style, tag, ..
-            } => {
-                let plain = matches!(style, ScalarStyle::Plain { .. });
-                let tag = tag.as_ref().map(|tag| {
-                    tag.suffix_in_namespace("tag:yaml.org,2002:")
-                        .unwrap_or_default()
-                });
-                let resolved = scalar::resolve(value, plain, tag.as_deref(), self.dialect);
-                Node {
-                    value: resolved.map_err(|why| invalid(why, span))?,
-                    bytes: SCALAR_BYTES + value.len(),
-                    height: 0,
-                }
-            }
+    /// Reads the node that `start` opens.
+    fn node(&mut self, start: &Event<'a>, at: Marker, depth: usize) -> Result<Measured, Unparsed> {
+        check_depth(depth, at)?;
+        let node = match start {
+            Event::Alias { anchor_id, .. } => return self.alias(*anchor_id, at, depth),
             Event::SequenceStart { .. } => self.sequence(depth)?,
             Event::MappingStart { .. } => self.mapping(depth)?,
-            Event::Alias { anchor_id, .. } => return self.alias(*anchor_id, span, depth),
-            _ => return Err(invalid("a value is missing", span)),
+            _ => self
+                .scalar(start)
+                .map_err(|why| Unparsed::invalid(why, at))?,
         };
-        if let Some(anchor) = event.anchor_id() {
-            self.spend(node.bytes, span)?;
+
+        if let Some(anchor) = start.anchor_id() {
+            self.budget.spend(node.size.bytes, at)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Node, Error> {
-        let node = self
-            .anchors
-            .get(&anchor)
-            .ok_or_else(|| invalid("this alias is inside its own anchor", span))?;
-        if depth + node.height > MAX_DEPTH {
-            return Err(too_deep(span));
-        }
-        self.spend(node.bytes, span)?;
-        Ok(self.anchors[&anchor].clone())
+    fn scalar(&self, event: &Event<'a>) -> Result<Measured, String> {
+        let Event::Scalar {
+            value: text,
+            style,
+            tag,
+            ..
+        } = event
+        else {
+            return Err("a value is missing".into());
+        };
+
+        let value = match (tag, style) {
+            (Some(tag), _) => {
+                let name = tag.suffix_in_namespace(STANDARD_TAGS).unwrap_or_default();
+                scalar::tagged(text, &name)?
+            }
+            (None, ScalarStyle::Plain { .. }) => scalar::plain(text, self.dialect)?,
+            (None, _) => Value::String(text.to_string()),
+        };
+        Ok(Footprint::of_scalar(text).with(value))
     }
 
-    fn spend(&mut self, bytes: usize, span: Span) -> Result<(), Error> {
-        self.budget.0 += bytes;
-        if self.budget.0 <= MAX_ALIAS_BYTES {
-            return Ok(());
-        }
-        let message = format!("aliases expand to more than {} MiB", MAX_ALIAS_BYTES >> 20);
-        Err(Error {
-            message,
-            at: span.start,
-            is_limit: true,
-        })
+    fn alias(&mut self, anchor: usize, at: Marker, depth: usize) -> Result<Measured, Unparsed> {
+        let Some(node) = self.anchors.get(&anchor) else {
+            return Err(Unparsed::invalid("this alias is inside its own anchor", at));
+        };
+        check_depth(depth + node.size.height, at)?;
+        self.budget.spend(node.size.bytes, at)?;
+        Ok(node.clone())
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Node, Error> {
-        let (mut items, mut bytes, mut height) = (Vec::new(), COLLECTION_BYTES, 0);
+    fn sequence(&mut self, depth: usize) -> Result<Measured, Unparsed> {
+        let mut items = Vec::new();
+        let mut size = Footprint::EMPTY_COLLECTION;
         loop {
             let (event, span) = self.next()?;
             if matches!(event, Event::SequenceEnd { .. }) {
-                return Ok(Node {
-                    value: items.into(),
-                    bytes,
-                    height: height + 1,
-                });
+                return Ok(size.with(items.into()));
             }
-            let item = self.node(event, span, depth + 1)?;
-            (bytes, height) = (bytes + item.bytes, height.max(item.height));
+
+            let item = self.node(&event, span.start, depth + 1)?;
+            size.add_child(item.size);
             items.push(item.value);
         }
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<Node, Error> {
-        let (mut map, mut bytes, mut height) = (Map::new(), COLLECTION_BYTES, 0);
-        let mut merged_keys = HashSet::new();
+    fn mapping(&mut self, depth: usize) -> Result<Measured, Unparsed> {
+        let mut map = MergedMap::default();
+        let mut size = Footprint::EMPTY_COLLECTION;
         loop {
-            let (event, key_span) = self.next()?;
-            if matches!(event, Event::MappingEnd { .. }) {
-                return Ok(Node {
-                    value: map.into(),
-                    bytes,
-                    height: height + 1,
-                });
+            let (key_event, key_span) = self.next()?;
+            if matches!(key_event, Event::MappingEnd { .. }) {
+                return Ok(size.with(map.entries.into()));
             }
-            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
-            let key = self.key(event, key_span, depth)?;
+
+            let key = self.key(&key_event, key_span.start, depth + 1)?;
             let (event, span) = self.next()?;
-            let entry = self.node(event, span, depth + 1)?;
-            (bytes, height) = (bytes + key.len() + entry.bytes, height.max(entry.height));
-            if is_merge {
-                for (key, value) in
-                    merge_sources(entry.value).ok_or_else(|| invalid("`<<` needs maps", span))?
-                {
-                    // In kubectl a merge overrides even the keys written above it.
-                    if self.dialect == Dialect::Kubectl || !map.contains_key(&key) {
-                        merged_keys.insert(key.clone());
-                        map.insert(key, value);
-                    }
-                }
+            let entry = self.node(&event, span.start, depth + 1)?;
+            size.bytes += key.len();
+            size.add_child(entry.size);
+
+            if is_merge_key(&key_event) {
+                let merged = maps_to_merge(entry.value)
+                    .ok_or_else(|| Unparsed::invalid("`<<` needs maps", span.start))?;
+                map.merge(merged, self.dialect);
                 continue;
             }
-            if map.contains_key(&key) && !merged_keys.remove(&key) {
-                if self.dialect == Dialect::Kustomize {
-                    return Err(invalid(format!("the key `{key}` stands twice"), key_span));
-                }
-                self.duplicate_keys.push((key.clone(), key_span.start));
+            if map.has_written(&key) {
+                self.duplicate_key(&key, key_span.start)?;
             }
-            map.insert(key, entry.value);
+            map.write(key, entry.value);
         }
     }
 
-    fn key(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<String, Error> {
-        let written = event.scalar().map(|(text, _)| text.to_owned());
-        let value = self.node(event, span, depth + 1)?.value;
-        let written = written.unwrap_or_else(|| value.to_string());
-        scalar::key(&written, value, self.dialect).map_err(|why| invalid(why, span))
+    fn key(&mut self, event: &Event<'a>, at: Marker, depth: usize) -> Result<String, Unparsed> {
+        let value = self.node(event, at, depth)?.value;
+        let key = match event.scalar() {
+            Some((written, _)) => scalar::key(written, value, self.dialect),
+            None => scalar::key(&value.to_string(), value, self.dialect),
+        };
+        key.map_err(|why| Unparsed::invalid(why, at))
+    }
+
+    /// Kustomize refuses it, and in kubectl the last one wins.
+    fn duplicate_key(&mut self, key: &str, at: Marker) -> Result<(), Unparsed> {
+        if self.dialect == Dialect::Kustomize {
+            let message = format!("the key `{key}` stands twice");
+            return Err(Unparsed::invalid(message, at));
+        }
+        let key = key.to_owned();
+        self.duplicate_keys.push(DuplicateKey { key, at });
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, Span), Unparsed> {
+        match self.parser.next_event() {
+            Some(Ok(event)) => Ok(event),
+            Some(Err(error)) => Err(Unparsed::invalid(error.info(), *error.marker())),
+            None => Ok((Event::stream_end(), Span::empty(Marker::new(0, 1, 0)))),
+        }
     }
 }
 
-/// Of several maps, the earlier one wins.
-fn merge_sources(value: Value) -> Option<Map<String, Value>> {
-    match value {
-        Value::Object(map) => Some(map),
-        Value::Array(maps) => maps
-            .into_iter()
-            .rev()
-            .try_fold(Map::new(), |mut all, item| {
-                let Value::Object(map) = item else {
-                    return None;
-                };
-                all.extend(map);
-                Some(all)
-            }),
-        _ => None,
+fn check_depth(depth: usize, at: Marker) -> Result<(), Unparsed> {
+    if depth > MAX_DEPTH {
+        let message = format!("nesting is deeper than {MAX_DEPTH} levels");
+        return Err(Unparsed::over_limit(message, at));
     }
+    Ok(())
+}
+
+/// A value, and what an alias of it would cost.
+#[derive(Clone)]
+struct Measured {
+    value: Value,
+    size: Footprint,
+}
+
+#[derive(Clone, Copy)]
+struct Footprint {
+    bytes: usize,
+    /// The levels of nesting in the value.
+    height: usize,
+}
+
+impl Footprint {
+    const EMPTY_COLLECTION: Self = Self {
+        bytes: COLLECTION_BYTES,
+        height: 1,
+    };
+
+    fn of_scalar(text: &str) -> Self {
+        Self {
+            bytes: SCALAR_BYTES + text.len(),
+            height: 0,
+        }
+    }
+
+    fn add_child(&mut self, child: Self) {
+        self.bytes += child.bytes;
+        self.height = self.height.max(child.height + 1);
+    }
+
+    fn with(self, value: Value) -> Measured {
+        Measured { value, size: self }
+    }
+}
+
+/// A map that knows which of its keys came by `<<`, since overriding those is no duplicate.
+#[derive(Default)]
+struct MergedMap {
+    entries: Map<String, Value>,
+    merged_keys: HashSet<String>,
+}
+
+impl MergedMap {
+    fn has_written(&self, key: &str) -> bool {
+        self.entries.contains_key(key) && !self.merged_keys.contains(key)
+    }
+
+    fn write(&mut self, key: String, value: Value) {
+        self.merged_keys.remove(&key);
+        self.entries.insert(key, value);
+    }
+
+    fn merge(&mut self, merged: Map<String, Value>, dialect: Dialect) {
+        for (key, value) in merged {
+            // In kubectl a merge overrides even the keys written above it.
+            if dialect == Dialect::Kubectl || !self.entries.contains_key(&key) {
+                self.merged_keys.insert(key.clone());
+                self.entries.insert(key, value);
+            }
+        }
+    }
+}
+
+fn is_merge_key(event: &Event<'_>) -> bool {
+    matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })))
+}
+
+/// The value of `<<` is a map, or a list of maps of which the earlier one wins.
+fn maps_to_merge(value: Value) -> Option<Map<String, Value>> {
+    let items = match value {
+        Value::Object(map) => return Some(map),
+        Value::Array(items) => items,
+        _ => return None,
+    };
+
+    let mut merged = Map::new();
+    for item in items.into_iter().rev() {
+        let Value::Object(map) = item else {
+            return None;
+        };
+        merged.extend(map);
+    }
+    Some(merged)
 }

@@ -1,18 +1,33 @@
 //! Reads YAML and JSON exactly as the deployer does, and finds the line of a field.
+//!
+//! A file goes through these steps: `decode` makes text of its bytes, `split` cuts the text into
+//! pieces, `document` and `json` parse one piece each, `read` turns what went wrong into findings,
+//! and `manifests` picks out the Kubernetes objects.
 
 mod decode;
 mod document;
+mod identity;
+mod json;
 mod locate;
 mod manifests;
+mod number;
+mod read;
 mod scalar;
 mod split;
+#[cfg(test)]
+mod tests;
 
-pub use decode::{MAX_FILE_BYTES, decode};
-pub use locate::{locate, place_findings};
-pub use manifests::{
-    Contents, looks_like_manifests, pieces, read_documents, read_manifests, read_value,
+use serde_json::Value;
+
+use self::document::AliasBudget;
+pub use self::{
+    decode::{MAX_FILE_BYTES, NotText, decode},
+    locate::{locate, place_findings},
+    manifests::{Contents, looks_like_manifests, read_manifests},
+    read::{pieces, read_documents, read_value},
 };
 
+/// Whose reading of YAML to follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// YAML 1.1 as go-yaml v2 has it: kubectl, Argo CD's directories, and Helm's output.
@@ -22,21 +37,18 @@ pub enum Dialect {
 }
 
 /// YAML that either dialect reads back as the same value.
-pub fn write(value: &serde_json::Value) -> String {
-    let reads_back = |text: &String| {
-        [Dialect::Kubectl, Dialect::Kustomize]
-            .iter()
-            .all(|dialect| {
-                document::parse(text, *dialect, &mut document::Budget::default())
-                    .is_ok_and(|parsed| parsed.value == *value)
-            })
-    };
+pub fn write(value: &Value) -> String {
+    if let Ok(text) = serde_saphyr::to_string(value)
+        && reads_as(&text, Dialect::Kubectl, value)
+        && reads_as(&text, Dialect::Kustomize, value)
+    {
+        return text;
+    }
     // JSON is YAML too, and has no scalars to misread.
-    serde_saphyr::to_string(value)
-        .ok()
-        .filter(reads_back)
-        .unwrap_or_else(|| format!("{value:#}\n"))
+    format!("{value:#}\n")
 }
 
-#[cfg(test)]
-mod tests;
+fn reads_as(text: &str, dialect: Dialect, value: &Value) -> bool {
+    document::parse(text, dialect, &mut AliasBudget::default())
+        .is_ok_and(|parsed| parsed.value == *value)
+}

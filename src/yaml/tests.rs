@@ -1,3 +1,5 @@
+//! Reading and writing YAML, from a text to its objects and findings.
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -23,7 +25,7 @@ fn data(text: &str, dialect: Dialect) -> Option<Value> {
     read_manifests(&file(&format!("{HEAD}data: {text}")), dialect)
         .manifests
         .pop()
-        .map(|it| it.object["data"].clone())
+        .map(|manifest| manifest.object["data"].clone())
 }
 
 fn problems(text: &str) -> Vec<(Rule, usize)> {
@@ -99,7 +101,7 @@ fn text_that_kubectl_silently_drops_gets_a_warning() {
         read(&text)
             .manifests
             .iter()
-            .map(|it| it.findings.len())
+            .map(|manifest| manifest.findings.len())
             .collect::<Vec<_>>()
     };
     assert_eq!(warnings(format!("{HEAD}...\n# only a comment\n")), [0]);
@@ -132,7 +134,7 @@ fn utf16_is_text_and_latin1_is_not() {
         .flat_map(u16::to_le_bytes)
         .collect();
     assert_eq!(decode(utf16), Ok("é: 1".into()));
-    assert_eq!(decode(b"a: 1\nb: \xE9".to_vec()), Err(2));
+    assert_eq!(decode(b"a: 1\nb: \xE9".to_vec()), Err(NotText { line: 2 }));
 }
 
 #[test]
