@@ -1,52 +1,184 @@
 //! URLs of repositories and charts, in their many spellings.
 
-/// `host/path`, the same for the HTTPS, SSH and scp spellings of one repository.
+use gix_url::Scheme;
+
+/// Kustomize's way of saying that a URL is git's.
+const GIT_PREFIX: &str = "git::";
+
+/// Every other scheme reads local files, or runs a helper.
+const FETCHABLE_SCHEMES: [&str; 4] = ["https", "http", "ssh", "oci"];
+
+/// `host/path`, the same for the HTTPS, SSH and scp spellings of one repository. It holds no
+/// credentials, so a message may show it.
 pub fn normalize(url: &str) -> String {
     let url = url.trim().to_lowercase();
-    let url = url.strip_prefix("git::").unwrap_or(&url);
-    let (has_scheme, rest) = url
-        .split_once("://")
-        .map_or((false, url), |(_, rest)| (true, rest));
-    let end = rest
-        .find(if has_scheme { &['/'][..] } else { &['/', ':'] })
-        .unwrap_or(rest.len());
-    let host = rest[..end].rsplit('@').next().unwrap_or_default();
-    let host = host
-        .rsplit_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(host, |(host, _)| host);
-    let path = rest[end..].trim_matches(['/', ':']);
-    format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path))
+    let Some(HostAndPath { host, path }) = HostAndPath::parse(&url) else {
+        return without_credentials(&url).to_owned();
+    };
+
+    let path = path.trim_matches(['/', ':']);
+    let path = path.strip_suffix(".git").unwrap_or(path);
+    format!("{host}/{path}")
 }
 
-/// `allowed` lists hosts; with none listed, every host is. A URL whose host a client might read otherwise is not.
+/// Whether the change may have kubevet fetch `url`. With no host in `allowed`, every host is.
 pub fn check_allowed(url: &str, allowed: &[String]) -> Result<(), String> {
-    let scheme = url
-        .trim_start_matches("git::")
-        .split_once("://")
-        .map(|(scheme, _)| scheme);
-    if !matches!(scheme, None | Some("https" | "http" | "ssh" | "oci"))
-        || url.starts_with(['-', '/'])
-    {
+    if !is_fetchable(url) {
         return Err(format!("`{url}` is not an HTTP, SSH or OCI address"));
     }
-    let normalized = normalize(url);
-    let host = normalized.split('/').next().unwrap_or_default();
-    let authority = url.rsplit_once('@').map_or("", |(before, _)| before);
-    if allowed.is_empty()
-        || (allowed.iter().any(|it| it.eq_ignore_ascii_case(host))
-            && !authority.contains(['\\', '#', '?']))
+    if allowed.is_empty() {
+        return Ok(());
+    }
+
+    if let Some(host) = certain_host(url)
+        && allowed.iter().any(|name| name.eq_ignore_ascii_case(&host))
     {
         return Ok(());
     }
+    let normalized = normalize(url);
+    let host = normalized.split('/').next().unwrap_or_default();
     Err(format!("--allow-remote does not list {host}"))
 }
 
-/// For an entry of a kustomization that is no local path.
-pub fn is_remote(reference: &str) -> bool {
-    let first = reference.split('/').next().unwrap_or_default();
-    reference.contains("://")
+/// Whether an entry of a kustomization, if it is no local path, names a remote base.
+pub fn is_remote(entry: &str) -> bool {
+    let first = entry.split('/').next().unwrap_or_default();
+    entry.contains("://")
         || first.contains('@')
-        || first.starts_with("git::")
+        || first.starts_with(GIT_PREFIX)
         || first.to_lowercase().starts_with("github.com")
+}
+
+fn is_fetchable(url: &str) -> bool {
+    let is_flag_or_path = url.starts_with(['-', '/']);
+    if is_flag_or_path {
+        return false;
+    }
+    match url.trim_start_matches(GIT_PREFIX).split_once("://") {
+        Some((scheme, _)) => FETCHABLE_SCHEMES.contains(&scheme),
+        None => true,
+    }
+}
+
+/// The host, unless git, Helm and Kustomize might disagree on where it starts or ends.
+fn certain_host(url: &str) -> Option<String> {
+    if let Some((credentials, _)) = url.rsplit_once('@')
+        && credentials.contains(['\\', '#', '?'])
+    {
+        return None;
+    }
+
+    let HostAndPath { host, path } = HostAndPath::parse(url.trim())?;
+    if host.is_empty() || path.starts_with(['#', '?']) {
+        return None;
+    }
+    Some(host)
+}
+
+/// What may be shown of a URL that cannot be parsed.
+fn without_credentials(url: &str) -> &str {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.rsplit_once('@').map_or(rest, |(_, rest)| rest)
+}
+
+/// A URL without its scheme, user and port. A local path has an empty host.
+struct HostAndPath {
+    host: String,
+    path: String,
+}
+
+impl HostAndPath {
+    fn parse(url: &str) -> Option<Self> {
+        let url = url.trim_start_matches(GIT_PREFIX);
+        let parsed = if url.contains("://") && !url.starts_with("file://") {
+            // Azure DevOps has spaces in its paths, and a password may hold a bare `%`.
+            let escaped = url.replace('%', "%25").replace(' ', "%20");
+            gix_url::parse(escaped.as_str()).ok()?
+        } else {
+            gix_url::parse(url).ok()?
+        };
+
+        // git takes `github.com/team/shop` for a relative path, and Kustomize for a URL.
+        if parsed.scheme == Scheme::File && !url.contains("://") && !url.starts_with('/') {
+            return Self::parse(&format!("https://{url}"));
+        }
+        Some(Self {
+            host: parsed.host().unwrap_or_default().to_owned(),
+            path: parsed.path.to_string(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("git@Git.Example:team/shop.git")]
+    #[case("git@git.example:/team/shop")]
+    #[case("git@git.example/team/shop")]
+    #[case("git.example:team/shop")]
+    #[case("git.example/team/shop")]
+    #[case("https://user:token@git.example/team/shop/")]
+    #[case("https://user:100%@git.example/team/shop")]
+    #[case("git::https://git.example/Team/Shop.git")]
+    #[case(" HTTPS://git.example:8443/team/shop.git/\n")]
+    #[case("ssh://git@git.example:2222/team/shop.git")]
+    #[case("git://git.example/team/shop")]
+    fn every_spelling_of_a_repository_is_the_same(#[case] url: &str) {
+        assert_eq!(normalize(url), "git.example/team/shop");
+    }
+
+    #[rstest]
+    #[case("/srv/shop.git", "/srv/shop")]
+    #[case("file:///srv/my shop", "/srv/my shop")]
+    #[case("../shop", "../shop")]
+    #[case("https://me@git.example/my team/shop", "git.example/my team/shop")]
+    #[case("https://me:token@git.example:port/shop", "git.example:port/shop")]
+    fn an_unusual_url_keeps_its_name_and_loses_its_credentials(
+        #[case] url: &str,
+        #[case] normalized: &str,
+    ) {
+        assert_eq!(normalize(url), normalized);
+    }
+
+    fn check(url: &str) -> Result<(), String> {
+        check_allowed(url, &["Charts.example".to_owned()])
+    }
+
+    #[rstest]
+    #[case("oci://charts.example:5000/a")]
+    #[case("https://charts.example")]
+    #[case("git::https://charts.example/a//base?ref=v1")]
+    #[case("git@charts.example:a/b.git")]
+    #[case("charts.example/a/b?ref=v1")]
+    fn an_allowed_host_is_allowed_in_any_spelling(#[case] url: &str) {
+        assert_eq!(check(url), Ok(()));
+    }
+
+    #[rstest]
+    #[case("https://charts.example.evil.test")]
+    #[case("https://charts.example@evil.test/")]
+    #[case("https://evil.test#@charts.example/")]
+    #[case("https://charts.example#@evil.test/")]
+    #[case("https://charts.example?.evil.test/")]
+    #[case("oci://evil.test?@charts.example/")]
+    #[case(r"https://evil.test\@charts.example/")]
+    #[case("ssh://%63harts.example/a")]
+    #[case("charts.example::evil.test")]
+    #[case("file:///etc")]
+    fn an_allowed_host_cannot_be_imitated(#[case] url: &str) {
+        assert!(check(url).is_err());
+    }
+
+    #[rstest]
+    #[case("file:///etc")]
+    #[case("git::file:///etc")]
+    #[case("/etc")]
+    #[case("--upload-pack=x")]
+    fn what_is_no_address_is_refused_though_every_host_is_allowed(#[case] url: &str) {
+        assert!(check_allowed(url, &[]).is_err());
+    }
 }

@@ -1,0 +1,121 @@
+//! Lists the files of a tree.
+
+#![allow(
+    clippy::disallowed_methods,
+    reason = "everything else walks the repository through this module"
+)]
+
+use std::path::{Path, PathBuf};
+
+use ignore::{DirEntry, WalkBuilder};
+
+use super::Tree;
+
+/// Which of the files below a folder are wanted. git's own folder never is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    All,
+    /// Only those directly in the folder.
+    TopLevel,
+    /// Leaves out what `.gitignore` matches, unless git tracks it all the same.
+    Committable,
+    /// As `Committable`, and leaves out what the ignore files of this name match too.
+    CommittableExcept(&'static str),
+}
+
+impl Tree {
+    /// The files and symlinks below `folder`, in order. Symlinks are not followed.
+    pub fn list(&self, folder: &Path, listing: Listing) -> Vec<PathBuf> {
+        let mut walk = self.start_walk(folder);
+        match listing {
+            Listing::All => self.finish_walk(&walk),
+            Listing::TopLevel => self.finish_walk(walk.max_depth(Some(1))),
+            Listing::Committable => self.committable(folder, walk.parents(self.git.is_some())),
+            Listing::CommittableExcept(name) => {
+                self.committable(folder, walk.parents(true).add_custom_ignore_filename(name))
+            }
+        }
+    }
+
+    #[deprecated = "use `list(folder, Listing::…)`"]
+    pub fn walk(&self, folder: &Path, configure: impl FnOnce(&mut WalkBuilder)) -> Vec<PathBuf> {
+        let mut walk = self.start_walk(folder);
+        configure(&mut walk);
+        self.finish_walk(&walk)
+    }
+
+    #[deprecated = "use `list(folder, Listing::Committable)` or `Listing::CommittableExcept`"]
+    pub fn walk_committable(
+        &self,
+        folder: &Path,
+        configure: impl FnOnce(&mut WalkBuilder),
+    ) -> Vec<PathBuf> {
+        let mut walk = self.start_walk(folder);
+        configure(walk.parents(self.git.is_some()));
+        self.committable(folder, &mut walk)
+    }
+
+    fn committable(&self, folder: &Path, walk: &mut WalkBuilder) -> Vec<PathBuf> {
+        // Only the checkout can hold files that are not committed.
+        if self.root != self.checkout {
+            return self.finish_walk(walk);
+        }
+        // Without git's word on what it tracks, any ignored file may be deployed.
+        let Some(tracked) = self.tracked_though_ignored() else {
+            return self.finish_walk(walk);
+        };
+
+        let mut files = self.finish_walk(walk.git_ignore(true).require_git(self.git.is_some()));
+        for file in tracked {
+            if file.starts_with(folder) && self.is_file(file) {
+                files.push(file.clone());
+            }
+        }
+        files.sort();
+        files.dedup();
+        files
+    }
+
+    fn tracked_though_ignored(&self) -> Option<&[PathBuf]> {
+        let Some(git) = &self.git else {
+            return Some(&[]);
+        };
+        let ask_git = || match git.tracked_though_ignored() {
+            Ok(files) => Some(files),
+            Err(error) => {
+                tracing::warn!("files that .gitignore matches are checked too: {error}");
+                None
+            }
+        };
+        let tracked = self.memo.tracked_though_ignored.get_or_init(ask_git);
+        tracked.as_deref()
+    }
+
+    fn start_walk(&self, folder: &Path) -> WalkBuilder {
+        let mut walk = WalkBuilder::new(self.root.join(folder));
+        walk.standard_filters(false)
+            .filter_entry(|entry| entry.file_name() != ".git");
+        walk
+    }
+
+    fn finish_walk(&self, walk: &WalkBuilder) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for path in walk.build().filter_map(listed_path) {
+            if let Ok(inside) = path.strip_prefix(&self.root) {
+                files.push(inside.to_owned());
+            }
+        }
+        files.sort();
+        files
+    }
+}
+
+fn listed_path(entry: Result<DirEntry, ignore::Error>) -> Option<PathBuf> {
+    match entry {
+        Ok(entry) if entry.file_type()?.is_dir() => None,
+        Ok(entry) => Some(entry.into_path()),
+        // A folder that cannot be listed stays in, so that reading it reports why.
+        Err(ignore::Error::WithPath { path, err }) if err.is_io() => Some(path.join("*.yaml")),
+        Err(_) => None,
+    }
+}

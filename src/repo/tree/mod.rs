@@ -1,0 +1,151 @@
+//! The files of one repository at one revision. Paths are relative to its root, and none may leave
+//! it: a path that the change gives goes through [`Tree::resolve`] before it is read.
+
+#![allow(deprecated)]
+
+mod listing;
+mod names;
+mod pinned;
+mod resolve;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::HashMap,
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use anyhow::{Result, bail};
+use tempfile::TempDir;
+
+pub use self::listing::Listing;
+use super::Git;
+pub use super::read_source;
+pub use crate::system::files::copy;
+use crate::{
+    model::{Finding, SourceFile},
+    system::files,
+};
+
+/// The user's checkout, a commit exported from it, or an artifact put together from its files.
+pub struct Tree {
+    /// Where the files are.
+    #[deprecated = "becomes private: use exists, is_symlink, read_bytes, copy_out or in_checkout"]
+    pub root: PathBuf,
+    /// Where the user has them, which differs from `root` unless this is the checkout.
+    checkout: PathBuf,
+    pub git: Option<Git>,
+    /// A pinned revision is not touched by the change.
+    pub is_pinned: bool,
+    /// For an artifact: the repository's path of each file.
+    copied_from: HashMap<PathBuf, PathBuf>,
+    memo: GitMemo,
+    /// Removes `root` when the tree is dropped.
+    _temporary: Option<TempDir>,
+}
+
+/// What git is asked only once.
+#[derive(Default)]
+struct GitMemo {
+    head: OnceLock<Option<String>>,
+    /// Normalized, or why git does not say.
+    remote_urls: OnceLock<Result<Vec<String>, String>>,
+    /// `None` if git does not say.
+    tracked_though_ignored: OnceLock<Option<Vec<PathBuf>>>,
+    /// By commit.
+    pinned_trees: Mutex<HashMap<String, Arc<Tree>>>,
+}
+
+impl Tree {
+    /// The files as the user has them. `root` must be canonical.
+    pub fn checkout(root: &Path) -> Self {
+        Self {
+            root: root.into(),
+            checkout: root.into(),
+            git: Git::at(root),
+            is_pinned: false,
+            copied_from: HashMap::new(),
+            memo: GitMemo::default(),
+            _temporary: None,
+        }
+    }
+
+    /// The same repository at `commit`, with all its files or `only` some.
+    pub fn at_commit(&self, commit: &str, only: Option<&[PathBuf]>) -> Result<Self> {
+        let Some(git) = &self.git else {
+            bail!("{} is not a git repository", self.checkout.display());
+        };
+        let mut tree = self.in_folder(git.export(commit, only)?)?;
+        tree.memo.head = OnceLock::from(Some(commit.to_owned()));
+        Ok(tree)
+    }
+
+    /// An artifact. `copies` maps each of its paths to one of this tree; both must be resolved.
+    pub fn rearranged(&self, copies: HashMap<PathBuf, PathBuf>) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        for (to, from) in &copies {
+            self.copy_out(from, &folder.path().join(to))?;
+        }
+
+        let mut tree = self.in_folder(folder)?;
+        tree.copied_from = copies;
+        Ok(tree)
+    }
+
+    fn in_folder(&self, folder: TempDir) -> Result<Self> {
+        Ok(Self {
+            root: folder.path().canonicalize()?,
+            is_pinned: self.is_pinned,
+            _temporary: Some(folder),
+            ..Self::checkout(&self.checkout)
+        })
+    }
+
+    /// The commit that the tree is at, if it is in git.
+    pub fn head(&self) -> Option<&str> {
+        let ask_git = || self.git.as_ref()?.commit("HEAD");
+        self.memo.head.get_or_init(ask_git).as_deref()
+    }
+
+    pub fn exists(&self, path: &Path) -> bool {
+        self.root.join(path).exists()
+    }
+
+    pub fn is_file(&self, path: &Path) -> bool {
+        self.root.join(path).is_file()
+    }
+
+    pub fn is_dir(&self, path: &Path) -> bool {
+        self.root.join(path).is_dir()
+    }
+
+    pub fn is_symlink(&self, path: &Path) -> bool {
+        self.root.join(path).is_symlink()
+    }
+
+    /// The text of a file that the change names, relative to `folder`.
+    pub fn read_reference(
+        &self,
+        folder: &Path,
+        reference: impl AsRef<Path>,
+    ) -> Result<Arc<SourceFile>, Box<Finding>> {
+        self.read(&self.resolve(folder, reference)?.real)
+    }
+
+    /// The text of a file. `path` must have been resolved.
+    pub fn read(&self, path: &Path) -> Result<Arc<SourceFile>, Box<Finding>> {
+        read_source(files::open(self.root.join(path)), self.unread_file(path))
+    }
+
+    /// The bytes of a file that need not be text. `path` must have been resolved.
+    pub fn read_bytes(&self, path: &Path) -> io::Result<Vec<u8>> {
+        files::read(self.root.join(path))
+    }
+
+    /// Copies a file to a place outside the tree. `path` must have been resolved.
+    pub fn copy_out(&self, path: &Path, to: &Path) -> io::Result<()> {
+        files::copy(&self.root.join(path), to)
+    }
+}
