@@ -393,7 +393,12 @@ impl Source<'_> {
             (None, Some((tree, _))) if first.is_empty() => (tree.clone(), Path::new(""), rest),
             (None, Some((tree, folder))) => (tree.clone(), folder, entry),
             (None, None) if entry == "values.yaml" => return Ok(Vec::new()),
-            (None, None) => return Ok(vec![Values::InChart(self.expand(entry), optional)]),
+            (None, None) => {
+                return Ok(vec![Values::InChart {
+                    name: self.expand(entry),
+                    optional,
+                }]);
+            }
         };
         let path = tree.resolve(folder, self.expand(path))?;
         let mut files = vec![path.real];

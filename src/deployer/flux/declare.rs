@@ -268,9 +268,11 @@ impl Declared<'_> {
                     },
                     &release,
                 );
-                helm.values.extend(chart.texts("valuesFiles").map(|name| {
-                    Values::InChart(name.into(), chart.is_true("ignoreMissingValuesFiles"))
-                }));
+                helm.values
+                    .extend(chart.texts("valuesFiles").map(|name| Values::InChart {
+                        name: name.into(),
+                        optional: chart.is_true("ignoreMissingValuesFiles"),
+                    }));
                 helm
             }
             "OCIRepository" => {

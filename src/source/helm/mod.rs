@@ -44,8 +44,11 @@ pub enum Values {
         path: PathBuf,
         optional: bool,
     },
-    /// A file in a remote chart's archive, and whether it may be absent.
-    InChart(String, bool),
+    /// A file in a remote chart's archive.
+    InChart {
+        name: String,
+        optional: bool,
+    },
     Text(String),
     /// From the command line.
     Trusted(PathBuf),
@@ -320,7 +323,7 @@ impl Values {
                 tree.shown(path),
                 *optional,
             ),
-            Self::InChart(name, optional) => (
+            Self::InChart { name, optional } => (
                 crate::source::helm::remote_chart::read_from_archive(chart, name),
                 name.clone(),
                 *optional,
