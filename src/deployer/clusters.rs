@@ -26,55 +26,100 @@ pub struct Mapping {
     pub labels: BTreeMap<String, String>,
 }
 
-/// "In cluster" is wherever the Application itself is deployed, which is `home`.
+impl Mapping {
+    /// Whether it is the cluster that the deployer itself runs in.
+    pub fn is_local(&self) -> bool {
+        let server = self.server.as_deref().unwrap_or_default();
+        let name = self.name.as_deref().unwrap_or_default();
+        is_in_cluster(server, name)
+    }
+
+    fn is_destination(&self, server: &str, name: &str) -> bool {
+        let own_server = self.server.as_deref().map(without_last_slash);
+        own_server == Some(server) || self.name.as_deref() == Some(name)
+    }
+}
+
+/// The cluster of a destination, which has a `server` or a `name`. "In cluster" is `home`, where
+/// the object that names the destination is deployed.
 pub fn for_destination(
     mappings: &[Mapping],
     server: &str,
     name: &str,
     home: &ClusterRef,
 ) -> ClusterRef {
-    let server = server.trim_end_matches('/');
-    let is_local = server.strip_suffix(":443").unwrap_or(server) == IN_CLUSTER_SERVER
-        || name == IN_CLUSTER_NAME;
-    let is_it = |it: &&Mapping| {
-        it.server.as_deref().map(|it| it.trim_end_matches('/')) == Some(server)
-            || it.name.as_deref() == Some(name)
-    };
-    match mappings.iter().find(is_it) {
-        _ if is_local && *home != ClusterRef::Default => home.clone(),
+    let server = without_last_slash(server);
+    let is_local = is_in_cluster(server, name);
+    if is_local && *home != ClusterRef::Default {
+        return home.clone();
+    }
+
+    let mapping = mappings
+        .iter()
+        .find(|mapping| mapping.is_destination(server, name));
+    match mapping {
         Some(mapping) => ClusterRef::Context(mapping.context.clone()),
         None if is_local => ClusterRef::Default,
-        None => ClusterRef::Unmapped(if server.is_empty() { name } else { server }.into()),
+        None if server.is_empty() => ClusterRef::Unmapped(name.into()),
+        None => ClusterRef::Unmapped(server.into()),
     }
 }
 
-/// The longest mapped path wins. `folders` are the cluster folders that the walk came across: where there are
-/// several, the current context can be at most one of them.
-pub fn for_path(mappings: &[Mapping], path: &Path, folders: &[PathBuf]) -> ClusterRef {
-    let mapped = mappings
-        .iter()
-        .flat_map(|mapping| mapping.paths.iter().map(move |prefix| (prefix, mapping)));
-    let mapped =
-        mapped.filter(|(prefix, _)| path.starts_with(prefix.strip_prefix(".").unwrap_or(prefix)));
-    let is_ambiguous = folders.len() > 1
-        || mappings
-            .iter()
-            .flat_map(|it| &it.paths)
-            .any(|it| folder_of(&it.join("x")).is_some());
-    match (
-        mapped.max_by_key(|(prefix, _)| prefix.components().count()),
-        folder_of(path),
-    ) {
-        (Some((_, mapping)), _) => ClusterRef::Context(mapping.context.clone()),
-        (None, Some(folder)) if is_ambiguous => ClusterRef::Unmapped(folder.display().to_string()),
-        (None, _) => ClusterRef::Default,
+fn is_in_cluster(server: &str, name: &str) -> bool {
+    let server = without_last_slash(server);
+    let server = server.strip_suffix(":443").unwrap_or(server);
+    server == IN_CLUSTER_SERVER || name == IN_CLUSTER_NAME
+}
+
+fn without_last_slash(server: &str) -> &str {
+    server.trim_end_matches('/')
+}
+
+/// The cluster of a file that nothing declares. `folders` are the cluster folders that the walk
+/// came across: where there are several, the current context can be at most one of them.
+pub fn for_path(mappings: &[Mapping], file: &Path, folders: &[PathBuf]) -> ClusterRef {
+    if let Some(mapping) = with_longest_path(mappings, file) {
+        return ClusterRef::Context(mapping.context.clone());
     }
+    let Some(folder) = folder_of(file) else {
+        return ClusterRef::Default;
+    };
+
+    let mut mapped_paths = mappings.iter().flat_map(|mapping| &mapping.paths);
+    let maps_another = mapped_paths.any(|path| path.ancestors().any(is_cluster_folder));
+    if folders.len() > 1 || maps_another {
+        ClusterRef::Unmapped(folder.display().to_string())
+    } else {
+        ClusterRef::Default
+    }
+}
+
+fn with_longest_path<'a>(mappings: &'a [Mapping], file: &Path) -> Option<&'a Mapping> {
+    let mut best = None;
+    let mut best_depth = 0;
+    for mapping in mappings {
+        for path in &mapping.paths {
+            let depth = path.components().count();
+            if depth >= best_depth && file.starts_with(path.strip_prefix(".").unwrap_or(path)) {
+                best = Some(mapping);
+                best_depth = depth;
+            }
+        }
+    }
+    best
+}
+
+/// The cluster folder that holds the file.
+pub fn folder_of(file: &Path) -> Option<PathBuf> {
+    let mut folders = file.ancestors().skip(1);
+    folders
+        .find(|folder| is_cluster_folder(folder))
+        .map(Into::into)
 }
 
 /// By convention, each folder in `clusters/` is one cluster.
-pub fn folder_of(file: &Path) -> Option<PathBuf> {
-    file.ancestors()
-        .skip(1)
-        .find(|folder| folder.parent().is_some_and(|it| it.ends_with("clusters")))
-        .map(Into::into)
+fn is_cluster_folder(folder: &Path) -> bool {
+    folder
+        .parent()
+        .is_some_and(|parent| parent.ends_with("clusters"))
 }
