@@ -11,7 +11,7 @@ use super::{
     paths,
 };
 use crate::{
-    k8s::schema::{Document, KindSchema},
+    k8s::schema::{KindSchema, OpenApiDocument},
     model::{Fault, Object, Reply, Resource},
     system::files,
 };
@@ -20,7 +20,7 @@ type Fetched<T> = OnceCell<Result<T, Reply>>;
 
 pub struct Schemas {
     index: Fetched<Value>,
-    documents: Mutex<HashMap<String, Arc<Fetched<Document>>>>,
+    documents: Mutex<HashMap<String, Arc<Fetched<OpenApiDocument>>>>,
     /// Per server, so that one cluster cannot plant a schema for another.
     cache: Option<PathBuf>,
 }
@@ -69,7 +69,7 @@ impl Schemas {
             .ok_or_else(|| missing(resource.kind.clone()))
     }
 
-    async fn fetch(&self, connection: &Connection, name: &str) -> Result<Document, Reply> {
+    async fn fetch(&self, connection: &Connection, name: &str) -> Result<OpenApiDocument, Reply> {
         let index = self
             .index
             .get_or_init(async || connection.json(&Call::get("/openapi/v3")).await)
@@ -87,14 +87,16 @@ impl Schemas {
             .map(|(folder, hash)| (folder.join(name.replace('/', "_")), hash));
         if let Some((path, hash)) = &cached
             && let Ok(bytes) = std::fs::read(path)
-            && let Some(Ok(document)) = bytes.strip_prefix(hash.as_bytes()).map(Document::parse)
+            && let Some(Ok(document)) = bytes
+                .strip_prefix(hash.as_bytes())
+                .map(OpenApiDocument::parse)
         {
             return Ok(document);
         }
         let bytes = connection
             .bytes(&Call::get(format!("/openapi/v3/{name}")))
             .await?;
-        let document = Document::parse(&bytes).map_err(|_| missing(name.into()))?;
+        let document = OpenApiDocument::parse(&bytes).map_err(|_| missing(name.into()))?;
         if let Some((path, hash)) = cached
             && let Err(error) = files::replace(&path, &[hash.as_bytes(), &bytes].concat(), 0o600)
         {

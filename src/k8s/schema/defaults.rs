@@ -1,6 +1,7 @@
-//! What the server does to a custom resource before it validates it: drop nulls, then fill in defaults.
+//! What the server does to a custom resource before it validates it: drop nulls, then fill in
+//! defaults.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Schema;
 use crate::model::Object;
@@ -8,24 +9,36 @@ use crate::model::Object;
 pub fn apply(schema: Schema<'_>, value: &mut Value) {
     match value {
         Value::Object(map) => {
-            map.retain(|key, value| {
-                !value.is_null()
-                    || schema
-                        .field(key)
-                        .is_none_or(|it| it.get("nullable") == true)
-            });
-            for (key, property) in schema.get("properties").entries("") {
-                if let Some(default) = property.get("default") {
-                    map.entry(key).or_insert_with(|| default.clone());
-                }
+            drop_nulls(schema, map);
+            fill_in(schema, map);
+            for (key, field) in map {
+                apply(schema.field_or_unknown(key), field);
             }
-            map.iter_mut()
-                .for_each(|(key, value)| apply(schema.field_or_unknown(key), value));
         }
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| apply(schema.items(), item)),
-        Value::Null if schema.get("nullable") != true => value.clone_from(schema.get("default")),
+        Value::Array(items) => {
+            for item in items {
+                apply(schema.items(), item);
+            }
+        }
+        Value::Null if !schema.is_true("nullable") => *value = schema.get("default").clone(),
         _ => {}
+    }
+}
+
+/// A null under an unknown key stays, so that the key is still reported.
+fn drop_nulls(schema: Schema<'_>, map: &mut Map<String, Value>) {
+    map.retain(|key, value| match schema.field(key) {
+        Some(field) if value.is_null() => field.is_true("nullable"),
+        _ => true,
+    });
+}
+
+fn fill_in(schema: Schema<'_>, map: &mut Map<String, Value>) {
+    for (key, property) in schema.get("properties").entries("") {
+        if let Some(default) = property.get("default")
+            && !map.contains_key(key)
+        {
+            map.insert(key.clone(), default.clone());
+        }
     }
 }

@@ -2,14 +2,17 @@
 
 use crate::model::{FieldPath, Finding, Rule};
 
+/// What is wrong with a field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
     pub problem: Problem,
     pub field: FieldPath,
     pub detail: String,
+    /// A next step that is more exact than the problem's usual one.
     pub hint: Option<String>,
 }
 
+/// The ways in which a field can be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Problem {
     Unknown,
@@ -43,45 +46,59 @@ impl Violation {
     }
 
     pub fn finding(&self) -> Finding {
-        let (rule, hint) = match self.problem {
-            Problem::Unknown => (
-                Rule::UnknownField,
-                "remove it, or check its indentation; `kubectl explain` lists the fields",
-            ),
-            Problem::WrongType => (
-                Rule::WrongType,
-                "give the field a value of the expected type",
-            ),
-            Problem::DuplicateItem => (Rule::InvalidValue, "remove or rename one of the entries"),
-            Problem::Missing => (Rule::MissingField, "add the field"),
-            Problem::Invalid => (Rule::InvalidValue, "correct the value"),
-            Problem::Immutable => (
-                Rule::ImmutableField,
-                "keep the live value, give the object a new name, or have the deployer recreate it",
-            ),
-            Problem::TooLong => (Rule::TooLarge, "make the value smaller"),
-            Problem::NotEvaluated => (
-                Rule::PartlyChecked,
-                "--rehearse has a real API server evaluate it",
-            ),
-        };
-        let path = self.field.to_string();
-        let message = match (self.problem, path.strip_prefix('.')) {
-            (Problem::Unknown, _) => format!(
-                "unknown field `{}`",
-                self.field.last_key().unwrap_or_default()
-            ),
-            (_, Some(path)) => format!("{path}: {}", self.detail),
-            (_, None) => self.detail.clone(),
-        };
+        let rule = self.problem.rule();
         let finding = match self.problem {
-            Problem::NotEvaluated => Finding::warning(rule, message),
-            _ => Finding::error(rule, message),
+            Problem::NotEvaluated => Finding::warning(rule, self.message()),
+            _ => Finding::error(rule, self.message()),
         };
-        let field = Some(self.field.clone()).filter(|field| !field.0.is_empty());
-        Finding {
-            field,
-            ..finding.hint(self.hint.as_deref().unwrap_or(hint))
+        let finding = finding.hint(self.hint.as_deref().unwrap_or(self.problem.usual_hint()));
+
+        if self.field.0.is_empty() {
+            return finding;
+        }
+        finding.field(self.field.clone())
+    }
+
+    fn message(&self) -> String {
+        if self.problem == Problem::Unknown {
+            let key = self.field.last_key().unwrap_or_default();
+            return format!("unknown field `{key}`");
+        }
+
+        match self.field.to_string().strip_prefix('.') {
+            Some(path) => format!("{path}: {}", self.detail),
+            None => self.detail.clone(),
+        }
+    }
+}
+
+impl Problem {
+    fn rule(self) -> Rule {
+        match self {
+            Self::Unknown => Rule::UnknownField,
+            Self::WrongType => Rule::WrongType,
+            Self::DuplicateItem | Self::Invalid => Rule::InvalidValue,
+            Self::Missing => Rule::MissingField,
+            Self::Immutable => Rule::ImmutableField,
+            Self::TooLong => Rule::TooLarge,
+            Self::NotEvaluated => Rule::PartlyChecked,
+        }
+    }
+
+    fn usual_hint(self) -> &'static str {
+        match self {
+            Self::Unknown => {
+                "remove it, or check its indentation; `kubectl explain` lists the fields"
+            }
+            Self::WrongType => "give the field a value of the expected type",
+            Self::DuplicateItem => "remove or rename one of the entries",
+            Self::Missing => "add the field",
+            Self::Invalid => "correct the value",
+            Self::Immutable => {
+                "keep the live value, give the object a new name, or have the deployer recreate it"
+            }
+            Self::TooLong => "make the value smaller",
+            Self::NotEvaluated => "--rehearse has a real API server evaluate it",
         }
     }
 }
