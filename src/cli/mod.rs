@@ -9,7 +9,7 @@ mod output;
 mod settings;
 mod snapshot;
 
-use std::{io::IsTerminal, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -23,6 +23,7 @@ use crate::{
     yaml,
 };
 pub use output::say;
+use output::shows_progress;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -232,8 +233,4 @@ async fn print_rbac(
             text + "---\n" + &yaml::write(manifest)
         }),
     )?)
-}
-
-fn shows_progress(detail: crate::report::Detail) -> bool {
-    std::io::stderr().is_terminal() && detail == crate::report::Detail::Normal
 }

@@ -5,7 +5,11 @@ use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use serde::Deserialize;
 
-use crate::{cluster::Access, model::Gate, report::Format};
+use crate::{
+    cluster::Access,
+    model::Gate,
+    report::{DEFAULT_COMMENT_KEY, Format},
+};
 
 trait Switch {
     /// `--flag` is true, and `--flag=false` overrides the configuration file. clap's attributes always pass a value.
@@ -188,12 +192,12 @@ pub struct Options {
     pub junit: Option<PathBuf>,
     /// Also write a report in this format
     #[arg(long = "output", value_name = "FORMAT=FILE", value_parser = output, help_heading = "Output")]
-    pub outputs: Vec<(Format, PathBuf)>,
+    pub outputs: Vec<ReportFile>,
     /// Keep one comment up to date on the pull or merge request, with GITHUB_TOKEN or GITLAB_TOKEN
     #[arg(long, value_parser = BoolishValueParser::new(), help_heading = "Output")]
     pub comment: bool,
     /// Tells this check's comment from those of other checks on the request
-    #[arg(long, value_name = "KEY", default_value = "default", value_parser = comment_key, help_heading = "Output")]
+    #[arg(long, value_name = "KEY", default_value = DEFAULT_COMMENT_KEY, value_parser = comment_key, help_heading = "Output")]
     pub comment_key: String,
     /// The number of the request [default: from the CI system]
     #[arg(long, value_name = "N", help_heading = "Output")]
@@ -216,6 +220,25 @@ pub enum DeployerName {
     Argocd,
     Flux,
     Spinnaker,
+}
+
+/// A report to write besides the one on standard output.
+#[derive(Clone)]
+pub struct ReportFile {
+    pub format: Format,
+    pub path: PathBuf,
+}
+
+impl Options {
+    pub fn report_files(&self) -> Vec<ReportFile> {
+        let mut files = Vec::new();
+        if let Some(path) = self.junit.clone() {
+            let format = Format::Junit;
+            files.push(ReportFile { format, path });
+        }
+        files.extend_from_slice(&self.outputs);
+        files
+    }
 }
 
 impl Connection {
@@ -254,7 +277,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number of at least 0.01")
 }
 
-fn output(text: &str) -> Result<(Format, PathBuf), String> {
+fn output(text: &str) -> Result<ReportFile, String> {
     let names: Vec<_> = Format::value_variants()
         .iter()
         .filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned()))
@@ -262,7 +285,12 @@ fn output(text: &str) -> Result<(Format, PathBuf), String> {
     let parsed = text
         .split_once('=')
         .filter(|(_, path)| !path.is_empty())
-        .and_then(|(format, path)| Some((Format::from_str(format, false).ok()?, path.into())));
+        .and_then(|(format, path)| {
+            Some(ReportFile {
+                format: Format::from_str(format, false).ok()?,
+                path: path.into(),
+            })
+        });
     parsed.ok_or_else(|| {
         format!(
             "expected FORMAT=FILE, where FORMAT is one of {}",

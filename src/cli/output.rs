@@ -1,6 +1,9 @@
 //! Delivers a report: to standard output, to files, to the runner and as a comment.
 
-use std::io::{IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    path::Path,
+};
 
 use anyhow::Result;
 use clap::ColorChoice;
@@ -8,102 +11,80 @@ use clap::ColorChoice;
 use super::options::Options;
 use crate::{
     forge::{self, Platform},
-    model::{Object, Outcome, Report},
-    report::{self, Detail, Format, Terminal},
+    model::{Outcome, Report},
+    report::{self, Detail, Format, Palette, Terminal},
     system::files,
 };
 
-/// Each delivery is tried whatever became of the others. A report that could not be written turns a pass into no
-/// verdict, since a pipeline would go on to read a stale one. A comment that fails changes nothing.
+/// The mode of a file that holds nothing secret.
+pub const READABLE_BY_ALL: u32 = 0o644;
+
+/// Each delivery is tried whatever became of the others. A comment that fails changes nothing.
 pub async fn deliver(
     report: &Report,
     options: &Options,
     platform: Option<&Platform>,
     detail: Detail,
 ) -> Result<Outcome> {
-    let page = forge::page(platform, &options.comment_key);
+    let page = forge::comment_page(platform, &options.comment_key);
+    let render = |format: Format, palette: Palette| {
+        report::render(format, report, Terminal { palette, detail }, &page)
+    };
+
     let mut outcome = report.outcome();
-    let junit = options.junit.iter().map(|path| (Format::Junit, path));
-    for (format, path) in junit.chain(options.outputs.iter().map(|(format, path)| (*format, path)))
-    {
-        let text = report::render(
-            format,
-            report,
-            Terminal {
-                color: false,
-                detail,
-            },
-            &page,
-        );
-        if let Err(error) = files::replace(path, text.as_bytes(), 0o644) {
-            say(
-                "error",
-                &format!(
-                    "cannot write {}: {error}; check the folder and its permissions",
-                    path.display()
-                ),
-            );
+    for file in options.report_files() {
+        let text = render(file.format, Palette::Plain);
+        if let Err(error) = files::replace(&file.path, text.as_bytes(), READABLE_BY_ALL) {
+            say_unwritten(&file.path, &error);
+            // A pass cannot stand, since the pipeline would go on to read a stale report.
             outcome = outcome.max(Outcome::Undecided);
         }
     }
-    let color = match options.color {
-        ColorChoice::Auto => {
-            std::io::stdout().is_terminal()
-                && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
-        }
-        choice => choice == ColorChoice::Always,
-    };
-    let printed = files::print(&report::render(
-        options.format,
-        report,
-        Terminal { color, detail },
-        &page,
-    ));
-    if forge::in_github_actions() {
-        tell_runner(report, &page, options.format).unwrap_or_else(|error| {
-            say(
-                "warning",
-                &format!("cannot write the step summary: {error}"),
-            )
-        });
-    }
-    if options.comment
-        && let Err(why) = forge::post(
-            platform,
-            options.pr,
-            &options.comment_key,
-            &report::markdown(report, &page),
-        )
-        .await
+
+    let printed = files::print(&render(options.format, palette(options.color)));
+
+    if forge::in_github_actions()
+        && let Err(error) = forge::tell_runner(report, &page, options.format)
     {
-        say("warning", &format!("no comment was posted: {why}"));
+        warn(&format!("cannot write the step summary: {error}"));
     }
-    Ok(printed.map(|()| outcome)?)
+
+    if options.comment {
+        let text = report::markdown(report, &page);
+        if let Err(why) = forge::post(platform, options.pr, &page.key, &text).await {
+            warn(&format!("no comment was posted: {why}"));
+        }
+    }
+
+    printed?;
+    Ok(outcome)
 }
 
-fn tell_runner(report: &Report, page: &report::Page, format: Format) -> std::io::Result<()> {
-    let annotations = report::annotations(report);
-    // The runner reads both streams, and standard output may be on its way into a parser.
-    if format == Format::Human {
-        files::print(&annotations)?
-    } else {
-        std::io::stderr().write_all(annotations.as_bytes())?
-    }
-    let summary = serde_json::to_value(report.summary())?;
-    let counts = Object::entries(&summary, "")
-        .map(|(name, count)| format!("{}={count}\n", name.replace('_', "-")));
-    forge::append_for_runner(
-        "GITHUB_OUTPUT",
-        &format!(
-            "outcome={}\n{}",
-            report.outcome().name(),
-            counts.collect::<String>()
-        ),
-    )?;
-    forge::append_for_runner("GITHUB_STEP_SUMMARY", &report::markdown(report, page))
+fn say_unwritten(path: &Path, error: &io::Error) {
+    let path = path.display();
+    let message = format!("cannot write {path}: {error}; check the folder and its permissions");
+    say("error", &message);
 }
 
-/// Unlike `eprintln!`, this does not panic on a closed pipe.
-pub fn say(level: &str, message: &str) {
-    _ = writeln!(std::io::stderr(), "{level}: {}", report::for_logs(message));
+fn palette(choice: ColorChoice) -> Palette {
+    let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    match choice {
+        ColorChoice::Always => Palette::Colored,
+        ColorChoice::Auto if io::stdout().is_terminal() && !is_declined => Palette::Colored,
+        ColorChoice::Auto | ColorChoice::Never => Palette::Plain,
+    }
+}
+
+/// Progress is for someone who waits at a terminal, and has asked for neither less nor more.
+pub fn shows_progress(detail: Detail) -> bool {
+    io::stderr().is_terminal() && detail == Detail::Normal
+}
+
+pub fn warn(message: &str) {
+    say("warning", message);
+}
+
+/// A line on standard error. Unlike `eprintln!`, this does not panic on a closed pipe.
+pub fn say(label: &str, message: &str) {
+    let _ = writeln!(io::stderr(), "{label}: {}", report::for_logs(message));
 }

@@ -1,148 +1,128 @@
-//! Keeps one comment up to date. Every attempt starts by looking for it, so one that was created by a call that
-//! seemed to fail is edited, and never posted twice.
+//! Keeps one comment up to date, through outages and rate limits.
+//!
+//! Every attempt starts by looking for the comment. So one that was created by a call that seemed
+//! to fail is edited, and never posted twice.
 
 use std::time::Duration;
 
-use http::Method;
-use serde_json::{Value, json};
-
-use super::{
-    Platform,
-    api::{Api, Failure},
-    github, gitlab, variable,
-};
-use crate::{model::Object, report::marker};
+use super::{Platform, api::CallError, github, gitlab, variable};
 
 const ATTEMPTS: u32 = 5;
-const LONGEST_WAIT: Duration = Duration::from_secs(90);
-const MAX_PAGES: usize = 200;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(90);
 
-/// The comments of one pull or merge request.
-pub struct Thread {
-    pub api: Api,
-    pub path: String,
-    /// With the comment's id after it.
-    pub edit_path: String,
-    pub edit_method: Method,
-    /// Anyone can paste the marker, so a comment is ours only if this field of it has this value.
-    pub author: (&'static str, Value),
+/// Why there is no comment, and the remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum NotPosted {
+    #[error(
+        "this is neither GitHub Actions nor GitLab CI; \
+         set GITHUB_REPOSITORY or CI_API_V4_URL, and pass --pr"
+    )]
+    NoPlatform,
+    #[error("{0} is not set; pass it to this step, which a fork's request may not be able to")]
+    NoToken(&'static str),
+    #[error("this run belongs to no open pull or merge request; pass --pr to name one")]
+    NoRequest,
+    #[error("{error}; {remedy}")]
+    CallFailed {
+        error: CallError,
+        remedy: &'static str,
+    },
 }
 
-/// The error says why there is no comment, and the remedy.
+/// `request` is the number of the pull or merge request, where the user names it.
 pub async fn post(
     platform: Option<&Platform>,
     request: Option<u64>,
     key: &str,
     text: &str,
-) -> Result<(), String> {
-    let platform = platform
-        .ok_or("this is neither GitHub Actions nor GitLab CI; set GITHUB_REPOSITORY or CI_API_V4_URL, and pass --pr")?;
-    let name = platform.token_variable();
-    let token = variable(name).ok_or_else(|| {
-        format!(
-            "{name} is not set; pass it to this step, which a fork's request may not be able to"
-        )
-    })?;
-    let mut attempt = 0;
+) -> Result<(), NotPosted> {
+    let platform = platform.ok_or(NotPosted::NoPlatform)?;
+    let token_variable = platform.token_variable();
+    let token = variable(token_variable).ok_or(NotPosted::NoToken(token_variable))?;
+
+    let mut attempt = 1;
     loop {
-        attempt += 1;
         let thread = match platform {
             Platform::GitHub(event) => github::thread(event, request, &token).await,
             Platform::GitLab => gitlab::thread(request, &token).await,
         };
         let result = match thread {
-            Ok(None) => {
-                return Err(
-                    "this run belongs to no open pull or merge request; pass --pr to name one"
-                        .into(),
-                );
-            }
             Ok(Some(thread)) => thread.update(key, text).await,
-            Err(failure) => Err(failure),
+            Ok(None) => return Err(NotPosted::NoRequest),
+            Err(error) => Err(error),
         };
-        let pause = match result {
-            Ok(()) => return Ok(()),
-            Err(Failure::Passing(_)) if attempt < ATTEMPTS => Duration::from_millis(250 << attempt),
-            Err(Failure::RateLimited(wait)) if attempt < ATTEMPTS && wait <= LONGEST_WAIT => wait,
-            Err(failure) => return Err(remedy(platform, failure)),
+        let Err(error) = result else {
+            return Ok(());
+        };
+
+        let Some(pause) = pause_after(attempt, &error) else {
+            let remedy = remedy(platform, &error);
+            return Err(NotPosted::CallFailed { error, remedy });
         };
         tokio::time::sleep(pause).await;
+        attempt += 1;
     }
 }
 
-fn remedy(platform: &Platform, failure: Failure) -> String {
-    match (failure, platform) {
-        (Failure::Passing(why), _) => format!("{why}; run the job again"),
-        (Failure::RateLimited(wait), _) => {
-            format!(
-                "the rate limit holds for {} s more; run the job again then",
-                wait.as_secs()
-            )
-        }
-        (Failure::Refused(401 | 403 | 404, why), Platform::GitHub(_)) => {
-            format!(
-                "{why}; the token needs `pull-requests: write`, and a fork's is read-only, \
-                 so there the step summary has the report"
-            )
-        }
-        (Failure::Refused(401 | 403 | 404, why), Platform::GitLab) => {
-            format!(
-                "{why}; GITLAB_TOKEN must be an access token with the `api` scope, \
-                 since the job token cannot write notes"
-            )
-        }
-        (Failure::Refused(_, why), _) => {
-            format!("{why}; check that the request is open and not locked")
+/// `None` if it is not worth another attempt.
+fn pause_after(attempt: u32, error: &CallError) -> Option<Duration> {
+    if attempt >= ATTEMPTS {
+        return None;
+    }
+    match error {
+        CallError::Transient(_) => Some(FIRST_PAUSE * 2_u32.pow(attempt - 1)),
+        CallError::RateLimited(wait) if *wait <= LONGEST_PAUSE => Some(*wait),
+        CallError::RateLimited(_) | CallError::Refused { .. } | CallError::Impossible(_) => None,
+    }
+}
+
+fn remedy(platform: &Platform, error: &CallError) -> &'static str {
+    match error {
+        CallError::Transient(_) => "run the job again",
+        CallError::RateLimited(_) => "run the job again then",
+        // Both platforms answer 404 for what the token may not see.
+        CallError::Refused {
+            status: 401 | 403 | 404,
+            ..
+        } => rights_needed(platform),
+        CallError::Refused { .. } | CallError::Impossible(_) => {
+            "check that the request is open and not locked"
         }
     }
 }
 
-impl Thread {
-    async fn update(&self, key: &str, text: &str) -> Result<(), Failure> {
-        let body = json!({"body": text});
-        if let Some(comment) = self.find(key).await? {
-            match self
-                .api
-                .call(
-                    self.edit_method.clone(),
-                    &format!("{}/{}", self.edit_path, comment["id"]),
-                    Some(&body),
-                )
-                .await
-            {
-                // It was deleted since it was listed.
-                Err(Failure::Refused(404, _)) => {}
-                result => return result.map(drop),
-            }
+fn rights_needed(platform: &Platform) -> &'static str {
+    match platform {
+        Platform::GitHub(_) => {
+            "the token needs `pull-requests: write`, and a fork's is read-only, \
+             so there the step summary has the report"
         }
-        self.api
-            .call(Method::POST, &self.path, Some(&body))
-            .await
-            .map(drop)
+        Platform::GitLab => {
+            "GITLAB_TOKEN must be an access token with the `api` scope, \
+             since the job token cannot write notes"
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_tried_again_after_ever_longer_pauses_and_then_given_up() {
+        let outage = CallError::Transient("HTTP 502".into());
+        let pauses: Vec<u128> = (1..)
+            .map_while(|attempt| pause_after(attempt, &outage))
+            .map(|pause| pause.as_millis())
+            .collect();
+
+        assert_eq!(pauses, [500, 1000, 2000, 4000]);
     }
 
-    async fn find(&self, key: &str) -> Result<Option<Value>, Failure> {
-        let is_ours = |comment: &&Value| {
-            comment.text("body").starts_with(&marker(key))
-                && *comment.at(self.author.0) == self.author.1
-        };
-        for page in 1..=MAX_PAGES {
-            let reply = self
-                .api
-                .call(
-                    Method::GET,
-                    &format!("{}?per_page=100&page={page}", self.path),
-                    None,
-                )
-                .await?;
-            match reply.body.list("").iter().find(is_ours) {
-                None if reply.has_next_page => {}
-                found => return Ok(found.cloned()),
-            }
-        }
-        Err(Failure::Refused(
-            0,
-            "the request has too many comments to search".into(),
-        ))
+    #[test]
+    fn a_long_rate_limit_is_not_waited_for() {
+        let limit = CallError::RateLimited(Duration::from_secs(3600));
+        assert_eq!(pause_after(1, &limit), None);
     }
 }

@@ -1,45 +1,40 @@
 //! GitHub and GitLab: what their CI environments say, and the one comment on a request.
+//!
+//! A "request" here is a pull request or a merge request.
 
+mod actions;
 mod api;
 mod comment;
+mod event;
 mod github;
 mod gitlab;
+mod thread;
 
-use serde_json::Value;
-
-use crate::{repo::git::Git, report::Page};
-pub use comment::post;
+use self::event::GitHubEvent;
+pub use self::{
+    actions::{in_github_actions, tell_runner},
+    comment::post,
+};
+use crate::{repo::git::Git, report::CommentPage};
 
 /// GitHub's limit. It holds everywhere, so that every run prints the text that would be posted.
 const MAX_COMMENT_BYTES: usize = 65_000;
 
+/// The CI system in which kubevet runs.
 pub enum Platform {
-    /// With the event's payload.
-    GitHub(Value),
+    GitHub(Box<GitHubEvent>),
     GitLab,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// All zeros stands for "no such commit".
-pub fn is_commit(id: &str) -> bool {
-    id.chars().any(|digit| digit != '0')
 }
 
 impl Platform {
     pub fn detect() -> Option<Self> {
-        if variable("GITLAB_CI")
-            .or_else(|| variable("CI_API_V4_URL"))
-            .is_some()
-        {
+        if is_set("GITLAB_CI") || is_set("CI_API_V4_URL") {
             return Some(Self::GitLab);
         }
-        variable("GITHUB_ACTIONS").or_else(|| variable("GITHUB_REPOSITORY"))?;
-        let event = variable("GITHUB_EVENT_PATH")
-            .and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
-        Some(Self::GitHub(event.unwrap_or_default()))
+        if is_set("GITHUB_ACTIONS") || is_set("GITHUB_REPOSITORY") {
+            return Some(Self::GitHub(Box::new(GitHubEvent::of_this_run())));
+        }
+        None
     }
 
     pub fn token_variable(&self) -> &'static str {
@@ -50,11 +45,15 @@ impl Platform {
     }
 
     pub fn has_token(&self) -> bool {
-        variable(self.token_variable()).is_some()
+        is_set(self.token_variable())
     }
 
+    /// Whether the run is for a request whose commits are not checked out.
     pub fn lacks_the_request(&self, git: &Git) -> bool {
-        matches!(self, Self::GitHub(event) if github::lacks_the_request(event, git))
+        match self {
+            Self::GitHub(event) => github::lacks_the_request(event, git),
+            Self::GitLab => false,
+        }
     }
 
     /// What `--changed-since auto` compares with.
@@ -64,34 +63,43 @@ impl Platform {
             Self::GitLab => gitlab::base(git),
         }
     }
+
+    /// The commit as its author knows it.
+    fn commit(&self) -> Option<String> {
+        match self {
+            Self::GitHub(event) => github::commit(event),
+            Self::GitLab => gitlab::commit(),
+        }
+    }
+
+    fn files_url(&self) -> Option<String> {
+        let commit = self.commit()?;
+        match self {
+            Self::GitHub(_) => github::files_url(&commit),
+            Self::GitLab => gitlab::files_url(&commit),
+        }
+    }
 }
 
-pub fn page(platform: Option<&Platform>, key: &str) -> Page {
-    let (commit, files_url) = match platform {
-        Some(Platform::GitHub(event)) => github::commit_and_files_url(event),
-        Some(Platform::GitLab) => gitlab::commit_and_files_url(),
-        None => (None, None),
-    };
-    Page {
+pub fn comment_page(platform: Option<&Platform>, key: &str) -> CommentPage {
+    CommentPage {
         key: key.into(),
-        files_url,
-        commit,
+        files_url: platform.and_then(Platform::files_url),
+        commit: platform.and_then(Platform::commit),
         max_bytes: MAX_COMMENT_BYTES,
     }
 }
 
-pub fn in_github_actions() -> bool {
-    variable("GITHUB_ACTIONS").is_some_and(|value| value == "true")
+/// git and both platforms write all zeros for "no such commit".
+pub fn is_commit(id: &str) -> bool {
+    id.chars().any(|digit| digit != '0')
 }
 
-/// Appends to the file that one of the runner's variables names, if it is set.
-pub fn append_for_runner(name: &str, text: &str) -> std::io::Result<()> {
-    use std::io::Write;
-    variable(name).map_or(Ok(()), |path| {
-        std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(path)?
-            .write_all(text.as_bytes())
-    })
+/// An empty variable counts as unset, since that is how CI passes an omitted input.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_set(name: &str) -> bool {
+    variable(name).is_some()
 }

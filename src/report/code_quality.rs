@@ -2,43 +2,50 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    groups::{fingerprint, sentence},
+    mention::mentions_without_notes,
     text::{json_text, one_line},
 };
-use crate::model::{Effect, Report};
+use crate::model::{Effect, Finding, Report};
 
 pub fn code_quality(report: &Report) -> String {
-    let mut seen = HashSet::new();
-    let findings = report
-        .all_findings()
-        .filter(|(_, finding)| finding.effect != Effect::Note);
-    let entries = findings.filter_map(|member @ (_, finding)| {
-        let severity = match finding.effect {
-            _ if finding.waived.is_some() => "info",
-            Effect::Rejects => "blocker",
-            Effect::NoVerdict | Effect::Unchecked => "major",
-            Effect::Fallback | Effect::Warning | Effect::Note => "minor",
-        };
-        // GitLab stops reading at the first entry without a location.
-        let (path, line) = finding
-            .place
-            .as_ref()
-            .map_or((".gitlab-ci.yml", 1), |place| {
-                (place.committed_path(), place.line)
-            });
-        let fingerprint = fingerprint(&member);
-        seen.insert(fingerprint.clone()).then(|| {
-            json!({
-                "description": one_line(&sentence(&member)),
-                "check_name": finding.rule.name(),
+    let mut fingerprints = HashSet::new();
+    let mut issues = Vec::new();
+
+    for mention in mentions_without_notes(report) {
+        let fingerprint = mention.fingerprint();
+        let is_new = fingerprints.insert(fingerprint.clone());
+        if is_new {
+            issues.push(json!({
+                "description": one_line(&mention.full_text()),
+                "check_name": mention.finding.rule.name(),
                 "fingerprint": fingerprint,
-                "severity": severity,
-                "location": {"path": path, "lines": {"begin": line}},
-            })
-        })
-    });
-    json_text(&entries.collect::<Vec<_>>())
+                "severity": severity(mention.finding),
+                "location": location(mention.finding),
+            }));
+        }
+    }
+
+    json_text(&issues)
+}
+
+fn severity(finding: &Finding) -> &'static str {
+    if finding.waived.is_some() {
+        return "info";
+    }
+    match finding.effect {
+        Effect::Rejects => "blocker",
+        Effect::NoVerdict | Effect::Unchecked => "major",
+        Effect::Fallback | Effect::Warning | Effect::Note => "minor",
+    }
+}
+
+fn location(finding: &Finding) -> Value {
+    match &finding.place {
+        Some(place) => json!({"path": place.committed_path(), "lines": {"begin": place.line}}),
+        // GitLab stops reading at the first entry without a location.
+        None => json!({"path": ".gitlab-ci.yml", "lines": {"begin": 1}}),
+    }
 }

@@ -1,15 +1,18 @@
-//! One cause in 200 objects is one entry.
+//! Groups findings by their cause, so that one cause in 200 objects is one entry.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
-use crate::model::{Effect, Finding, ObjectResult, Report, Rule};
+use vec1::Vec1;
 
-pub type Member<'a> = (Option<&'a ObjectResult>, &'a Finding);
+use super::mention::{Mention, mentions};
+use crate::model::{Effect, Finding, Report, Rule};
 
-/// Never empty. The first member speaks for all.
-pub struct Group<'a>(pub Vec<Member<'a>>);
+/// The findings that have one cause. The first speaks for all.
+pub struct CauseGroup<'a> {
+    pub members: Vec1<Mention<'a>>,
+}
 
-/// In the order in which a reader needs them.
+/// What a group means to the reader, in the order in which a reader needs them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
     NoVerdict,
@@ -23,36 +26,63 @@ pub enum Topic {
     Note,
 }
 
-pub fn groups(report: &Report) -> Vec<Group<'_>> {
-    let (mut groups, mut index) = (Vec::<Group<'_>>::new(), HashMap::new());
-    for (result, finding) in report.all_findings() {
-        let cause = (
-            finding.rule,
-            &finding.message,
-            finding.rejects(),
-            finding.waived.as_ref().map(|it| &it.reason),
-            finding.existing,
-        );
-        let at = *index.entry(cause).or_insert(groups.len());
-        if at == groups.len() {
-            groups.push(Group(Vec::new()));
+/// What the findings of one group have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct GroupKey<'a> {
+    rule: Rule,
+    message: &'a str,
+    rejects: bool,
+    waived_because: Option<&'a String>,
+    existing: bool,
+}
+
+/// By topic, and within a topic in the order of the report.
+pub fn groups(report: &Report) -> Vec<CauseGroup<'_>> {
+    let mut groups: Vec<CauseGroup<'_>> = Vec::new();
+    let mut positions: HashMap<GroupKey<'_>, usize> = HashMap::new();
+
+    for mention in mentions(report) {
+        match positions.entry(GroupKey::of(mention.finding)) {
+            Entry::Occupied(position) => groups[*position.get()].members.push(mention),
+            Entry::Vacant(position) => {
+                position.insert(groups.len());
+                let members = Vec1::new(mention);
+                groups.push(CauseGroup { members });
+            }
         }
-        groups[at].0.push((result, finding));
     }
-    groups.sort_by_key(Group::topic);
+
+    groups.sort_by_key(CauseGroup::topic);
     groups
 }
 
-impl<'a> Group<'a> {
+impl<'a> GroupKey<'a> {
+    fn of(finding: &'a Finding) -> Self {
+        Self {
+            rule: finding.rule,
+            message: &finding.message,
+            rejects: finding.rejects(),
+            waived_because: finding.waived.as_ref().map(|waived| &waived.reason),
+            existing: finding.existing,
+        }
+    }
+}
+
+impl<'a> CauseGroup<'a> {
     pub fn finding(&self) -> &'a Finding {
-        self.0[0].1
+        self.members.first().finding
     }
 
     pub fn topic(&self) -> Topic {
         let finding = self.finding();
+        if finding.waived.is_some() {
+            return Topic::Waived;
+        }
+        if finding.existing {
+            return Topic::AlreadyFailing;
+        }
+
         match finding.effect {
-            _ if finding.waived.is_some() => Topic::Waived,
-            _ if finding.existing => Topic::AlreadyFailing,
             Effect::NoVerdict => Topic::NoVerdict,
             Effect::Rejects => Topic::Rejected,
             Effect::Unchecked => Topic::Unchecked,
@@ -62,43 +92,13 @@ impl<'a> Group<'a> {
             Effect::Note => Topic::Note,
         }
     }
-}
 
-/// The object, or else the place.
-pub fn subject((result, finding): &Member<'_>) -> Option<String> {
-    result
-        .map(|result| result.key.to_string())
-        .or_else(|| finding.place.as_ref().map(ToString::to_string))
-}
-
-/// The message with its object and next step, for formats that have one text per finding.
-pub fn sentence((result, finding): &Member<'_>) -> String {
-    let subject = result
-        .map(|result| format!("{}: ", result.key))
-        .unwrap_or_default();
-    let waiver = finding
-        .waived
-        .as_ref()
-        .map(|waived| format!("\nwaived: {}", waived.reason))
-        .unwrap_or_default();
-    let hint = finding
-        .hint
-        .as_ref()
-        .map(|hint| format!("\nnext: {hint}"))
-        .unwrap_or_default();
-    format!("{subject}{}{hint}{waiver}", finding.message)
-}
-
-/// Without the line, so that a finding stays the same one when lines are added above it.
-pub fn fingerprint((result, finding): &Member<'_>) -> String {
-    let (object, file) = (
-        result.map(|it| (&it.unit, it.key.to_string())),
-        finding.place.as_ref().map(|place| place.committed_path()),
-    );
-    crate::system::files::sha256(format!(
-        "{object:?} {file:?} {} {:?} {}",
-        finding.rule.name(),
-        finding.field.as_ref().map(ToString::to_string),
-        finding.message
-    ))
+    /// What leaves the whole run without a verdict is no fault of the objects that it met.
+    pub fn members_worth_naming(&self) -> &[Mention<'a>] {
+        if self.topic() == Topic::NoVerdict {
+            &self.members[..1]
+        } else {
+            &self.members
+        }
+    }
 }

@@ -1,220 +1,248 @@
-//! For a terminal, in the manner of a compiler.
+//! For a terminal, in the manner of a compiler: the findings, then the objects, then one line that
+//! sums up.
 
-use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::{
-    Detail, Terminal, diff,
-    groups::{Group, Member, Topic, groups, subject},
-    text::{counts, defused, one_line, printable, shortened, verdict_word},
+    Detail, Palette, Terminal, diff,
+    groups::{CauseGroup, Topic, groups},
+    headline::{Headline, counts},
+    mention::{Mention, until},
+    text::{defused, is_printable, one_line, printable, shortened},
 };
-use crate::model::{Action, Outcome, Report, count, list_some};
+use crate::model::{Action, ClusterInfo, ObjectResult, Outcome, Report, count, list_some};
 
 /// Of rejections with one and the same message, this many get their own source line.
-const SHOWN_ALIKE: usize = 5;
+const REJECTIONS_SHOWN_ALIKE: usize = 5;
+const OTHERS_NAMED: usize = 3;
 const MAX_MESSAGE_BYTES: usize = 4000;
 
+const UNSTYLED: &str = "0";
+const BOLD: &str = "1";
+const RED: &str = "31";
+const GREEN: &str = "32";
+const BOLD_RED: &str = "1;31";
+const BOLD_GREEN: &str = "1;32";
+const BOLD_YELLOW: &str = "1;33";
+
 pub fn human(report: &Report, terminal: Terminal) -> String {
-    let renderer = if terminal.color {
-        Renderer::styled()
-    } else {
-        Renderer::plain()
-    };
-    let mut out = String::new();
+    let mut text = String::new();
     for group in groups(report) {
-        let decides = report.gates.outcome_of(group.finding()) != Outcome::Pass;
-        match (group.topic(), terminal.detail) {
-            (Topic::Note, Detail::Normal) => {}
-            (topic, Detail::Quiet) if !decides && topic != Topic::Fallback => {}
-            (Topic::Removed, _) => {
-                out += &format!("removed: {}\n\n", one_line(&group.finding().message))
-            }
-            (topic, _) => {
-                let shown = group.0.len().min(if topic == Topic::Rejected {
-                    SHOWN_ALIKE
-                } else {
-                    1
-                });
-                for (index, member) in group.0[..shown].iter().enumerate() {
-                    let others = if index + 1 == shown && topic != Topic::NoVerdict {
-                        &group.0[shown..]
-                    } else {
-                        &[]
-                    };
-                    out += &entry(&renderer, &group, member, others);
-                }
-            }
+        if is_shown(&group, report, terminal.detail) {
+            text += &group_text(&group, terminal.palette);
         }
     }
-    out += &objects(report, terminal);
-    defused(&out) + &summary(report, terminal)
+    text += &objects_text(report, terminal);
+
+    defused(&text) + &summary_line(report, terminal.palette)
 }
 
-fn entry(
-    renderer: &Renderer,
-    group: &Group<'_>,
-    (result, finding): &Member<'_>,
-    others: &[Member<'_>],
-) -> String {
-    let level = match group.topic() {
+fn is_shown(group: &CauseGroup<'_>, report: &Report, detail: Detail) -> bool {
+    match detail {
+        Detail::Quiet => {
+            let decides = report.gates.outcome_of(group.finding()) != Outcome::Pass;
+            decides || group.topic() == Topic::Fallback
+        }
+        Detail::Normal => group.topic() != Topic::Note,
+        Detail::Verbose => true,
+    }
+}
+
+/// A diagnostic for each of the first members. The last of them names the other members.
+fn group_text(group: &CauseGroup<'_>, palette: Palette) -> String {
+    let most_shown = match group.topic() {
+        Topic::Removed => return format!("removed: {}\n\n", one_line(&group.finding().message)),
+        Topic::Rejected => REJECTIONS_SHOWN_ALIKE,
+        _ => 1,
+    };
+    let members = group.members_worth_naming();
+    let (shown, others) = members.split_at(most_shown.min(members.len()));
+
+    let mut text = String::new();
+    for (index, mention) in shown.iter().enumerate() {
+        let is_last = index + 1 == shown.len();
+        let named = if is_last { others } else { &[] };
+        text += &palette.render(diagnostic(group.topic(), mention, named));
+        text += "\n\n";
+    }
+    text
+}
+
+fn diagnostic<'a>(topic: Topic, mention: &Mention<'a>, others: &[Mention<'_>]) -> Group<'a> {
+    let finding = mention.finding;
+    let message = printable(&shortened(&finding.message, MAX_MESSAGE_BYTES));
+    let title = level(topic).primary_title(message).id(finding.rule.name());
+
+    let mut diagnostic = with_location(Group::with_title(title), mention);
+    for note in notes(mention, others) {
+        diagnostic = diagnostic.element(Level::NOTE.message(one_line(&note)));
+    }
+    if let Some(hint) = &finding.hint {
+        diagnostic = diagnostic.element(Level::HELP.message(one_line(hint)));
+    }
+    diagnostic
+}
+
+fn level(topic: Topic) -> Level<'static> {
+    match topic {
         Topic::NoVerdict | Topic::Rejected => Level::ERROR,
         Topic::Unchecked => Level::WARNING.with_name("unchecked"),
         Topic::Fallback | Topic::Warning => Level::WARNING,
         Topic::AlreadyFailing => Level::WARNING.with_name("already failing"),
         Topic::Waived => Level::NOTE.with_name("waived"),
         Topic::Removed | Topic::Note => Level::NOTE,
-    };
-    let mut entry = annotate_snippets::Group::with_title(
-        level
-            .primary_title(printable(&shortened(&finding.message, MAX_MESSAGE_BYTES)))
-            .id(finding.rule.name()),
-    );
-    let object = result.map(|result| one_line(&result.key.to_string()));
-    let excerpt = finding
-        .place
-        .as_ref()
-        .and_then(|place| Some((place, place.excerpt.as_ref()?)))
-        .filter(|(_, it)| printable(&it.text) == it.text);
-    let mut notes = Vec::new();
-    if let Some((place, excerpt)) = excerpt {
-        let underline = AnnotationKind::Primary
-            .span(excerpt.span.clone())
-            .label(object);
-        entry = entry.element(
-            Snippet::source(&excerpt.text)
-                .line_start(place.line)
-                .path(one_line(&place.file))
-                .annotation(underline),
-        );
-    } else {
-        entry = entry.elements(finding.place.iter().map(|place| {
-            Origin::path(one_line(&place.file))
-                .line(place.line)
-                .char_column(place.column)
-        }));
-        notes.extend(object.map(|object| format!("in {object}")));
     }
-    let others: Vec<_> = others.iter().filter_map(subject).collect();
-    notes.extend((!others.is_empty()).then(|| format!("the same for {}", list_some(&others, 3))));
-    notes.extend(finding.waived.iter().map(|it| {
-        format!(
-            "waived{}: {}",
-            it.expires
-                .iter()
-                .map(|date| format!(" until {date}"))
-                .collect::<String>(),
-            it.reason
-        )
-    }));
-    notes.extend(
-        result
-            .and_then(|it| it.deployer.as_ref())
-            .filter(|it| finding.rejects() && it.contains(", since ") && !it.starts_with("kubevet"))
-            .map(|it| format!("sent as {it}")),
-    );
-    entry = entry.elements(notes.iter().map(|note| Level::NOTE.message(one_line(note))));
-    entry = entry.elements(
-        finding
-            .hint
-            .iter()
-            .map(|hint| Level::HELP.message(one_line(hint))),
-    );
-    renderer.render(&[entry]) + "\n\n"
 }
 
-/// The diffs, and under `-v` a line for every object.
-fn objects(report: &Report, terminal: Terminal) -> String {
-    let mut out = String::new();
-    for result in &report.results {
-        let changes = result
-            .diff
-            .as_deref()
-            .filter(|_| result.verdict.action() != Some(Action::Unchanged));
+/// Adds the source line, labelled with the object. Where no line can be shown, it names both.
+fn with_location<'a>(mut diagnostic: Group<'a>, mention: &Mention<'a>) -> Group<'a> {
+    let object = mention
+        .object
+        .map(|object| one_line(&object.key.to_string()));
+
+    if let Some(place) = &mention.finding.place {
+        let file = one_line(&place.file);
+        if let Some(excerpt) = &place.excerpt
+            && is_printable(&excerpt.text)
+        {
+            let underline = AnnotationKind::Primary.span(excerpt.span.clone());
+            let snippet = Snippet::source(&excerpt.text)
+                .line_start(place.line)
+                .path(file)
+                .annotation(underline.label(object));
+            return diagnostic.element(snippet);
+        }
+
+        let origin = Origin::path(file)
+            .line(place.line)
+            .char_column(place.column);
+        diagnostic = diagnostic.element(origin);
+    }
+
+    match object {
+        Some(object) => diagnostic.element(Level::NOTE.message(format!("in {object}"))),
+        None => diagnostic,
+    }
+}
+
+fn notes(mention: &Mention<'_>, others: &[Mention<'_>]) -> Vec<String> {
+    let mut notes = Vec::new();
+
+    let others: Vec<String> = others.iter().filter_map(Mention::subject).collect();
+    if !others.is_empty() {
+        notes.push(format!("the same for {}", list_some(&others, OTHERS_NAMED)));
+    }
+    if let Some(waived) = &mention.finding.waived {
+        notes.push(format!("waived{}: {}", until(waived), waived.reason));
+    }
+    if mention.finding.rejects()
+        && let Some(deployer) = mention.object.and_then(inferred_deployer)
+    {
+        notes.push(format!("sent as {deployer}"));
+    }
+    notes
+}
+
+/// A deployer that kubevet chose from the live object, which the author may not expect.
+fn inferred_deployer(object: &ObjectResult) -> Option<&str> {
+    let deployer = object.deployer.as_deref();
+    deployer.filter(|deployer| deployer.contains(", since ") && !deployer.starts_with("kubevet"))
+}
+
+/// The diffs, and under `--verbose` a line for every object.
+fn objects_text(report: &Report, terminal: Terminal) -> String {
+    let mut text = String::new();
+    for object in &report.results {
+        let changes = match object.verdict.action() {
+            Some(Action::Unchanged) => None,
+            _ => object.diff.as_deref(),
+        };
         if changes.is_none() && terminal.detail != Detail::Verbose {
             continue;
         }
-        let mut line = format!(
-            "{} {}",
-            result
-                .verdict
-                .action()
-                .map_or(result.verdict.name(), Action::name),
-            result.key
-        );
-        if terminal.detail == Detail::Verbose {
-            let by = result
-                .checked_by
-                .map(|by| format!("checked by {}", by.name()));
-            line += &format!(
-                " ({})",
-                by.into_iter()
-                    .chain(result.deployer.clone())
-                    .chain([format!("unit {}", result.unit)])
-                    .collect::<Vec<_>>()
-                    .join("; ")
-            );
-        }
-        out += &(paint(&one_line(&line), "1", terminal) + "\n");
+
+        let heading = one_line(&object_heading(object, terminal.detail));
+        text += &format!("{}\n", terminal.palette.paint(&heading, BOLD));
         for line in diff::lines(changes.unwrap_or_default()) {
-            out += &format!(
-                "  {}\n",
-                paint(
-                    &line,
-                    if line.starts_with('-') {
-                        "31"
-                    } else if line.starts_with('+') {
-                        "32"
-                    } else {
-                        "0"
-                    },
-                    terminal
-                )
-            );
+            text += &format!("  {}\n", terminal.palette.paint(&line, diff_style(&line)));
         }
     }
-    if out.is_empty() { out } else { out + "\n" }
+
+    if !text.is_empty() {
+        text.push('\n');
+    }
+    text
 }
 
-fn summary(report: &Report, terminal: Terminal) -> String {
-    let color = match report.outcome() {
-        Outcome::Pass => "1;32",
-        Outcome::Fail => "1;31",
-        Outcome::Undecided => "1;33",
+fn object_heading(object: &ObjectResult, detail: Detail) -> String {
+    let fate = match object.verdict.action() {
+        Some(action) => action.name(),
+        None => object.verdict.name(),
     };
-    let clusters = report.clusters.iter().map(|it| {
-        format!(
-            "{} {}{}",
-            it.name,
-            it.version,
-            it.identity
-                .iter()
-                .map(|user| format!(" as {user}"))
-                .collect::<String>()
-        )
-    });
-    let passed_over = (report.files_passed_over > 0).then(|| {
-        format!(
-            "passed over {} with nothing to deploy",
-            count(report.files_passed_over, "file")
-        )
-    });
-    let details: Vec<_> = clusters.chain(passed_over).collect();
-    let details = if details.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", details.join("; "))
-    };
-    format!(
-        "{}: {}{}\n",
-        paint(verdict_word(report), color, terminal),
-        counts(report),
-        defused(&one_line(&details))
-    )
+    if detail != Detail::Verbose {
+        return format!("{fate} {}", object.key);
+    }
+
+    let mut details = Vec::new();
+    if let Some(checker) = object.checked_by {
+        details.push(format!("checked by {}", checker.name()));
+    }
+    if let Some(deployer) = &object.deployer {
+        details.push(deployer.to_string());
+    }
+    details.push(format!("unit {}", object.unit));
+    format!("{fate} {} ({})", object.key, details.join("; "))
 }
 
-fn paint(text: &str, code: &str, terminal: Terminal) -> String {
-    if terminal.color {
-        format!("\x1b[{code}m{text}\x1b[0m")
-    } else {
-        text.into()
+fn diff_style(line: &str) -> &'static str {
+    match line.chars().next() {
+        Some('-') => RED,
+        Some('+') => GREEN,
+        _ => UNSTYLED,
+    }
+}
+
+fn summary_line(report: &Report, palette: Palette) -> String {
+    let style = match report.outcome() {
+        Outcome::Pass => BOLD_GREEN,
+        Outcome::Fail => BOLD_RED,
+        Outcome::Undecided => BOLD_YELLOW,
+    };
+    let headline = palette.paint(Headline::of(report).words(), style);
+
+    let mut details: Vec<String> = report.clusters.iter().map(cluster_text).collect();
+    if report.files_passed_over > 0 {
+        let files = count(report.files_passed_over, "file");
+        details.push(format!("passed over {files} with nothing to deploy"));
+    }
+
+    let mut line = format!("{headline}: {}", counts(report));
+    if !details.is_empty() {
+        line += &defused(&one_line(&format!(" ({})", details.join("; "))));
+    }
+    line + "\n"
+}
+
+fn cluster_text(cluster: &ClusterInfo) -> String {
+    match &cluster.identity {
+        Some(user) => format!("{} {} as {user}", cluster.name, cluster.version),
+        None => format!("{} {}", cluster.name, cluster.version),
+    }
+}
+
+impl Palette {
+    fn paint(self, text: &str, style: &str) -> String {
+        match self {
+            Self::Plain => text.into(),
+            Self::Colored => format!("\x1b[{style}m{text}\x1b[0m"),
+        }
+    }
+
+    fn render(self, diagnostic: Group<'_>) -> String {
+        let renderer = match self {
+            Self::Plain => Renderer::plain(),
+            Self::Colored => Renderer::styled(),
+        };
+        renderer.render(&[diagnostic])
     }
 }

@@ -8,8 +8,10 @@ use crate::model::{
     Waived,
 };
 
+const SCHEMA_VERSION: u32 = 1;
+
 #[derive(Serialize)]
-struct Document<'a> {
+struct JsonReport<'a> {
     schema_version: u32,
     outcome: &'static str,
     incomplete: bool,
@@ -17,12 +19,12 @@ struct Document<'a> {
     clusters: &'a [ClusterInfo],
     commit: &'a Option<String>,
     files_passed_over: usize,
-    results: Vec<Entry<'a>>,
-    findings: Vec<Item<'a>>,
+    results: Vec<JsonObject<'a>>,
+    findings: Vec<JsonFinding<'a>>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct JsonObject<'a> {
     unit: &'a str,
     api_version: &'a str,
     kind: &'a str,
@@ -36,11 +38,11 @@ struct Entry<'a> {
     deployer: &'a Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: &'a Option<Vec<FieldChange>>,
-    findings: Vec<Item<'a>>,
+    findings: Vec<JsonFinding<'a>>,
 }
 
 #[derive(Serialize)]
-struct Item<'a> {
+struct JsonFinding<'a> {
     severity: &'static str,
     effect: Effect,
     rule: &'static str,
@@ -54,21 +56,21 @@ struct Item<'a> {
 }
 
 pub fn json(report: &Report) -> String {
-    json_text(&Document {
-        schema_version: 1,
+    json_text(&JsonReport {
+        schema_version: SCHEMA_VERSION,
         outcome: report.outcome().name(),
         incomplete: report.is_incomplete(),
         summary: report.summary(),
         clusters: &report.clusters,
         commit: &report.commit,
         files_passed_over: report.files_passed_over,
-        results: report.results.iter().map(entry).collect(),
-        findings: report.findings.iter().map(item).collect(),
+        results: report.results.iter().map(json_object).collect(),
+        findings: report.findings.iter().map(json_finding).collect(),
     })
 }
 
-fn entry(result: &ObjectResult) -> Entry<'_> {
-    Entry {
+fn json_object(result: &ObjectResult) -> JsonObject<'_> {
+    JsonObject {
         unit: &result.unit,
         api_version: &result.api_version,
         kind: &result.key.kind,
@@ -81,12 +83,12 @@ fn entry(result: &ObjectResult) -> Entry<'_> {
         action: result.verdict.action().map(Action::name),
         deployer: &result.deployer,
         diff: &result.diff,
-        findings: result.findings.iter().map(item).collect(),
+        findings: result.findings.iter().map(json_finding).collect(),
     }
 }
 
-fn item(finding: &Finding) -> Item<'_> {
-    Item {
+fn json_finding(finding: &Finding) -> JsonFinding<'_> {
+    JsonFinding {
         severity: finding.effect.severity(),
         effect: finding.effect,
         rule: finding.rule.name(),

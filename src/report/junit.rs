@@ -1,137 +1,184 @@
-//! JUnit: a suite per unit and a case per object, `failure` for rejected and `error` for unchecked.
+//! JUnit: a suite per unit and a case per object, with `failure` for what is rejected and `error`
+//! for what is unchecked.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, slice};
 
 use junit_report::{Duration, OffsetDateTime, TestCase, TestCaseBuilder, TestSuite};
 
 use super::{
-    groups::sentence,
+    mention::explanation,
     text::{for_logs, one_line, shortened},
 };
-use crate::model::{Effect, Finding, Gates, Outcome, Report, Verdict};
+use crate::model::{
+    Checker, ClusterInfo, Effect, Finding, Gates, ObjectResult, Outcome, Place, Report, Verdict,
+};
 
 const MAX_MESSAGE_BYTES: usize = 1000;
 /// The suite of the findings that belong to no object.
-const RUN: &str = "kubevet";
+const SUITE_OF_THE_RUN: &str = "kubevet";
+
+/// What one test case is about: an object, or a finding that belongs to none.
+struct JunitCase<'a> {
+    suite: String,
+    name: String,
+    findings: &'a [Finding],
+    place: Option<&'a Place>,
+    verdict: Option<Verdict>,
+    checked_by: Option<Checker>,
+}
 
 pub fn junit(report: &Report) -> String {
-    let (mut suites, mut uses) = (Vec::<TestSuite>::new(), HashMap::<_, usize>::new());
-    let of_run = report.findings.iter().map(|finding| {
-        let name = finding.place.as_ref().map_or_else(
-            || finding.rule.name().into(),
-            |it| format!("{} {}", finding.rule.name(), it.committed_path()),
-        );
-        (
-            RUN,
-            name,
-            std::slice::from_ref(finding),
-            finding.place.as_ref(),
-            None,
-        )
-    });
-    let of_objects = report.results.iter().map(|it| {
-        (
-            it.unit.as_str(),
-            it.key.to_string(),
-            &it.findings[..],
-            it.place.as_ref(),
-            Some(it),
-        )
-    });
-    for (unit, name, findings, place, result) in of_run.chain(of_objects) {
-        let (unit, name) = (attribute(unit), attribute(&name));
-        // GitLab shows cases of one name as one.
-        let repeats = *uses
-            .entry((unit.clone(), name.clone()))
-            .and_modify(|uses| *uses += 1)
-            .or_insert(1);
-        let name = if repeats == 1 {
-            name
-        } else {
-            format!("{name} ({repeats})")
-        };
-        let mut case = case(
-            &name,
-            findings,
-            result.is_some_and(|it| it.verdict == Verdict::Skipped),
-            report.gates,
-        );
-        case.set_classname(&unit);
-        place
-            .iter()
-            .for_each(|place| case.set_filepath(&attribute(place.committed_path())));
-        let by = result
-            .and_then(|it| it.checked_by)
-            .map(|by| format!("checked by: {}\n", by.name()));
-        case.set_system_out(&cdata(&(by.unwrap_or_default() + &describe(findings))));
-        if suites.last().is_none_or(|suite| suite.name != unit) {
-            suites.push(TestSuite {
-                timestamp: OffsetDateTime::UNIX_EPOCH,
-                ..TestSuite::new(&unit)
-            });
+    let of_the_run = report.findings.iter().map(JunitCase::of_finding);
+    let of_objects = report.results.iter().map(JunitCase::of_object);
+    let mut cases: Vec<JunitCase<'_>> = of_the_run.chain(of_objects).collect();
+    number_repeated_names(&mut cases);
+
+    let clusters: String = report.clusters.iter().map(cluster_line).collect();
+    let clusters = cdata(&clusters);
+
+    let mut document = junit_report::Report::new();
+    for of_one_suite in cases.chunk_by(|left, right| left.suite == right.suite) {
+        let mut suite = TestSuite::new(&of_one_suite[0].suite);
+        suite.timestamp = OffsetDateTime::UNIX_EPOCH;
+        suite.set_system_out(&clusters);
+        for case in of_one_suite {
+            suite.add_testcase(case.test_case(report.gates));
         }
-        suites
-            .last_mut()
-            .into_iter()
-            .for_each(|suite| suite.add_testcase(case.clone()));
+        document.add_testsuite(suite);
     }
-    let clusters = report.clusters.iter().map(|it| {
-        format!(
-            "asked {} {} as {}\n",
-            it.name,
-            it.version,
-            it.identity.as_deref().unwrap_or("an unknown user")
-        )
-    });
-    let clusters = cdata(&clusters.collect::<String>());
-    suites
-        .iter_mut()
-        .for_each(|suite| suite.set_system_out(&clusters));
-    let (mut document, mut xml) = (junit_report::Report::new(), Vec::new());
-    document.add_testsuites(suites);
+
+    let mut xml = Vec::new();
     document
         .write_xml(&mut xml)
         .expect("writing to memory cannot fail");
     String::from_utf8_lossy(&xml).into_owned() + "\n"
 }
 
-fn case(name: &str, findings: &[Finding], is_skipped: bool, gates: Gates) -> TestCase {
-    let first = |wanted: &dyn Fn(&Finding) -> bool| findings.iter().find(|finding| wanted(finding));
-    let failure = first(&|finding| gates.outcome_of(finding) == Outcome::Fail);
-    let error = first(&|finding| {
-        matches!(finding.effect, Effect::Unchecked | Effect::NoVerdict) && finding.waived.is_none()
-    });
-    let excused = first(&|finding| finding.effect <= Effect::Unchecked)
-        .or(findings.first().filter(|_| is_skipped));
-    let message = |finding: &Finding| attribute(&shortened(&finding.message, MAX_MESSAGE_BYTES));
-    let mut case = match (failure, error, excused) {
-        (Some(it), ..) => {
-            TestCaseBuilder::failure(name, Duration::ZERO, it.rule.name(), &message(it))
+/// GitLab shows cases of one name as one.
+fn number_repeated_names(cases: &mut [JunitCase<'_>]) {
+    let mut uses_by_name = HashMap::new();
+    for case in cases {
+        let full_name = (case.suite.clone(), case.name.clone());
+        let uses = uses_by_name.entry(full_name).or_insert(0_usize);
+        *uses += 1;
+        if *uses > 1 {
+            case.name += &format!(" ({uses})");
         }
-        (_, Some(it), _) => {
-            TestCaseBuilder::error(name, Duration::ZERO, it.rule.name(), &message(it))
-        }
-        (.., Some(it)) => TestCaseBuilder::skipped_with_cause(name, it.rule.name(), &message(it)),
-        _ => return TestCase::success(name, Duration::ZERO),
-    };
-    case.set_trace(&cdata(&describe(findings))).build()
+    }
 }
 
-fn describe(findings: &[Finding]) -> String {
-    let describe = |finding: &Finding| {
-        let place = finding
-            .place
-            .as_ref()
-            .map(|place| format!("{place}: "))
-            .unwrap_or_default();
-        format!(
-            "{place}{}[{}]: {}\n",
-            finding.effect.severity(),
-            finding.rule.name(),
-            sentence(&(None, finding))
-        )
-    };
-    findings.iter().map(describe).collect()
+impl<'a> JunitCase<'a> {
+    fn of_finding(finding: &'a Finding) -> Self {
+        let rule = finding.rule.name();
+        let name = match &finding.place {
+            Some(place) => format!("{rule} {}", place.committed_path()),
+            None => rule.into(),
+        };
+        Self {
+            suite: SUITE_OF_THE_RUN.into(),
+            name: attribute(&name),
+            findings: slice::from_ref(finding),
+            place: finding.place.as_ref(),
+            verdict: None,
+            checked_by: None,
+        }
+    }
+
+    fn of_object(object: &'a ObjectResult) -> Self {
+        Self {
+            suite: attribute(&object.unit),
+            name: attribute(&object.key.to_string()),
+            findings: &object.findings,
+            place: object.place.as_ref(),
+            verdict: Some(object.verdict),
+            checked_by: object.checked_by,
+        }
+    }
+
+    fn test_case(&self, gates: Gates) -> TestCase {
+        let findings: String = self.findings.iter().map(finding_line).collect();
+
+        let mut case = match self.unsuccessful(gates) {
+            Some(mut builder) => builder.set_trace(&cdata(&findings)).build(),
+            None => TestCase::success(&self.name, Duration::ZERO),
+        };
+        case.set_classname(&self.suite);
+        if let Some(place) = self.place {
+            case.set_filepath(&attribute(place.committed_path()));
+        }
+
+        let output = match self.checked_by {
+            Some(checker) => format!("checked by: {}\n{findings}", checker.name()),
+            None => findings,
+        };
+        case.set_system_out(&cdata(&output));
+        case
+    }
+
+    /// The case as a failure, an error or a skip, by its gravest finding.
+    fn unsuccessful(&self, gates: Gates) -> Option<TestCaseBuilder> {
+        let name = &self.name;
+        let time = Duration::ZERO;
+
+        if let Some(finding) = self.first(|finding| gates.outcome_of(finding) == Outcome::Fail) {
+            let rule = finding.rule.name();
+            return Some(TestCaseBuilder::failure(
+                name,
+                time,
+                rule,
+                &message(finding),
+            ));
+        }
+        if let Some(finding) = self.first(leaves_unchecked) {
+            let rule = finding.rule.name();
+            return Some(TestCaseBuilder::error(name, time, rule, &message(finding)));
+        }
+
+        let finding = self.reason_to_skip()?;
+        let rule = finding.rule.name();
+        Some(TestCaseBuilder::skipped_with_cause(
+            name,
+            rule,
+            &message(finding),
+        ))
+    }
+
+    /// What would be a failure or an error but for a waiver or a gate, or why nothing was sent.
+    fn reason_to_skip(&self) -> Option<&Finding> {
+        let excused = self.first(|finding| finding.effect <= Effect::Unchecked);
+        if excused.is_none() && self.verdict == Some(Verdict::Skipped) {
+            return self.findings.first();
+        }
+        excused
+    }
+
+    fn first(&self, is_wanted: impl Fn(&Finding) -> bool) -> Option<&Finding> {
+        self.findings.iter().find(|finding| is_wanted(finding))
+    }
+}
+
+fn leaves_unchecked(finding: &Finding) -> bool {
+    matches!(finding.effect, Effect::Unchecked | Effect::NoVerdict) && finding.waived.is_none()
+}
+
+fn message(finding: &Finding) -> String {
+    attribute(&shortened(&finding.message, MAX_MESSAGE_BYTES))
+}
+
+fn finding_line(finding: &Finding) -> String {
+    let severity = finding.effect.severity();
+    let rule = finding.rule.name();
+    let line = format!("{severity}[{rule}]: {}\n", explanation(finding));
+
+    match &finding.place {
+        Some(place) => format!("{place}: {line}"),
+        None => line,
+    }
+}
+
+fn cluster_line(cluster: &ClusterInfo) -> String {
+    let user = cluster.identity.as_deref().unwrap_or("an unknown user");
+    format!("asked {} {} as {user}\n", cluster.name, cluster.version)
 }
 
 fn attribute(text: &str) -> String {

@@ -1,24 +1,30 @@
 //! A report as text. Each format is a function of the report alone.
+//!
+//! Two steps come before any format: [`waivers`] marks what a team has decided to live with, and
+//! [`redact`] masks the values of Secrets.
 
 mod annotations;
 mod code_quality;
 mod diff;
 mod groups;
+mod headline;
 mod human;
 mod json;
 mod junit;
 mod markdown;
+mod mention;
 pub mod redact;
 mod sarif;
 mod text;
 pub mod waivers;
 
 pub use annotations::annotations;
-pub use markdown::{Page, markdown, marker};
+pub use markdown::{CommentPage, DEFAULT_COMMENT_KEY, markdown, marker};
 pub use text::for_logs;
 
 use crate::model::Report;
 
+/// The formats of `--format` and `--output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Human,
@@ -29,23 +35,31 @@ pub enum Format {
     GitlabCodequality,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// How much the human format shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// Only what decides the outcome.
+    /// Only what decides the outcome, and fallbacks.
     Quiet,
-    #[default]
     Normal,
     /// Notes and every object too.
     Verbose,
 }
 
-#[derive(Clone, Copy, Default)]
+/// Whether the human format has a terminal's colour codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Palette {
+    Plain,
+    Colored,
+}
+
+/// Where the human format will be shown.
+#[derive(Clone, Copy)]
 pub struct Terminal {
-    pub color: bool,
+    pub palette: Palette,
     pub detail: Detail,
 }
 
-pub fn render(format: Format, report: &Report, terminal: Terminal, page: &Page) -> String {
+pub fn render(format: Format, report: &Report, terminal: Terminal, page: &CommentPage) -> String {
     match format {
         Format::Human => human::human(report, terminal),
         Format::Json => json::json(report),

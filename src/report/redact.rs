@@ -5,104 +5,90 @@ use std::collections::{BTreeSet, HashMap};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::model::{Finding, Object, Report};
+use crate::model::{Finding, Object, ObjectResult, Report};
 
-/// Shorter values, such as `1` or `true`, are masked only as whole words and only where their own Secret is the
-/// subject. Anywhere else the mask would garble the text and, by its place, give the value away.
-const DISTINCTIVE: usize = 6;
+const MASK: &str = "***";
 
+/// Shorter values, such as `1` or `true`, are masked only as whole words, and only where their own
+/// Secret is the subject. Anywhere else the mask would garble the text and, by its place, give the
+/// value away.
+const DISTINCTIVE_BYTES: usize = 6;
+const SHORTEST_FRAGMENT_BYTES: usize = 4;
+
+/// Every other key counts as secret, since a misspelt one such as `stringdata` holds secrets too.
+const PUBLIC_KEYS: [&str; 6] = [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "type",
+    "immutable",
+    "sops",
+];
+
+/// Learns the values of Secrets during a run, and masks them in its report.
 #[derive(Default)]
 pub struct Redactor {
-    everywhere: BTreeSet<String>,
-    by_secret: HashMap<String, BTreeSet<String>>,
+    masked_everywhere: BTreeSet<String>,
+    /// By a Secret's name, what is masked only in that Secret's own findings.
+    masked_by_secret: HashMap<String, BTreeSet<String>>,
 }
 
 impl Redactor {
+    /// Takes any object, and learns only from a Secret.
     pub fn learn(&mut self, object: &Value) {
         if !object.is("", "Secret") {
             return;
         }
+
         let mut values = Vec::new();
-        // Misspelt keys such as `stringdata` hold secrets too.
-        for (_, value) in object.entries("").filter(|(key, _)| {
-            ![
-                "apiVersion",
-                "kind",
-                "metadata",
-                "type",
-                "immutable",
-                "sops",
-            ]
-            .contains(&key.as_str())
-        }) {
-            leaves(value, &mut values);
+        for (key, value) in object.entries("") {
+            if !PUBLIC_KEYS.contains(&key.as_str()) {
+                collect_scalars(value, &mut values);
+            }
         }
-        let decoded = values.iter().filter_map(|value| {
-            String::from_utf8(
-                BASE64_STANDARD
-                    .decode(value.replace(['\r', '\n'], ""))
-                    .ok()?,
-            )
-            .ok()
-        });
-        for value in decoded.collect::<Vec<_>>().iter().chain(&values) {
-            self.learn_value(object.name(), value);
+
+        for value in values {
+            if let Some(decoded) = decode_base64(&value) {
+                self.learn_value(object.name(), &decoded);
+            }
+            self.learn_value(object.name(), &value);
         }
     }
 
-    pub fn learn_value(&mut self, secret: &str, value: &str) {
-        let quoted = Value::from(value).to_string();
-        let forms = [
-            value,
-            &BASE64_STANDARD.encode(value),
-            &quoted[1..quoted.len() - 1],
-        ]
-        .map(str::to_owned);
-        // A request that is quoted inside a message is escaped once more at each level, but these parts never change.
-        let parts = value
-            .split(|c: char| !c.is_ascii_graphic() || "\"\\<>&".contains(c))
-            .filter(|part| part.len() > 3);
-        self.by_secret
-            .entry(secret.into())
-            .or_default()
-            .extend(parts.map(Into::into));
-        for form in forms
-            .into_iter()
-            .chain(value.lines().map(|line| line.trim().to_owned()))
-            .filter(|form| !form.is_empty())
-        {
-            match form.len() >= DISTINCTIVE {
-                true => self.everywhere.insert(form),
-                false => self
-                    .by_secret
-                    .entry(secret.into())
-                    .or_default()
-                    .insert(form),
-            };
+    fn learn_value(&mut self, secret: &str, value: &str) {
+        let of_this_secret = self.masked_by_secret.entry(secret.into()).or_default();
+        of_this_secret.extend(unescapable_fragments(value).map(String::from));
+
+        for spelling in spellings(value) {
+            if spelling.len() >= DISTINCTIVE_BYTES {
+                self.masked_everywhere.insert(spelling);
+            } else if !spelling.is_empty() {
+                of_this_secret.insert(spelling);
+            }
         }
     }
 
     pub fn apply(&self, report: &mut Report) {
-        report
-            .findings
-            .iter_mut()
-            .for_each(|finding| self.mask_finding(finding, None));
+        for finding in &mut report.findings {
+            self.mask_finding(finding, None);
+        }
         for result in &mut report.results {
-            let secret = result
-                .key
-                .is("", "Secret")
-                .then_some(result.key.name.as_str());
-            result
-                .findings
-                .iter_mut()
-                .for_each(|finding| self.mask_finding(finding, secret));
-            for value in result
-                .diff
-                .iter_mut()
-                .flatten()
-                .flat_map(|change| [&mut change.before, &mut change.after])
-                .flatten()
-            {
+            self.mask_result(result);
+        }
+    }
+
+    fn mask_result(&self, result: &mut ObjectResult) {
+        let secret = if result.key.is("", "Secret") {
+            Some(result.key.name.as_str())
+        } else {
+            None
+        };
+        for finding in &mut result.findings {
+            self.mask_finding(finding, secret);
+        }
+
+        for change in result.diff.iter_mut().flatten() {
+            for value in change.before.iter_mut().chain(&mut change.after) {
                 self.mask_value(value);
             }
         }
@@ -110,61 +96,148 @@ impl Redactor {
 
     fn mask_finding(&self, finding: &mut Finding, secret: Option<&str>) {
         finding.message = self.mask(&finding.message, secret);
-        finding.hint = finding.hint.as_ref().map(|hint| self.mask(hint, None));
-        if let Some(place) = &mut finding.place {
-            place
-                .excerpt
-                .take_if(|excerpt| self.mask(&excerpt.text, None) != excerpt.text);
+        if let Some(hint) = &mut finding.hint {
+            *hint = self.mask(hint, None);
+        }
+
+        // A masked source line would no longer fit its underline, so it is left out.
+        if let Some(place) = &mut finding.place
+            && let Some(excerpt) = &place.excerpt
+            && self.mask(&excerpt.text, None) != excerpt.text
+        {
+            place.excerpt = None;
         }
     }
 
     fn mask_value(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.mask(text, None),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
-            Value::Object(map) => map.values_mut().for_each(|item| self.mask_value(item)),
-            _ => {}
+            Value::Array(items) => {
+                for item in items {
+                    self.mask_value(item);
+                }
+            }
+            Value::Object(map) => {
+                for item in map.values_mut() {
+                    self.mask_value(item);
+                }
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
 
+    /// `secret` names the Secret that the text is about, if it is about one.
     pub fn mask(&self, text: &str, secret: Option<&str>) -> String {
         // Marking first and replacing after leaves no remnant where two values overlap.
         let mut hidden = vec![false; text.len()];
-        let short = secret
-            .and_then(|name| self.by_secret.get(name))
-            .into_iter()
-            .flatten();
-        for value in self.everywhere.iter().chain(short) {
-            for (start, _) in text.match_indices(value.as_str()) {
-                let end = start + value.len();
-                let in_a_word = text[..start].ends_with(char::is_alphanumeric)
-                    || text[end..].starts_with(char::is_alphanumeric);
-                if value.len() >= DISTINCTIVE || !in_a_word {
-                    hidden[start..end].fill(true);
-                }
+        for value in &self.masked_everywhere {
+            mark_occurrences(value, text, &mut hidden);
+        }
+        if let Some(values) = secret.and_then(|name| self.masked_by_secret.get(name)) {
+            for value in values {
+                mark_occurrences(value, text, &mut hidden);
             }
         }
-        let shown = text
-            .char_indices()
-            .filter(|(at, _)| !hidden[*at] || *at == 0 || !hidden[at - 1]);
-        shown
-            .map(|(at, character)| {
-                if hidden[at] {
-                    "***"
-                } else {
-                    &text[at..at + character.len_utf8()]
-                }
-            })
-            .collect()
+
+        let mut masked = String::with_capacity(text.len());
+        let mut follows_hidden = false;
+        for (offset, character) in text.char_indices() {
+            if !hidden[offset] {
+                masked.push(character);
+            } else if !follows_hidden {
+                masked += MASK;
+            }
+            follows_hidden = hidden[offset];
+        }
+        masked
     }
 }
 
-fn leaves(value: &Value, found: &mut Vec<String>) {
+/// `hidden` has a flag for each byte of `text`.
+fn mark_occurrences(value: &str, text: &str, hidden: &mut [bool]) {
+    for (start, _) in text.match_indices(value) {
+        let end = start + value.len();
+        let is_inside_a_word = text[..start].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
+
+        if value.len() >= DISTINCTIVE_BYTES || !is_inside_a_word {
+            hidden[start..end].fill(true);
+        }
+    }
+}
+
+/// The ways in which a message may repeat a value.
+fn spellings(value: &str) -> Vec<String> {
+    let quoted = Value::from(value).to_string();
+    let escaped = &quoted[1..quoted.len() - 1];
+
+    let mut spellings = vec![value.into(), BASE64_STANDARD.encode(value), escaped.into()];
+    spellings.extend(value.lines().map(|line| line.trim().into()));
+    spellings
+}
+
+/// A request that is quoted inside a message is escaped once more at each level, but these parts
+/// of a value never change.
+fn unescapable_fragments(value: &str) -> impl Iterator<Item = &str> {
+    value
+        .split(may_be_escaped)
+        .filter(|fragment| fragment.len() >= SHORTEST_FRAGMENT_BYTES)
+}
+
+fn may_be_escaped(character: char) -> bool {
+    !character.is_ascii_graphic() || matches!(character, '"' | '\\' | '<' | '>' | '&')
+}
+
+fn decode_base64(value: &str) -> Option<String> {
+    let unwrapped = value.replace(['\r', '\n'], "");
+    let bytes = BASE64_STANDARD.decode(unwrapped).ok()?;
+    String::from_utf8(bytes).ok()
+}
+
+fn collect_scalars(value: &Value, found: &mut Vec<String>) {
     match value {
         Value::String(text) => found.push(text.clone()),
         Value::Number(number) => found.push(number.to_string()),
-        Value::Array(items) => items.iter().for_each(|item| leaves(item, found)),
-        Value::Object(map) => map.values().for_each(|item| leaves(item, found)),
+        Value::Array(items) => {
+            for item in items {
+                collect_scalars(item, found);
+            }
+        }
+        Value::Object(map) => {
+            for item in map.values() {
+                collect_scalars(item, found);
+            }
+        }
         Value::Bool(_) | Value::Null => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn redactor() -> Redactor {
+        let mut redactor = Redactor::default();
+        redactor.learn(&json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "s"},
+            "stringData": {"a": "abcdefg", "b": "efghijk", "c": "at"},
+        }));
+        redactor
+    }
+
+    #[test]
+    fn overlapping_values_leave_no_remnant_and_short_ones_garble_nothing() {
+        let masked = redactor().mask("abcdefghijk at data", Some("s"));
+        assert_eq!(masked, "*** *** data");
+    }
+
+    #[test]
+    fn away_from_its_secret_only_a_distinctive_value_is_masked_even_in_base64() {
+        let masked = redactor().mask("look at YWJjZGVmZw==", None);
+        assert_eq!(masked, "look at ***");
     }
 }

@@ -1,132 +1,111 @@
-//! Names and messages come from whoever wrote the change. This keeps them text wherever they are printed.
+//! Names and messages come from whoever wrote the change. This keeps them text, wherever they are
+//! printed.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
-use crate::model::{Action, Effect, Outcome, Report, count};
-
-/// Control characters, and those that reorder or break a line where no break shows.
-fn is_unsafe(character: char) -> bool {
-    (character.is_control() && character != '\n' && character != '\t')
-        || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}')
+/// Safe to print in a CI job's log.
+pub fn for_logs(text: &str) -> String {
+    defused(&printable(text))
 }
 
 pub fn printable(text: &str) -> String {
     text.replace(is_unsafe, "\u{FFFD}")
 }
 
+pub fn is_printable(text: &str) -> bool {
+    !text.contains(is_unsafe)
+}
+
 pub fn one_line(text: &str) -> String {
     printable(text).replace(['\n', '\t'], " ")
 }
 
-pub fn shortened(text: &str, most: usize) -> String {
-    if text.len() <= most {
-        text.into()
-    } else {
-        format!("{}…", &text[..text.floor_char_boundary(most)])
+fn is_unsafe(character: char) -> bool {
+    match character {
+        '\n' | '\t' => false,
+        // These break or reorder a line where nothing shows.
+        '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => true,
+        // XML forbids these.
+        '\u{FFFE}' | '\u{FFFF}' => true,
+        _ => character.is_control(),
     }
 }
 
-/// CI runners obey `::name::` at the start of a line, even an indented one, and `##[name]` anywhere.
+pub fn shortened(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
+}
+
+/// CI runners obey `##[name]` anywhere, and `::name::` at the start of a line, even an indented one.
 pub fn defused(text: &str) -> String {
-    let line = |line: &str| {
+    let text = text.replace("##[", "## [").replace("##vso[", "## vso[");
+
+    let mut defused = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
         if line.trim_start().starts_with("::") {
-            line.replacen("::", ": :", 1)
+            defused += &line.replacen("::", ": :", 1);
         } else {
-            line.into()
+            defused += line;
         }
-    };
-    text.replace("##[", "## [")
-        .replace("##vso[", "## vso[")
-        .split_inclusive('\n')
-        .map(line)
-        .collect()
+    }
+    defused
 }
 
-pub fn for_logs(text: &str) -> String {
-    defused(&printable(text))
-}
-
-/// Escaped so that it is as harmless in a log, and still parses to the same value.
+/// JSON that is as harmless in a log as [`for_logs`] makes text, and still parses to `value`.
 pub fn json_text(value: &impl Serialize) -> String {
-    let text = serde_json::to_string_pretty(value)
-        .unwrap_or_default()
-        .replace("##", "#\\u0023");
-    let mut escaped = String::with_capacity(text.len() + 1);
+    let text = serde_json::to_string_pretty(value).expect("a report has only text as keys");
+    let text = text.replace("##", "#\\u0023");
+
+    let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         if is_unsafe(character) {
-            escaped += &format!("\\u{:04x}", u32::from(character))
+            escaped += &format!("\\u{:04x}", u32::from(character));
         } else {
-            escaped.push(character)
+            escaped.push(character);
         }
     }
     escaped + "\n"
 }
 
-pub fn verdict_word(report: &Report) -> &'static str {
-    match report.outcome() {
-        _ if report.is_incomplete() => "incomplete",
-        Outcome::Pass => "passed",
-        Outcome::Fail => "failed",
-        Outcome::Undecided => "no verdict",
-    }
+/// A file's path as part of a URL.
+pub fn url_path(path: &str) -> String {
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.');
+    utf8_percent_encode(path, ENCODED).to_string()
 }
 
-/// "34 accepted, 1 rejected, 2 warnings".
-pub fn counts(report: &Report) -> String {
-    let summary = report.summary();
-    let of_run = |effect| {
-        report
-            .findings
-            .iter()
-            .filter(|finding| finding.effect == effect)
-            .count()
-    };
-    let actions = [
-        Action::Create,
-        Action::Update,
-        Action::Recreate,
-        Action::Unchanged,
-    ]
-    .into_iter()
-    .filter_map(|action| {
-        let objects = report
-            .results
-            .iter()
-            .filter(|it| it.diff.is_some() && it.verdict.action() == Some(action))
-            .count();
-        (objects > 0).then(|| format!("{objects} {}", action.name()))
-    });
-    let actions = Some(actions.collect::<Vec<_>>())
-        .filter(|it| !it.is_empty())
-        .map(|it| format!(" ({})", it.join(", ")))
-        .unwrap_or_default();
-    let labelled = |number, label: &str| (number, format!("{number} {label}"));
-    let parts = [
-        labelled(summary.accepted, &format!("accepted{actions}")),
-        labelled(summary.rejected, "rejected"),
-        labelled(summary.unchecked, "unchecked"),
-        labelled(summary.skipped, "skipped"),
-        (
-            of_run(Effect::Rejects),
-            format!("{} in sources", count(of_run(Effect::Rejects), "error")),
-        ),
-        (
-            of_run(Effect::Unchecked),
-            format!("{} not checked", count(of_run(Effect::Unchecked), "source")),
-        ),
-        labelled(summary.fell_back, "fell back"),
-        (summary.warnings, count(summary.warnings, "warning")),
-        labelled(summary.waived, "waived"),
-        labelled(summary.already_failing, "already failing"),
-    ];
-    let shown: Vec<_> = parts
-        .into_iter()
-        .filter(|(number, _)| *number > 0)
-        .map(|(_, text)| text)
-        .collect();
-    match (shown.is_empty(), report.outcome()) {
-        (true, Outcome::Pass) => "the change affects no object".into(),
-        (true, _) => "nothing was checked".into(),
-        (false, _) => shown.join(", "),
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::workflow_command("a\n  ::error::b", "a\n  : :error::b")]
+    #[case::legacy_command("a ##[group]b", "a ## [group]b")]
+    #[case::colour_code("\x1b[31ma", "\u{FFFD}[31ma")]
+    #[case::reordering("a\u{202E}b", "a\u{FFFD}b")]
+    fn text_gives_a_log_no_orders(#[case] text: &str, #[case] printed: &str) {
+        assert_eq!(for_logs(text), printed);
+    }
+
+    #[test]
+    fn escaped_json_parses_to_the_same_value() {
+        let value = "##[group]\u{202E}";
+        let text = json_text(&value);
+
+        assert_eq!(for_logs(&text), text);
+        assert_eq!(serde_json::from_str::<String>(&text).unwrap(), value);
+    }
+
+    #[test]
+    fn text_is_not_cut_inside_a_character() {
+        assert_eq!(shortened("aé", 2), "a…");
     }
 }

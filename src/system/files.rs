@@ -50,6 +50,12 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
     fs::write(path, contents)
 }
 
+/// Adds to the end of a file, and makes the file if need be.
+pub fn append(path: impl AsRef<Path>, text: &str) -> io::Result<()> {
+    let mut file = File::options().create(true).append(true).open(path)?;
+    file.write_all(text.as_bytes())
+}
+
 /// Copies the contents and not the mode, so that no copy is executable.
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     write(to, read(from)?)
