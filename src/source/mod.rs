@@ -1,8 +1,11 @@
 //! What renders to the manifests of a unit: files, a chart, a kustomization.
+//!
+//! Charts and kustomizations are rendered by the real programs, on a temporary copy of just the
+//! files that were vetted. Each object is then traced back to the file that its author would edit.
 
 pub mod helm;
 pub mod kustomize;
-pub mod renderer;
+mod renderer;
 
 use std::{path::Path, time::Duration};
 
@@ -11,7 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::{
     cluster::LiveClusters,
     model::{ClusterRef, Finding, Origin, Rule},
-    repo::tree::Tree,
+    repo::Tree,
     system::stop::Stop,
     yaml::Contents,
 };

@@ -1,20 +1,31 @@
-//! Runs a renderer: a few at a time, with a time limit, and with no token and no kubeconfig in its environment.
+//! Runs a renderer: a few at a time, with a time limit, and with no token and no kubeconfig in its
+//! environment.
 
 use std::{
-    path::Path,
-    process::Stdio,
+    env, io,
+    path::{Path, PathBuf},
+    process::{Output, Stdio},
     sync::{Arc, LazyLock},
 };
 
-use regex::Regex;
-use tokio::{process::Command, sync::Semaphore};
+use regex::{Captures, Regex};
+use tempfile::TempDir;
+use tokio::{
+    process::Command,
+    sync::{Semaphore, SemaphorePermit},
+};
 
-use crate::model::{Finding, Rule, SourceFile};
-use crate::source::RenderContext;
-use crate::source::not_rendered;
+use super::{RenderContext, not_rendered};
+use crate::{
+    model::{Finding, Rule, SourceFile},
+    repo::read_source,
+    system::program,
+};
 
+/// One more than there are cores, so that none idles while a renderer waits for the disk or a host.
 static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
-    Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from) + 1)
+    let cores = std::thread::available_parallelism().map_or(2, usize::from);
+    Semaphore::new(cores + 1)
 });
 
 /// All that a renderer needs to find git and helm, and to reach a remote base.
@@ -31,104 +42,172 @@ const PASSED_ON: [&str; 10] = [
     "SSL_CERT_DIR",
 ];
 
-pub enum Failure {
-    /// What the program printed.
-    Refused(String),
-    /// It did not get to say anything.
-    Other(Box<Finding>),
-}
-
-/// Held while a source is staged too, so that temporary copies do not pile up.
-pub async fn slot() -> tokio::sync::SemaphorePermit<'static> {
-    SLOTS
-        .acquire()
-        .await
-        .expect("the semaphore is never closed")
-}
-
-pub fn missing(program: &str, site: &str) -> Box<Finding> {
-    Finding::unchecked(
-        Rule::NotRendered,
-        format!("not checked, since `{program}` is not on PATH"),
-    )
-    .hint(format!("install it: {site}"))
-    .into()
-}
-
-pub fn sealed(program: &Path, home: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().envs(
-        PASSED_ON
-            .iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+/// These errors quote a value, which may be a Secret's, from text that never became an object.
+static QUOTED_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = concat!(
+        r"(?<complaint>unknown anchor",
+        r"|(?:invalid|unsupported) map key",
+        r"|cannot (?:unmarshal|decode) !!\w+",
+        r"|invalid utf8 bytes).*",
+        r"|line \[.*\] has",
     );
-    command
-        .env("HOME", home)
-        .env("KUBECONFIG", "/dev/null")
-        .current_dir(home);
-    command
-        .env("GIT_ALLOW_PROTOCOL", "https:http:ssh")
-        .env("GIT_TERMINAL_PROMPT", "0");
-    command
+    Regex::new(pattern).expect("a valid pattern")
+});
+
+/// The temporary folder in which one source is staged and rendered.
+pub struct Scratch {
+    path: PathBuf,
+    _folder: TempDir,
+    /// Held while the source is staged too, so that temporary copies do not pile up.
+    _slot: SemaphorePermit<'static>,
 }
 
+impl Scratch {
+    /// Waits until few enough others are in use.
+    pub async fn acquire() -> Result<Self, Box<Finding>> {
+        let slot = SLOTS.acquire().await.expect("it is never closed");
+        let folder = tempfile::tempdir().map_err(staging_failed)?;
+        Ok(Self {
+            path: folder.path().canonicalize().map_err(staging_failed)?,
+            _folder: folder,
+            _slot: slot,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A command that has this folder for its home, and sees none of the user's credentials.
+    pub fn sealed_command(&self, renderer: &Path) -> Command {
+        let mut command = program::async_command(renderer);
+        command.env_clear();
+        for name in PASSED_ON {
+            if let Some(value) = env::var_os(name) {
+                command.env(name, value);
+            }
+        }
+
+        command
+            .env("HOME", &self.path)
+            .env("KUBECONFIG", "/dev/null")
+            .env("GIT_ALLOW_PROTOCOL", "https:http:ssh")
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .current_dir(&self.path);
+        command
+    }
+}
+
+/// Why a renderer gave no output.
+pub enum RenderFailure {
+    /// It failed, and printed this.
+    Refused(String),
+    /// It did not get to say anything, or what it said cannot be read.
+    NoAnswer(Box<Finding>),
+}
+
+/// What the command prints. `name` is what messages call it.
 pub async fn run(
     context: &RenderContext<'_>,
     name: &str,
-    mut command: Command,
-) -> Result<Arc<SourceFile>, Failure> {
+    command: Command,
+) -> Result<Arc<SourceFile>, RenderFailure> {
     tracing::debug!("running {name}");
-    let limit = context.timeout;
-    let output = tokio::time::timeout(
-        limit,
-        command.stdin(Stdio::null()).kill_on_drop(true).output(),
-    );
-    let why = match context.stop.unless_stopped(output).await {
-        Ok(Ok(Ok(output))) if output.status.success() => {
-            let file = SourceFile {
-                name: format!("the output of {name}"),
-                ..SourceFile::default()
-            };
-            return crate::repo::tree::read_source(Ok(output.stdout.as_slice()), file)
-                .map_err(Failure::Other);
-        }
-        Ok(Ok(Ok(output))) if output.status.code().is_some() => {
-            return Err(Failure::Refused(message(&output.stderr)));
-        }
-        Ok(Ok(Ok(output))) => format!("{name} ended with {}", output.status),
-        Ok(Ok(Err(error))) => format!("{name} does not start: {error}"),
-        Ok(Err(_)) => format!(
-            "{name} took longer than the --render-timeout of {}",
-            humantime::format_duration(limit)
-        ),
-        Err(reason) => reason,
+    let output = run_to_its_end(context, name, command)
+        .await
+        .map_err(|why| RenderFailure::NoAnswer(not_rendered(why).into()))?;
+    if !output.status.success() {
+        let printed = String::from_utf8_lossy(&output.stderr);
+        return Err(RenderFailure::Refused(error_message(&printed)));
+    }
+
+    let file = SourceFile {
+        name: format!("the output of {name}"),
+        ..SourceFile::default()
     };
-    Err(Failure::Other(not_rendered(why).into()))
+    read_source(Ok(output.stdout.as_slice()), file).map_err(RenderFailure::NoAnswer)
 }
 
-pub fn staging_failed(error: std::io::Error) -> Box<Finding> {
+/// The error says why the program gave no exit code.
+async fn run_to_its_end(
+    context: &RenderContext<'_>,
+    name: &str,
+    mut command: Command,
+) -> Result<Output, String> {
+    command.stdin(Stdio::null());
+    let in_time = tokio::time::timeout(context.timeout, command.output());
+    let Ok(started) = context.stop.unless_stopped(in_time).await? else {
+        let limit = humantime::format_duration(context.timeout);
+        return Err(format!(
+            "{name} took longer than the --render-timeout of {limit}"
+        ));
+    };
+
+    let output = started.map_err(|error| format!("{name} does not start: {error}"))?;
+    if output.status.code().is_none() {
+        return Err(format!("{name} ended with {}", output.status));
+    }
+    Ok(output)
+}
+
+/// What a renderer printed, without noise and without the values that it quotes.
+fn error_message(printed: &str) -> String {
+    let masked = QUOTED_VALUE.replace_all(printed, without_value);
+    let lines: Vec<_> = masked.lines().filter(|line| !is_noise(line)).collect();
+    lines.join("\n").trim_start_matches("Error: ").to_owned()
+}
+
+fn without_value(quote: &Captures<'_>) -> String {
+    match quote.name("complaint") {
+        Some(complaint) => format!("{} ***", complaint.as_str()),
+        None => "a line has".into(),
+    }
+}
+
+fn is_noise(line: &str) -> bool {
+    line.trim().is_empty() || line.starts_with("# Warning") || line.starts_with("Use --debug")
+}
+
+/// `message` with the paths in the temporary `folder` made relative to it.
+pub fn without_folder(message: &str, folder: &Path) -> String {
+    message.replace(&format!("{}/", folder.display()), "")
+}
+
+pub fn not_installed(program: &str, site: &str) -> Box<Finding> {
+    let message = format!("not checked, since `{program}` is not on PATH");
+    Finding::unchecked(Rule::NotRendered, message)
+        .hint(format!("install it: {site}"))
+        .into()
+}
+
+pub fn staging_failed(error: io::Error) -> Box<Finding> {
     not_rendered(format!("a temporary copy could not be made: {error}")).into()
 }
 
-fn message(stderr: &[u8]) -> String {
-    // These errors quote a value, which may be a Secret's, from text that never became an object.
-    static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(unknown anchor|(?:invalid|unsupported) map key|cannot (?:unmarshal|decode) !!\w+|invalid utf8 bytes).*|line \[.*\] has")
-            .expect("a valid pattern")
-    });
-    let text = String::from_utf8_lossy(stderr);
-    let text = QUOTE.replace_all(&text, |found: &regex::Captures<'_>| {
-        found
-            .get(1)
-            .map_or_else(|| "a line has".into(), |it| format!("{} ***", it.as_str()))
-    });
-    let is_noise = |line: &&str| {
-        line.trim().is_empty() || line.starts_with("# Warning") || line.starts_with("Use --debug")
-    };
-    text.lines()
-        .filter(|line| !is_noise(line))
-        .collect::<Vec<_>>()
-        .join("\n")
-        .trim_start_matches("Error: ")
-        .into()
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("yaml: unknown anchor 'hunter2'", "yaml: unknown anchor ***")]
+    #[case("cannot unmarshal !!str `hunter2`", "cannot unmarshal !!str ***")]
+    #[case(
+        "invalid map key: hunter2\nin a.yaml",
+        "invalid map key ***\nin a.yaml"
+    )]
+    #[case(
+        "line [104 117] has invalid utf8 bytes : 104",
+        "a line has invalid utf8 bytes ***"
+    )]
+    fn a_value_that_an_error_quotes_is_masked(#[case] printed: &str, #[case] shown: &str) {
+        assert_eq!(error_message(printed), shown);
+    }
+
+    #[test]
+    fn only_the_error_is_kept_of_what_a_renderer_prints() {
+        let printed = "# Warning: 'bases' is deprecated\nError: no\n\nUse --debug to see more\n";
+        assert_eq!(error_message(printed), "no");
+    }
 }

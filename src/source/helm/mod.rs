@@ -1,65 +1,93 @@
-//! Runs the real `helm template`, and traces each object back to its template. Every value from a manifest goes
-//! after an `=` or into a file, so none can become a flag.
+//! Runs the real `helm template`, and traces each object back to its template.
 
-pub mod local_chart;
+mod arguments;
+mod dependencies;
+mod explain;
+mod local_chart;
 pub mod remote_chart;
-pub mod values_schema;
+mod trace;
+mod values;
+mod values_schema;
+
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
+    sync::Arc,
 };
 
-use regex::Regex;
-
-use self::{local_chart::LocalChart, remote_chart::RemoteChart};
-use super::renderer::{Failure, staging_failed};
-use crate::source::RenderContext;
-use crate::source::not_rendered;
-use crate::source::{Input, Rendered, Source};
-use crate::{
-    model::{FieldPath, Finding, Object, Origin, Rule, SourceFile},
-    repo::tree::{Tree, copy},
-    yaml::{self, Contents, Dialect},
-};
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
+use self::{explain::explain, local_chart::LocalChart};
+pub use self::{remote_chart::RemoteChart, values::Values};
+use super::{
+    Input, RenderContext, Rendered, Source, not_rendered,
+    renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
+};
+use crate::{
+    model::{Finding, SourceFile},
+    repo::Tree,
+    system::program,
+};
+
+const INSTALL_PAGE: &str = "https://helm.sh/docs/intro/install/";
+
+/// One release of a chart.
 pub struct Helm {
     chart: Chart,
     pub release: String,
+    /// Overrides the unit's namespace.
     pub namespace: Option<String>,
     /// Lowest precedence first.
     pub values: Vec<Values>,
     /// Each is whole, such as `--set=a=b`.
     pub flags: Vec<String>,
-    /// For `--set-file`.
+    /// For `--set-file`: the name of a value, and where its text comes from.
     pub files: Vec<(String, Values)>,
     pub includes_crds: bool,
     /// False where `values` take the place of a local chart's own `values.yaml`.
     pub uses_default_values: bool,
 }
 
-pub enum Values {
-    File {
-        tree: Arc<Tree>,
-        path: PathBuf,
-        optional: bool,
-    },
-    /// A file in a remote chart's archive.
-    InChart {
-        name: String,
-        optional: bool,
-    },
-    Text(String),
-    /// From the command line.
-    Trusted(PathBuf),
-}
-
 enum Chart {
-    Local(Arc<Tree>, LocalChart),
+    Local(LocalChart),
     Remote(RemoteChart),
 }
 
+impl Source for Helm {
+    fn inputs(&self) -> Vec<Input<'_>> {
+        let set_files = self.files.iter().map(|(_name, file)| file);
+        let all_values = self.values.iter().chain(set_files);
+        let mut inputs: Vec<_> = all_values.filter_map(Values::input).collect();
+        if let Chart::Local(chart) = &self.chart {
+            inputs.extend(chart.inputs());
+        }
+        inputs
+    }
+
+    fn render<'a>(
+        &'a self,
+        context: &'a RenderContext<'a>,
+    ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>> {
+        async move {
+            match self.run_template(context).await {
+                Ok(output) => Ok(trace::trace(&output, &self.chart, context.declared_at).into()),
+                Err(finding) => Err(self.chart.placed(finding)),
+            }
+        }
+        .boxed_local()
+    }
+}
+
 impl Helm {
+    /// A release of the chart in `folder`.
+    pub fn local(tree: &Arc<Tree>, folder: &Path, release: &str) -> Self {
+        Self::new(Chart::Local(LocalChart::of(tree, folder)), release)
+    }
+
+    /// A release of a chart from a repository of charts.
+    pub fn remote(chart: RemoteChart, release: &str) -> Self {
+        Self::new(Chart::Remote(chart), release)
+    }
+
     fn new(chart: Chart, release: &str) -> Self {
         Self {
             chart,
@@ -73,287 +101,88 @@ impl Helm {
         }
     }
 
-    pub fn local(tree: &Arc<Tree>, folder: &Path, release: &str) -> Self {
-        Self::new(
-            Chart::Local(tree.clone(), LocalChart::of(tree, folder)),
-            release,
-        )
-    }
-
-    pub fn remote(chart: RemoteChart, release: &str) -> Self {
-        Self::new(Chart::Remote(chart), release)
-    }
-
-    fn reads(&self) -> Vec<(&Tree, &Path)> {
-        let values = self
-            .values
-            .iter()
-            .chain(self.files.iter().map(|(_, file)| file));
-        let mut reads: Vec<_> = values
-            .filter_map(|it| {
-                if let Values::File { tree, path, .. } = it {
-                    Some((&**tree, path.as_path()))
-                } else {
-                    None
-                }
-            })
-            .collect();
-        if let Chart::Local(tree, chart) = &self.chart {
-            reads.extend(
-                chart
-                    .files
-                    .iter()
-                    .map(|(_, real)| real)
-                    .chain(&chart.folders)
-                    .map(|path| (&**tree, path.as_path())),
-            );
-        }
-        reads
-    }
-
-    async fn template_all(&self, context: &RenderContext<'_>) -> Result<Contents, Box<Finding>> {
-        let here = |finding: Box<Finding>| match &self.chart {
-            Chart::Local(tree, chart) if finding.place.is_none() => finding
-                .at(tree.place(&chart.folder.join("Chart.yaml")))
-                .into(),
-            _ => finding,
-        };
-        let helm = which::which("helm").map_err(|_| {
-            here(crate::source::renderer::missing(
-                "helm",
-                "https://helm.sh/docs/intro/install/",
-            ))
-        })?;
+    async fn run_template(
+        &self,
+        context: &RenderContext<'_>,
+    ) -> Result<Arc<SourceFile>, Box<Finding>> {
+        let helm = program::find("helm").ok_or_else(|| not_installed("helm", INSTALL_PAGE))?;
         let capabilities = context.clusters.capabilities(context.cluster).await;
-        let _slot = crate::source::renderer::slot().await;
-        let scratch = tempfile::tempdir().map_err(staging_failed)?;
-        let chart = self
-            .stage(context, &helm, scratch.path())
-            .await
-            .map_err(here)?;
-        crate::source::helm::values_schema::vet(&chart, context.allowed_hosts)
-            .map_err(|why| here(not_rendered(why).into()))?;
-        let mut command = crate::source::renderer::sealed(&helm, scratch.path());
-        let namespace = self
-            .namespace
-            .as_deref()
-            .or(context.namespace)
-            .or(capabilities
-                .as_ref()
-                .map(|it| it.default_namespace.as_str()));
+
+        let scratch = Scratch::acquire().await?;
+        let chart = self.stage_chart(context, &helm, scratch.path()).await?;
+        values_schema::vet(&chart, context.allowed_hosts).map_err(not_rendered)?;
+        let values_options = self.stage_values(&chart, scratch.path())?;
+
+        let mut command = scratch.sealed_command(&helm);
         command
             .arg("template")
-            .args(namespace.map(|name| format!("--namespace={name}")))
-            .args(self.includes_crds.then_some("--include-crds"));
-        if let Some(capabilities) = &capabilities {
-            let overridden = |flag: &str| self.flags.iter().any(|given| given.starts_with(flag));
-            let own = [
-                format!("--kube-version={}", capabilities.version),
-                format!("--api-versions={}", capabilities.api_versions.join(",")),
-            ];
-            command.args(
-                own.iter()
-                    .filter(|flag| !overridden(flag.split('=').next().unwrap_or(flag))),
-            );
-        }
-        let values = self
-            .values
-            .iter()
-            .map(|values| ("--values".to_owned(), values));
-        for (index, (flag, values)) in values
-            .chain(
-                self.files
-                    .iter()
-                    .map(|(name, file)| (format!("--set-file={name}"), file)),
-            )
-            .enumerate()
-        {
-            std::fs::write(
-                scratch.path().join(format!("values-{index}")),
-                values.read(&chart).map_err(here)?,
-            )
-            .map_err(staging_failed)?;
-            command.arg(format!("{flag}=values-{index}"));
-        }
-        command
+            .args(self.release_options(context.namespace, capabilities.as_ref()))
+            .args(values_options)
             .args(&self.flags)
             .args(["--", &self.release])
             .arg(chart);
-        match crate::source::renderer::run(context, "helm", command).await {
-            Ok(output) => Ok(self.traced(&output, context)),
-            Err(Failure::Other(finding)) => Err(here(finding)),
-            Err(Failure::Refused(message)) => Err(here(
-                self.explain(&message.replace(&format!("{}/", scratch.path().display()), ""))
-                    .into(),
-            )),
+        match renderer::run(context, "helm", command).await {
+            Ok(output) => Ok(output),
+            Err(RenderFailure::NoAnswer(finding)) => Err(finding),
+            Err(RenderFailure::Refused(message)) => {
+                let message = without_folder(&message, scratch.path());
+                Err(explain(&message, &self.chart).into())
+            }
         }
     }
 
-    async fn stage(
+    /// Puts the chart and its dependencies in `scratch`, and returns its folder or archive.
+    async fn stage_chart(
         &self,
         context: &RenderContext<'_>,
         helm: &Path,
         scratch: &Path,
     ) -> Result<PathBuf, Box<Finding>> {
-        let (tree, chart) = match &self.chart {
-            Chart::Local(tree, chart) => (tree, chart),
+        let chart = match &self.chart {
+            Chart::Local(chart) => chart,
             Chart::Remote(chart) => {
-                return chart
-                    .fetch(context, helm, &scratch.join("chart.tgz"))
-                    .await
-                    .map(|()| scratch.join("chart.tgz"));
+                let archive = scratch.join("chart.tgz");
+                chart.fetch(context, helm, &archive).await?;
+                return Ok(archive);
             }
         };
-        chart.refusal.clone().map_or(Ok(()), Err)?;
-        let folder = scratch.join("chart");
-        for (place, real) in chart
-            .files
-            .iter()
-            .filter(|(place, _)| self.uses_default_values || place != "values.yaml")
-        {
-            copy(&tree.root.join(real), &folder.join(place)).map_err(staging_failed)?;
+        if let Some(refusal) = &chart.refusal {
+            return Err(refusal.clone());
         }
-        for (place, dependency) in &chart.missing {
-            dependency.fetch(context, helm, &folder.join(place)).await?;
+
+        let folder = scratch.join("chart");
+        for file in &chart.files {
+            if self.uses_default_values || file.in_chart != Path::new("values.yaml") {
+                let copy = folder.join(&file.in_chart);
+                let copied = chart.tree.copy_out(&file.real, &copy);
+                copied.map_err(staging_failed)?;
+            }
+        }
+        for dependency in &chart.to_fetch {
+            let archive = folder.join(&dependency.in_chart);
+            dependency.chart.fetch(context, helm, &archive).await?;
         }
         Ok(folder)
     }
+}
 
-    /// From Helm's `chartname/templates/x.yaml`.
+impl Chart {
+    /// The file that Helm calls `chartname/templates/x.yaml`, if the repository has it.
     fn template(&self, name: &str) -> Option<Arc<SourceFile>> {
-        let Chart::Local(tree, chart) = &self.chart else {
+        let Self::Local(chart) = self else {
             return None;
         };
-        let inside = Path::new(name.split_once('/')?.1);
-        tree.read(&chart.files.iter().find(|(place, _)| place == inside)?.1)
-            .ok()
+        let (_chart_name, in_chart) = name.split_once('/')?;
+        chart.read(Path::new(in_chart))
     }
 
-    fn explain(&self, message: &str) -> Finding {
-        static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"([\w.-]+/(?:charts|templates)/[\w./-]*\w)(?::(\d+))?")
-                .expect("a valid pattern")
-        });
-        let place = PLACE.captures(message).and_then(|found| {
-            Some(
-                self.template(&found[1])?.place(
-                    found
-                        .get(2)
-                        .and_then(|it| it.as_str().parse().ok())
-                        .unwrap_or(1),
-                ),
-            )
-        });
-        Finding {
-            place,
-            ..Finding::error(Rule::RenderError, format!("helm: {message}"))
-                .hint("`helm template --debug` with the same values shows more")
+    /// A finding with no better place points to a local chart's `Chart.yaml`.
+    fn placed(&self, mut finding: Box<Finding>) -> Box<Finding> {
+        if let Self::Local(chart) = self
+            && finding.place.is_none()
+        {
+            finding.place = Some(chart.tree.place(&chart.folder.join("Chart.yaml")));
         }
-    }
-
-    fn traced(&self, output: &Arc<SourceFile>, context: &RenderContext<'_>) -> Contents {
-        let elsewhere = match &self.chart {
-            Chart::Local(tree, chart) => tree
-                .read_reference(&chart.folder, "Chart.yaml")
-                .ok()
-                .map(Origin::whole),
-            // No field of the object is below this path, so every finding lands on it.
-            Chart::Remote(_) => context.declared_at.cloned().map(|it| Origin {
-                prefix: it.prefix.join(&FieldPath::of("metadata.name").0),
-                ..it
-            }),
-        };
-        let mut all = Contents::default();
-        let mut template = None;
-        for piece in yaml::pieces(output) {
-            // A file of several CRDs has the comment only above the first.
-            if let Some(name) = piece
-                .text()
-                .lines()
-                .find_map(|line| line.strip_prefix("# Source: "))
-            {
-                template = self.template(name.trim());
-            }
-            let documents = template.as_ref().map(yaml::pieces).unwrap_or_default();
-            let text = Arc::new(SourceFile {
-                text: piece.text().into(),
-                ..Default::default()
-            });
-            let mut contents = yaml::read_manifests(&text, Dialect::Kubectl);
-            for manifest in &mut contents.manifests {
-                let (kind, name) = (
-                    format!("kind: {}", manifest.object.kind()),
-                    format!("name: {}", manifest.object.name()),
-                );
-                let likeness = |document: &&Origin| {
-                    [&kind, &name]
-                        .map(|wanted| document.text().lines().any(|line| line.trim() == *wanted))
-                };
-                manifest.origin = documents
-                    .iter()
-                    .rev()
-                    .max_by_key(likeness)
-                    .or(elsewhere.as_ref())
-                    .cloned();
-                manifest
-                    .findings
-                    .iter_mut()
-                    .for_each(|finding| finding.place = None);
-            }
-            let origin = documents.first().or(elsewhere.as_ref());
-            contents.findings.iter_mut().for_each(|finding| {
-                finding.place = origin.map(|origin| yaml::locate(origin, None))
-            });
-            all.extend(contents);
-        }
-        all
-    }
-}
-
-impl Values {
-    fn read(&self, chart: &Path) -> Result<Vec<u8>, Box<Finding>> {
-        let (result, shown, optional) = match self {
-            Self::Text(text) => return Ok(text.clone().into()),
-            Self::File {
-                tree,
-                path,
-                optional,
-            } => (
-                std::fs::read(tree.root.join(path)),
-                tree.shown(path),
-                *optional,
-            ),
-            Self::InChart { name, optional } => (
-                crate::source::helm::remote_chart::read_from_archive(chart, name),
-                name.clone(),
-                *optional,
-            ),
-            Self::Trusted(path) => (std::fs::read(path), path.display().to_string(), false),
-        };
-        result.or_else(|error| match optional {
-            true => Ok(Vec::new()),
-            false => Err(Finding::error(
-                Rule::RenderError,
-                format!("cannot read {shown}: {error}"),
-            )
-            .hint("correct the path of the values file")
-            .into()),
-        })
-    }
-}
-
-impl Source for Helm {
-    fn inputs(&self) -> Vec<Input<'_>> {
-        self.reads()
-            .into_iter()
-            .map(|(tree, path)| Input { tree, path })
-            .collect()
-    }
-
-    fn render<'a>(
-        &'a self,
-        context: &'a RenderContext<'a>,
-    ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>> {
-        async move { self.template_all(context).await.map(Rendered::from) }.boxed_local()
+        finding
     }
 }

@@ -1,172 +1,231 @@
-//! Fetches a remote chart. This is a step of its own, the only one that gets the user's Helm credentials.
+//! Fetches a remote chart. This is a step of its own, the only one that gets the user's Helm
+//! credentials.
 
-use std::{io::Read, path::Path};
-
-use tokio::process::Command;
-
-use crate::source::RenderContext;
-use crate::source::not_rendered;
-use crate::{
-    model::{Finding, Object},
-    repo::git,
-    source::renderer::Failure,
-    system::files,
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use serde::Deserialize;
+
+use crate::{
+    model::{Finding, SourceFile},
+    repo::{git, url},
+    source::{
+        RenderContext, not_rendered,
+        renderer::{self, RenderFailure, staging_failed},
+    },
+    system::{files, program},
+};
+
+/// Helm has no use for the CI job's own tokens.
+const CI_TOKENS: [&str; 5] = [
+    "GITHUB_TOKEN",
+    "GITLAB_TOKEN",
+    "CI_JOB_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+    "ACTIONS_RUNTIME_TOKEN",
+];
+
+/// A chart in a repository of charts.
 #[derive(Clone, Debug)]
 pub struct RemoteChart {
     /// An `oci://` or HTTP repository.
     pub repository: String,
     pub name: String,
+    /// A version, or a range of them.
     pub version: String,
 }
 
 impl RemoteChart {
-    fn is_pinned(&self) -> bool {
-        let numbers = self
-            .version
-            .trim_start_matches('v')
-            .split(['-', '+'])
-            .next()
-            .unwrap_or_default();
-        !self.version.contains([' ', '|'])
-            && numbers
-                .split('.')
-                .filter(|number| number.parse::<u64>().is_ok())
-                .count()
-                == 3
-    }
-
-    /// Writes the archive to `to`. Only an exact version is cached: what a range means changes.
-    pub async fn fetch(
+    /// Writes the chart's archive to `to`.
+    pub(super) async fn fetch(
         &self,
         context: &RenderContext<'_>,
         helm: &Path,
         to: &Path,
     ) -> Result<(), Box<Finding>> {
-        let failed = |why: String| {
-            Box::new(not_rendered(format!(
-                "the chart {} cannot be fetched: {why}",
-                self.name
-            )))
-        };
-        crate::repo::url::check_allowed(&self.repository, context.allowed_hosts).map_err(failed)?;
-        let is_name = self.name.starts_with(char::is_alphanumeric)
-            && self
-                .name
-                .chars()
-                .all(|c| c.is_alphanumeric() || "-_./".contains(c));
-        if !is_name || self.name.contains("..") || !self.repository.contains("://") {
-            return Err(failed(format!(
-                "`{}` in `{}` is no chart in a repository",
-                self.name, self.repository
-            )));
-        }
-        let key = files::sha256(format!(
-            "{} {} {}",
-            self.repository, self.name, self.version
-        ));
-        let cached = files::cache_dir()
-            .filter(|_| self.is_pinned())
-            .map(|cache| cache.join("charts").join(key));
-        if cached
-            .as_ref()
-            .is_some_and(|cached| crate::repo::tree::copy(cached, to).is_ok())
+        self.vet(context.allowed_hosts)
+            .map_err(|why| self.not_fetched(&why))?;
+
+        let cached = self.cache_file();
+        if let Some(cached) = &cached
+            && files::copy(cached, to).is_ok()
         {
             return Ok(());
         }
-        let folder = tempfile::tempdir().map_err(crate::source::renderer::staging_failed)?;
-        let mut pull = with_credentials(helm, folder.path());
-        pull.args(["pull", &format!("--version={}", self.version)])
-            .args(self.reference(context, helm, folder.path()).await);
-        crate::source::renderer::run(context, "helm pull", pull)
-            .await
-            .map_err(|failure| match failure {
-                Failure::Refused(message) => failed(message),
-                Failure::Other(finding) => finding,
-            })?;
-        let archive = folder
-            .path()
-            .read_dir()
-            .ok()
-            .and_then(|mut entries| std::fs::read(entries.next()?.ok()?.path()).ok());
-        let archive = archive.ok_or_else(|| failed("helm left no archive".into()))?;
-        cached
-            .iter()
-            .for_each(|cached| _ = files::replace(cached, &archive, 0o600));
-        files::replace(to, &archive, 0o600).map_err(crate::source::renderer::staging_failed)
+
+        let archive = self.pull(context, helm).await?;
+        if let Some(cached) = &cached
+            && let Err(error) = files::replace(cached, &archive, files::PRIVATE)
+        {
+            tracing::debug!("the chart {} is not cached: {error}", self.name);
+        }
+        files::replace(to, &archive, files::PRIVATE).map_err(staging_failed)
     }
 
-    /// Helm uses a repository's credentials only when it is addressed by the name that the user added it under.
-    async fn reference(
+    /// The host must be allowed, and Helm must not take any part for a flag or a local path.
+    fn vet(&self, allowed_hosts: &[String]) -> Result<(), String> {
+        let Self {
+            name, repository, ..
+        } = self;
+        url::check_allowed(repository, allowed_hosts)?;
+        if !is_chart_name(name) || !repository.contains("://") {
+            return Err(format!(
+                "`{name}` in `{repository}` is no chart in a repository"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Only an exact version is cached: what a range means changes.
+    fn cache_file(&self) -> Option<PathBuf> {
+        if !is_exact(&self.version) {
+            return None;
+        }
+        let key = format!("{} {} {}", self.repository, self.name, self.version);
+        Some(files::cache_dir()?.join("charts").join(files::sha256(key)))
+    }
+
+    async fn pull(
         &self,
         context: &RenderContext<'_>,
         helm: &Path,
-        folder: &Path,
-    ) -> Vec<String> {
+    ) -> Result<Vec<u8>, Box<Finding>> {
+        let folder = tempfile::tempdir().map_err(staging_failed)?;
+        let helm = HelmWithCredentials {
+            context,
+            program: helm,
+            folder: folder.path(),
+        };
+
+        let mut arguments = vec!["pull".into(), format!("--version={}", self.version)];
+        arguments.extend(self.address(&helm).await);
+        match helm.run("helm pull", &arguments).await {
+            Ok(_) => {
+                only_file_in(folder.path()).ok_or_else(|| self.not_fetched("helm left no archive"))
+            }
+            Err(RenderFailure::Refused(message)) => Err(self.not_fetched(&message)),
+            Err(RenderFailure::NoAnswer(finding)) => Err(finding),
+        }
+    }
+
+    /// The arguments that name the chart to `helm pull`.
+    async fn address(&self, helm: &HelmWithCredentials<'_>) -> Vec<String> {
         let url = self.repository.trim_end_matches('/');
         if url.starts_with("oci://") {
             return vec![format!("{url}/{}", self.name)];
         }
-        let run = async |arguments: &[&str]| {
-            let mut command = with_credentials(helm, folder);
-            command.args(arguments);
-            crate::source::renderer::run(context, "helm repo", command)
-                .await
-                .ok()
+
+        // Helm uses a repository's credentials only under the name that the user added it with.
+        match helm.updated_repository(url).await {
+            Some(added) => vec![format!("{}/{}", added.name, self.name)],
+            None => vec![format!("--repo={url}"), self.name.clone()],
+        }
+    }
+
+    fn not_fetched(&self, why: &str) -> Box<Finding> {
+        not_rendered(format!("the chart {} cannot be fetched: {why}", self.name)).into()
+    }
+}
+
+/// Helm as the user has set it up, but without a kubeconfig. It never renders a template.
+struct HelmWithCredentials<'a> {
+    context: &'a RenderContext<'a>,
+    program: &'a Path,
+    folder: &'a Path,
+}
+
+/// One entry of `helm repo list`.
+#[derive(Deserialize)]
+struct AddedRepository {
+    name: String,
+    url: String,
+}
+
+impl HelmWithCredentials<'_> {
+    /// The repository that the user added for `url`, if there is one and its index can be updated.
+    async fn updated_repository(&self, url: &str) -> Option<AddedRepository> {
+        let list = ["repo", "list", "--output=json"];
+        let listed = self.run("helm repo", &list).await.ok()?;
+        let all: Vec<AddedRepository> = serde_json::from_str(&listed.text).ok()?;
+        let added = all
+            .into_iter()
+            .find(|added| added.url.trim_end_matches('/') == url)?;
+
+        let update = ["repo", "update", &added.name];
+        self.run("helm repo", &update).await.ok()?;
+        Some(added)
+    }
+
+    async fn run(
+        &self,
+        name: &str,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> Result<Arc<SourceFile>, RenderFailure> {
+        let mut command = program::async_command(self.program);
+        for variable in CI_TOKENS.iter().chain(&git::LOCAL_VARIABLES) {
+            command.env_remove(variable);
+        }
+        command
+            .env("KUBECONFIG", "/dev/null")
+            .current_dir(self.folder)
+            .args(arguments);
+        renderer::run(self.context, name, command).await
+    }
+}
+
+fn only_file_in(folder: &Path) -> Option<Vec<u8>> {
+    let listed = files::list(folder).ok()?;
+    files::read(listed.first()?).ok()
+}
+
+fn is_chart_name(name: &str) -> bool {
+    let is_allowed = |character: char| character.is_alphanumeric() || "-_./".contains(character);
+    name.starts_with(char::is_alphanumeric) && name.chars().all(is_allowed) && !name.contains("..")
+}
+
+/// Whether `version` is major, minor and patch, perhaps with a pre-release or a build after them.
+fn is_exact(version: &str) -> bool {
+    if version.contains([' ', '|']) {
+        return false;
+    }
+    let version = version.trim_start_matches('v');
+    let release = version.split(['-', '+']).next().unwrap_or_default();
+    let parts = release.split('.');
+    let numbers: Vec<u64> = parts.filter_map(|part| part.parse().ok()).collect();
+    matches!(numbers[..], [_major, _minor, _patch])
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    fn an_exact_version_may_be_cached(#[values("1.2.3", "v1.2.3-rc.1+build")] version: &str) {
+        assert!(is_exact(version));
+    }
+
+    #[rstest]
+    fn a_range_is_never_cached(
+        #[values("", "1.2", "1.2.x", "^1.2.3", "1.2.3 - 2.0.0", "1.2.3-a||2")] version: &str,
+    ) {
+        assert!(!is_exact(version));
+    }
+
+    #[rstest]
+    #[case("https://charts.example", "--untar")]
+    #[case("https://charts.example", "a/../b")]
+    #[case("@stable", "web")]
+    fn a_flag_or_a_path_is_no_chart(#[case] repository: &str, #[case] name: &str) {
+        let chart = RemoteChart {
+            repository: repository.into(),
+            name: name.into(),
+            version: String::new(),
         };
-        let added = run(&["repo", "list", "--output=json"])
-            .await
-            .and_then(|list| crate::yaml::read_value(&list.text).ok())
-            .unwrap_or_default();
-        match added
-            .list("")
-            .iter()
-            .find(|it| it.text("url").trim_end_matches('/') == url)
-        {
-            Some(added) if run(&["repo", "update", added.text("name")]).await.is_some() => {
-                vec![format!("{}/{}", added.text("name"), self.name)]
-            }
-            _ => vec![format!("--repo={url}"), self.name.clone()],
-        }
+        assert!(chart.vet(&[]).is_err());
     }
-}
-
-fn with_credentials(helm: &Path, folder: &Path) -> Command {
-    let mut command = Command::new(helm);
-    let tokens = [
-        "GITHUB_TOKEN",
-        "GITLAB_TOKEN",
-        "CI_JOB_TOKEN",
-        "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
-        "ACTIONS_RUNTIME_TOKEN",
-    ];
-    tokens
-        .iter()
-        .chain(&git::LOCAL_VARIABLES)
-        .for_each(|name| _ = command.env_remove(name));
-    command.env("KUBECONFIG", "/dev/null").current_dir(folder);
-    command
-}
-
-pub fn read_from_archive(archive: &Path, name: &str) -> std::io::Result<Vec<u8>> {
-    for entry in
-        tar::Archive::new(flate2::read::GzDecoder::new(std::fs::File::open(archive)?)).entries()?
-    {
-        let entry = entry?;
-        // The first part of each path is the chart's own name.
-        if entry
-            .path()?
-            .components()
-            .skip(1)
-            .eq(Path::new(name.trim_start_matches("./")).components())
-        {
-            let mut contents = Vec::new();
-            entry
-                .take(crate::yaml::MAX_FILE_BYTES)
-                .read_to_end(&mut contents)?;
-            return Ok(contents);
-        }
-    }
-    Err(std::io::ErrorKind::NotFound.into())
 }
