@@ -84,7 +84,7 @@ pub fn check(world: World<'_>, range: &RangeInclusive<u64>, judgements: &mut [Op
         let own = item.resource().and_then(|resource| {
             item.key
                 .is("", "Service")
-                .then(|| world.facts.live(resource, &item.key).found())?
+                .then(|| world.facts.live(resource, &item.key).known().ok().flatten())?
         });
         let held: Vec<_> = own
             .iter()

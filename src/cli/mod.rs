@@ -209,7 +209,7 @@ async fn print_rbac(
 ) -> Result<()> {
     let target = connect(&connection).await?;
     let aggregated = rbac::aggregated_groups(&target).await.map_err(|reply| {
-        anyhow!(run::connection_finding(&reply, "cannot list APIServices").message)
+        anyhow!(run::connection_finding(&reply.failure, "cannot list APIServices").message)
     })?;
     let next = format!(
         "# Apply this as an administrator, then: kubectl create token {name} -n {account_namespace}\n"

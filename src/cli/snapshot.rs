@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::k8s::generated::LAST_APPLIED;
 use crate::{
-    cluster::{Target, read_cluster_wide, read_namespace, service_range},
+    cluster::{Target, read_all_limits, read_cluster_wide, service_range},
     discover::SNAPSHOT_HEADER,
     model::{Object, ObjectKey, count},
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},
@@ -18,7 +18,7 @@ use crate::{
 pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
     let (mut state, namespaced, crds, namespaces, range) = tokio::join!(
         read_cluster_wide(target, &[]),
-        read_namespace(target, None),
+        read_all_limits(target),
         target.list_kind("apiextensions.k8s.io", "CustomResourceDefinition", None),
         target.list_kind("", "Namespace", None),
         service_range(target),
@@ -28,15 +28,18 @@ pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
         ("CustomResourceDefinition", crds),
         ("Namespace", namespaces),
     ] {
-        listed.map_or_else(
-            |_| state.unread.push(kind.into()),
-            |objects| state.objects.extend(objects),
-        );
+        state.add(kind, listed);
     }
-    let (secrets, unread): (Vec<_>, Vec<_>) = state
+    let secrets: Vec<_> = state
+        .secret_bindings
+        .iter()
+        .map(|name| format!("the Secret that {name} takes"))
+        .collect();
+    let unread: Vec<_> = state
         .unread
-        .into_iter()
-        .partition(|what| what.contains("Secret"));
+        .iter()
+        .map(|unread| unread.kind.as_str())
+        .collect();
     ensure!(
         unread.is_empty(),
         "cannot list {}; a snapshot without them would pass what the cluster refuses, so grant `list`",

@@ -1,395 +1,305 @@
-//! Sends one call with a timeout and a bounded retry, and gives up on a server that is gone.
+//! Sends one call with a timeout and bounded retries, and gives up on a server that is gone.
 
-use std::{
-    io::Read,
-    sync::{Mutex, OnceLock},
-    time::Duration,
-};
+use std::{collections::HashSet, io::Read, sync::OnceLock, time::Duration};
 
-use http::{HeaderMap, Method, header};
+use http::{HeaderMap, StatusCode, header};
 use kube::{Client, Config, client::Body, core::Status};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
 use tower::BoxError;
 
-use super::{Access, Endpoint, credentials, throttle::Throttle, transport};
+use super::{
+    Access, Endpoint, Reply, Response,
+    call::{Call, Expected},
+    credentials,
+    retry::{Attempt, Next, Retries},
+    throttle::Throttle,
+    transport,
+};
 use crate::{
-    model::{Answer, Fault, Reply, is_about_the_object},
+    k8s::wording,
+    model::{Failure, Lookup, Unread},
     system::stop::Stop,
 };
 
-const ATTEMPTS: u32 = 5;
-/// Each of these has taken a whole timeout, the request's or a webhook's.
-const SLOW_ATTEMPTS: u32 = 2;
-const THROTTLED_ATTEMPTS: u32 = 30;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const USER_AGENT: &str = concat!("kubevet/", env!("CARGO_PKG_VERSION"));
 
-pub struct Call {
-    pub method: Method,
-    pub path: String,
-    pub accept: &'static str,
-    pub content_type: &'static str,
-    pub body: Vec<u8>,
-}
-
-/// An answer from the API server itself: a JSON document, or a refusal.
-pub struct Response {
-    warnings: Vec<String>,
-    body: Result<Vec<u8>, Box<Status>>,
-}
-
+/// A signed-in client of one API server.
 pub struct Connection {
     config: Config,
-    /// With a count of its renewals, so that many failures at once renew it once.
-    client: tokio::sync::Mutex<(Client, u32)>,
+    session: Mutex<Session>,
     throttle: Throttle,
     timeout: Duration,
     stop: Stop,
-    /// Set when the server or the credentials are gone for good, so that the remaining calls fail at once.
-    gone: OnceLock<Fault>,
-    /// Admission faults that outlasted their retries. Other calls that meet one do not try again.
-    lasting: Mutex<Vec<String>>,
+    /// Set when the server or the credentials are gone for good, so that the remaining calls fail
+    /// at once.
+    gone: OnceLock<Failure>,
+    /// Webhooks whose outage has outlasted the retries. Other calls that meet one do not try again.
+    dead_webhooks: Mutex<HashSet<String>>,
 }
 
-enum Attempt {
-    Final(Response),
-    Unauthorized,
-    Throttled(Response, Duration),
-    /// Worth another try. The result stands if there is none left.
-    Failed {
-        result: Result<Response, Fault>,
-        slow: bool,
-    },
+#[derive(Clone)]
+struct Session {
+    client: Client,
+    /// Counts the renewals, so that many failures at once renew the client once.
+    generation: u32,
 }
 
-impl Call {
-    pub fn get(path: impl Into<String>) -> Self {
-        let json = "application/json";
-        Self {
-            method: Method::GET,
-            path: path.into(),
-            accept: json,
-            content_type: json,
-            body: Vec::new(),
-        }
-    }
-
-    pub fn accepting(self, accept: &'static str) -> Self {
-        Self { accept, ..self }
-    }
+/// What the API server itself said.
+struct Said {
+    body: Result<Vec<u8>, Box<Status>>,
+    warnings: Vec<String>,
 }
 
 impl Connection {
-    pub async fn open(endpoint: &Endpoint, access: &Access, stop: &Stop) -> Result<Self, Fault> {
+    pub async fn open(endpoint: &Endpoint, access: &Access, stop: &Stop) -> Result<Self, Failure> {
         let mut config = endpoint.config.clone();
         if access.user.is_some() {
             config.auth_info.impersonate.clone_from(&access.user);
             config.auth_info.impersonate_groups = Some(access.groups.clone());
         }
-        let client = stop
-            .unless_stopped(sign_in(&config))
-            .await
-            .map_err(Fault::Stopped)??;
+
+        let signed_in = stop.unless_stopped(sign_in(&config)).await;
+        let client = signed_in.map_err(Failure::Stopped)??;
         Ok(Self {
             config,
-            client: (client, 0).into(),
+            session: Mutex::new(Session {
+                client,
+                generation: 0,
+            }),
             throttle: Throttle::new(access.concurrency, access.qps),
             timeout: access.request_timeout,
             stop: stop.clone(),
             gone: OnceLock::new(),
-            lasting: Mutex::default(),
+            dead_webhooks: Mutex::default(),
         })
     }
 
-    pub async fn bytes(&self, call: &Call) -> Result<Vec<u8>, Reply> {
-        self.send(call)
-            .await
-            .map_err(Reply::Failed)?
-            .body
-            .map_err(Reply::Refused)
+    /// A document that must be there.
+    pub async fn bytes(&self, call: &Call) -> Result<Vec<u8>, Failure> {
+        let said = self.send(call).await?;
+        said.body
+            .map_err(|status| wording::failure_of_read(&status))
     }
 
-    pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Reply> {
-        serde_json::from_slice(&self.bytes(call).await?).map_err(unreadable)
+    pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
+        parse(&self.bytes(call).await?)
     }
 
-    pub async fn answer(&self, call: &Call) -> Answer {
-        let Response { warnings, body } = match self.send(call).await {
-            Ok(response) => response,
-            Err(fault) => return Reply::Failed(fault).into(),
+    /// A document that may be absent. `read` names the call in the words of RBAC.
+    pub async fn lookup<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        read: impl FnOnce() -> String,
+    ) -> Lookup<T> {
+        let result = match self.send(call).await.map(|said| said.body) {
+            Ok(Ok(bytes)) => parse(&bytes),
+            Ok(Err(status)) if status.code == StatusCode::NOT_FOUND => return Lookup::Absent,
+            Ok(Err(status)) => Err(wording::failure_of_read(&status)),
+            Err(failure) => Err(failure),
+        };
+        match result {
+            Ok(found) => Lookup::Found(found),
+            Err(failure) => Lookup::Unknown(Unread {
+                read: read(),
+                failure,
+            }),
+        }
+    }
+
+    pub async fn response(&self, call: &Call) -> Response {
+        let Said { body, warnings } = match self.send(call).await {
+            Ok(said) => said,
+            Err(failure) => {
+                return Response {
+                    reply: Reply::Failed(failure),
+                    warnings: Vec::new(),
+                };
+            }
         };
         let reply = match body {
-            Ok(bytes) => serde_json::from_slice(&bytes).map_or_else(unreadable, Reply::Object),
-            Err(status) => Reply::Refused(status),
+            Ok(bytes) => parse(&bytes).map_or_else(Reply::Failed, Reply::Object),
+            Err(status) => Reply::Status(status),
         };
-        Answer { reply, warnings }
+        Response { reply, warnings }
     }
 
     /// One try: a server that is starting fails this many times, and is not gone.
     pub async fn is_ready(&self) -> bool {
-        let (client, call) = (self.client.lock().await.0.clone(), Call::get("/readyz"));
-        matches!(
-            tokio::time::timeout(self.timeout, exchange(&client, &call, &self.config)).await,
-            Ok(Ok((200, ..)))
-        )
-    }
-
-    async fn send(&self, call: &Call) -> Result<Response, Fault> {
-        self.stop
-            .unless_stopped(self.send_with_retries(call))
-            .await
-            .map_err(Fault::Stopped)?
-    }
-
-    async fn send_with_retries(&self, call: &Call) -> Result<Response, Fault> {
-        let (mut failures, mut slow_failures, mut throttled, mut unauthorized) = (0, 0, 0, 0);
-        loop {
-            let slot = self.throttle.enter().await;
-            if let Some(fault) = self.gone.get() {
-                return Err(fault.clone());
-            }
-            let (client, renewals) = self.client.lock().await.clone();
-            let attempt = self.attempt(&client, call).await;
-            self.throttle
-                .leave(slot, matches!(attempt, Attempt::Throttled(..)));
-            match attempt {
-                Attempt::Final(response) => return Ok(response),
-                Attempt::Throttled(response, _) if throttled == THROTTLED_ATTEMPTS => {
-                    return Ok(response);
-                }
-                Attempt::Throttled(_, pause) => {
-                    throttled += 1;
-                    tokio::time::sleep(pause).await;
-                }
-                Attempt::Unauthorized if unauthorized == 2 => {
-                    return Err(self.give_up(Fault::Credentials(
-                        "the server refuses the credentials (401)".into(),
-                    )));
-                }
-                Attempt::Unauthorized => {
-                    unauthorized += 1;
-                    self.renew(renewals).await?;
-                }
-                Attempt::Failed { result, slow } => {
-                    (failures, slow_failures) = (failures + 1, slow_failures + u32::from(slow));
-                    let exhausted = failures == ATTEMPTS || slow_failures == SLOW_ATTEMPTS;
-                    if exhausted || self.is_lasting(&result) {
-                        return self.last_word(result).await;
-                    }
-                    if slow && result.is_err() {
-                        // A stalled HTTP/2 connection would stall the next attempt too.
-                        self.renew(renewals).await?;
-                    }
-                    tokio::time::sleep(FIRST_PAUSE * 2u32.pow(failures - 1)).await;
-                }
-            }
+        let client = self.session.lock().await.client.clone();
+        let call = Call::get("/readyz", Expected::Version);
+        match tokio::time::timeout(self.timeout, self.exchange(&client, &call)).await {
+            Ok(Ok(response)) => response.status() == StatusCode::OK,
+            Ok(Err(_)) | Err(_) => false,
         }
     }
 
-    async fn attempt(&self, client: &Client, call: &Call) -> Attempt {
-        let failed = |why: String, slow| Attempt::Failed {
-            result: Err(Fault::Unreachable(why)),
-            slow,
-        };
-        let attempt =
-            match tokio::time::timeout(self.timeout, exchange(client, call, &self.config)).await {
-                Ok(Ok((code, headers, body))) => {
-                    tracing::debug!(code, "{} {}", call.method, call.path);
-                    return classify(code, &headers, body);
-                }
-                Ok(Err(error)) => failed(root_cause(&*error), false),
-                Err(_) => failed(
-                    format!(
-                        "no answer within {}",
-                        humantime::format_duration(self.timeout)
-                    ),
-                    true,
-                ),
-            };
-        tracing::debug!("{} {} got no answer", call.method, call.path);
-        attempt
+    async fn send(&self, call: &Call) -> Result<Said, Failure> {
+        let sent = self.stop.unless_stopped(self.send_with_retries(call)).await;
+        sent.map_err(Failure::Stopped)?
     }
 
-    fn is_lasting(&self, result: &Result<Response, Fault>) -> bool {
-        failing_webhook(result)
-            .is_some_and(|name| self.lasting.lock().is_ok_and(|names| names.contains(&name)))
+    async fn send_with_retries(&self, call: &Call) -> Result<Said, Failure> {
+        let mut retries = Retries::default();
+        loop {
+            let slot = self.throttle.enter().await;
+            if let Some(failure) = self.gone.get() {
+                return Err(failure.clone());
+            }
+            let session = self.session.lock().await.clone();
+            let (attempt, warnings) = self.attempt(&session.client, call).await;
+            self.throttle
+                .leave(slot, matches!(attempt, Attempt::Throttled { .. }));
+
+            let next = if self.meets_dead_webhook(&attempt).await {
+                Next::Finish
+            } else {
+                retries.after(&attempt)
+            };
+            let body = match next {
+                Next::Finish => attempt.into_result()?,
+                Next::GiveUp => self.give_up(attempt).await?,
+                Next::Pause(pause) => {
+                    tokio::time::sleep(pause).await;
+                    continue;
+                }
+                Next::Reconnect(pause) => {
+                    self.renew(&session).await?;
+                    tokio::time::sleep(pause).await;
+                    continue;
+                }
+            };
+            return Ok(Said { body, warnings });
+        }
+    }
+
+    /// Also gives the server's warnings.
+    async fn attempt(&self, client: &Client, call: &Call) -> (Attempt, Vec<String>) {
+        let unanswered = match tokio::time::timeout(self.timeout, self.exchange(client, call)).await
+        {
+            Ok(Ok(response)) => {
+                let (head, body) = response.into_parts();
+                tracing::debug!(code = head.status.as_u16(), "{} {}", call.method, call.path);
+                let attempt = Attempt::of(head.status, &head.headers, body, &call.expects);
+                return (attempt, warnings_in(&head.headers));
+            }
+            Ok(Err(error)) => Attempt::Broken(root_cause(&*error)),
+            Err(_) => Attempt::TimedOut(self.timeout),
+        };
+        tracing::debug!("{} {} got no answer", call.method, call.path);
+        (unanswered, Vec::new())
+    }
+
+    async fn exchange(
+        &self,
+        client: &Client,
+        call: &Call,
+    ) -> Result<http::Response<Vec<u8>>, BoxError> {
+        let encoding = if self.config.disable_compression {
+            "identity"
+        } else {
+            "gzip"
+        };
+        let request = http::Request::builder()
+            .method(&call.method)
+            .uri(&call.path)
+            .header(header::ACCEPT, call.accept)
+            .header(header::ACCEPT_ENCODING, encoding)
+            .header(header::CONTENT_TYPE, call.content_type)
+            .header(header::USER_AGENT, USER_AGENT)
+            .body(Body::from(call.body.clone()))?;
+
+        let (head, body) = client.send(request).await?.into_parts();
+        let mut body = Vec::from(body.collect_bytes().await?);
+
+        let encoding = head.headers.get(header::CONTENT_ENCODING);
+        if encoding.is_some_and(|encoding| encoding == "gzip") {
+            let packed = std::mem::take(&mut body);
+            flate2::read::GzDecoder::new(packed.as_slice()).read_to_end(&mut body)?;
+        }
+        Ok(http::Response::from_parts(head, body))
+    }
+
+    async fn meets_dead_webhook(&self, attempt: &Attempt) -> bool {
+        match attempt.failing_webhook() {
+            Some(webhook) => self.dead_webhooks.lock().await.contains(webhook),
+            None => false,
+        }
+    }
+
+    /// Remembers what would make other calls fail too, so that they need not find out one by one.
+    async fn give_up(&self, attempt: Attempt) -> Result<Result<Vec<u8>, Box<Status>>, Failure> {
+        if let Some(webhook) = attempt.failing_webhook() {
+            self.dead_webhooks.lock().await.insert(webhook.into());
+        }
+        match attempt.into_result() {
+            Err(failure @ Failure::Credentials(_)) => Err(self.mark_gone(failure)),
+            Err(failure) if !self.still_answers().await => Err(self.mark_gone(failure)),
+            result => result,
+        }
     }
 
     /// Tells one failing call from a server that is gone.
-    async fn last_word(&self, result: Result<Response, Fault>) -> Result<Response, Fault> {
-        if let (Some(webhook), Ok(mut names)) = (failing_webhook(&result), self.lasting.lock()) {
-            names.push(webhook);
-        }
-        let Err(fault) = result else { return result };
-        let client = self.client.lock().await.0.clone();
-        match self.attempt(&client, &Call::get("/version")).await {
-            Attempt::Failed { .. } => Err(self.give_up(fault)),
-            _ => Err(fault),
+    async fn still_answers(&self) -> bool {
+        let client = self.session.lock().await.client.clone();
+        let (attempt, _) = self
+            .attempt(&client, &Call::get("/version", Expected::Version))
+            .await;
+        match attempt {
+            Attempt::Broken(_) | Attempt::TimedOut(_) => false,
+            Attempt::Status(status) => status.code < 500,
+            Attempt::Document(_) | Attempt::Throttled { .. } | Attempt::Unauthorized => true,
         }
     }
 
-    async fn renew(&self, renewals: u32) -> Result<(), Fault> {
-        let mut current = self.client.lock().await;
-        if current.1 == renewals {
-            current.1 += 1;
-            current.0 = sign_in(&self.config)
-                .await
-                .map_err(|fault| self.give_up(fault))?;
+    async fn renew(&self, failed: &Session) -> Result<(), Failure> {
+        let mut session = self.session.lock().await;
+        if session.generation == failed.generation {
+            session.generation += 1;
+            let client = sign_in(&self.config).await;
+            session.client = client.map_err(|failure| self.mark_gone(failure))?;
         }
         Ok(())
     }
 
-    fn give_up(&self, fault: Fault) -> Fault {
-        self.gone.get_or_init(|| fault).clone()
+    fn mark_gone(&self, failure: Failure) -> Failure {
+        self.gone.get_or_init(|| failure).clone()
     }
 }
 
-async fn sign_in(config: &Config) -> Result<Client, Fault> {
-    let auth_info = credentials::resolve(config.auth_info.clone())
-        .await
-        .map_err(Fault::Credentials)?;
+async fn sign_in(config: &Config) -> Result<Client, Failure> {
     let mut config = config.clone();
-    config.auth_info = auth_info;
+    config.auth_info = credentials::resolve(config.auth_info)
+        .await
+        .map_err(Failure::Credentials)?;
     transport::client(config)
-        .map_err(|error| Fault::Credentials(format!("the kubeconfig is unusable: {error}")))
+        .map_err(|error| Failure::Credentials(format!("the kubeconfig is unusable: {error}")))
 }
 
-async fn exchange(
-    client: &Client,
-    call: &Call,
-    config: &Config,
-) -> Result<(u16, HeaderMap, Vec<u8>), BoxError> {
-    let request = http::Request::builder()
-        .method(&call.method)
-        .uri(&call.path)
-        .header(header::ACCEPT, call.accept)
-        .header(
-            header::ACCEPT_ENCODING,
-            if config.disable_compression {
-                "identity"
-            } else {
-                "gzip"
-            },
-        )
-        .header(header::CONTENT_TYPE, call.content_type)
-        .header(header::USER_AGENT, USER_AGENT)
-        .body(Body::from(call.body.clone()))?;
-    let (head, body) = client.send(request).await?.into_parts();
-    let mut body = Vec::from(body.collect_bytes().await?);
-    if head
-        .headers
-        .get(header::CONTENT_ENCODING)
-        .is_some_and(|encoding| encoding == "gzip")
-    {
-        let packed = std::mem::take(&mut body);
-        flate2::read::GzDecoder::new(packed.as_slice()).read_to_end(&mut body)?;
+/// The error gives only the kind of fault, since the parser's own words would quote the body.
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        let fault = error.classify();
+        Failure::Unreachable(format!(
+            "the answer is not what the Kubernetes API sends ({fault:?})"
+        ))
+    })
+}
+
+/// Each header reads `299 - "text"`.
+fn warnings_in(headers: &HeaderMap) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for header in headers.get_all(header::WARNING) {
+        let header = String::from_utf8_lossy(header.as_bytes());
+        let quoted = header.splitn(3, ' ').nth(2).unwrap_or(&header);
+        warnings.push(serde_json::from_str(quoted).unwrap_or_else(|_| quoted.into()));
     }
-    Ok((head.status.as_u16(), head.headers, body))
+    warnings
 }
 
-fn classify(code: u16, headers: &HeaderMap, body: Vec<u8>) -> Attempt {
-    let warnings = headers
-        .get_all(header::WARNING)
-        .iter()
-        .map(|value| warning_text(value.as_bytes()))
-        .collect();
-    if (200..300).contains(&code)
-        && body.trim_ascii_start().starts_with(b"{")
-        && serde_json::from_slice::<IgnoredAny>(&body).is_ok()
-    {
-        return Attempt::Final(Response {
-            warnings,
-            body: Ok(body),
-        });
+fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
     }
-    let status = serde_json::from_slice::<Status>(&body)
-        .ok()
-        .filter(|status| status.status.is_some());
-    let message = status
-        .as_ref()
-        .map(|status| status.message.clone())
-        .unwrap_or_default();
-    let refusal = |status: Option<Status>| {
-        let plain = || Status {
-            message: format!("HTTP {code}"),
-            ..Status::default()
-        };
-        Response {
-            warnings,
-            body: Err(Box::new(Status {
-                code,
-                ..status.unwrap_or_else(plain)
-            })),
-        }
-    };
-    match (code, &status) {
-        // A webhook picks its own status code.
-        _ if is_about_the_object(&message) => Attempt::Final(refusal(status)),
-        (401, _) => Attempt::Unauthorized,
-        (429, _) => {
-            let seconds = headers
-                .get(header::RETRY_AFTER)
-                .and_then(|value| value.to_str().ok()?.parse().ok());
-            Attempt::Throttled(
-                refusal(status),
-                Duration::from_secs(seconds.unwrap_or(1)).min(LONGEST_PAUSE),
-            )
-        }
-        (500.., Some(_)) => Attempt::Failed {
-            result: Ok(refusal(status)),
-            slow: code == 504 || message.contains("deadline exceeded"),
-        },
-        // A policy that has just been created cannot read its parameters yet.
-        (_, Some(_)) if message.contains("not yet synced") => Attempt::Failed {
-            result: Ok(refusal(status)),
-            slow: false,
-        },
-        (_, Some(_)) => Attempt::Final(refusal(status)),
-        (404, None) if body.starts_with(b"404 page not found") => Attempt::Final(refusal(None)),
-        // An error page of a proxy says nothing about the object, whatever its code.
-        (_, None) => {
-            let fault = Fault::Unreachable(format!(
-                "got HTTP {code} with a body that is not the Kubernetes API's"
-            ));
-            Attempt::Failed {
-                result: Err(fault),
-                slow: false,
-            }
-        }
-    }
-}
-
-fn failing_webhook(result: &Result<Response, Fault>) -> Option<String> {
-    let status = result.as_ref().ok()?.body.as_ref().err()?;
-    Some(
-        status
-            .message
-            .split_once("failed calling webhook \"")?
-            .1
-            .split('"')
-            .next()?
-            .into(),
-    )
-}
-
-/// From `299 - "text"`.
-fn warning_text(header: &[u8]) -> String {
-    let header = String::from_utf8_lossy(header);
-    let quoted = header.splitn(3, ' ').nth(2).unwrap_or(&header);
-    serde_json::from_str(quoted).unwrap_or_else(|_| quoted.into())
-}
-
-fn unreadable(error: serde_json::Error) -> Reply {
-    Reply::Failed(Fault::Unreachable(format!(
-        "the answer is not what the Kubernetes API sends ({:?})",
-        error.classify()
-    )))
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
+    error.to_string()
 }

@@ -3,16 +3,18 @@
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use super::connection::{Call, Connection};
-use crate::model::{Kinds, Object, Reply, Resource};
+use super::call::{Call, Expected};
+use super::connection::Connection;
+use crate::model::Failure;
+use crate::model::{Kinds, Object, Resource};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
-pub async fn discover(connection: &Connection) -> Result<Kinds, Reply> {
+pub async fn discover(connection: &Connection) -> Result<Kinds, Failure> {
     let (core, groups) = (
-        Call::get("/api").accepting(AGGREGATED),
-        Call::get("/apis").accepting(AGGREGATED),
+        Call::get("/api", Expected::Discovery).accepting(AGGREGATED),
+        Call::get("/apis", Expected::Discovery).accepting(AGGREGATED),
     );
     let (core, groups): (Value, Value) =
         tokio::try_join!(connection.json(&core), connection.json(&groups))?;
@@ -60,7 +62,7 @@ async fn one_by_one(connection: &Connection, groups: &Value, kinds: &mut Kinds) 
     let lists = join_all(names.iter().map(async |name| {
         let root = if name.contains('/') { "apis" } else { "api" };
         connection
-            .json::<Value>(&Call::get(format!("/{root}/{name}")))
+            .json::<Value>(&Call::get(format!("/{root}/{name}"), Expected::Discovery))
             .await
     }));
     for (name, list) in names.iter().zip(lists.await) {

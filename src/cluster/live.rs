@@ -3,7 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
-use crate::model::{ClusterRef, ObjectKey};
+use crate::model::{ClusterRef, Lookup, ObjectKey, Unread};
 
 /// The clusters of a run, each connected to when it is first asked.
 pub trait LiveClusters {
@@ -17,9 +17,15 @@ pub trait LiveClusters {
         &'a self,
         cluster: &'a ClusterRef,
         key: ObjectKey,
-    ) -> LocalBoxFuture<'a, Option<Value>>;
+    ) -> LocalBoxFuture<'a, Lookup<Value>>;
 
-    fn applications(&self) -> LocalBoxFuture<'_, Result<Vec<Value>, String>>;
+    /// The objects of a kind in all namespaces.
+    fn list<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+        group: &'a str,
+        kind: &'a str,
+    ) -> LocalBoxFuture<'a, Result<Vec<Value>, Unread>>;
 }
 
 /// What a template may know of its cluster.

@@ -2,13 +2,17 @@
 //! made for a sandbox on loopback.
 
 mod access;
+mod call;
 mod connection;
 mod credentials;
 mod discovery;
+mod facts;
 mod live;
 mod openapi;
 mod paths;
 pub mod rbac;
+mod response;
+mod retry;
 mod state;
 mod survey;
 mod target;
@@ -17,8 +21,10 @@ mod transport;
 mod writer;
 
 pub use access::{Access, Endpoint};
+pub use facts::ClusterFacts;
 pub use live::{Capabilities, LiveClusters};
-pub use state::{State, read_cluster_wide, read_namespace, service_range};
+pub use response::{Reply, Response};
+pub use state::{ClusterState, read_all_limits, read_cluster_wide, read_namespace, service_range};
 pub use survey::{Wanted, survey};
 pub use target::{Right, Target};
 pub use writer::Writer;

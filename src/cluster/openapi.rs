@@ -5,18 +5,16 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc};
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{
-    Endpoint,
-    connection::{Call, Connection},
-    paths,
-};
+use super::call::{Call, Expected};
+use super::{Endpoint, connection::Connection, paths};
+use crate::model::Failure;
 use crate::{
     k8s::schema::{KindSchema, OpenApiDocument},
-    model::{Fault, Object, Reply, Resource},
+    model::{Object, Resource},
     system::files,
 };
 
-type Fetched<T> = OnceCell<Result<T, Reply>>;
+type Fetched<T> = OnceCell<Result<T, Failure>>;
 
 pub struct Schemas {
     index: Fetched<Value>,
@@ -25,10 +23,8 @@ pub struct Schemas {
     cache: Option<PathBuf>,
 }
 
-fn missing(what: String) -> Reply {
-    Reply::Failed(Fault::Unreachable(format!(
-        "the cluster publishes no usable schema for {what}"
-    )))
+fn missing(what: String) -> Failure {
+    Failure::Unreachable(format!("the cluster publishes no usable schema for {what}"))
 }
 
 impl Schemas {
@@ -50,7 +46,7 @@ impl Schemas {
         &self,
         connection: &Connection,
         resource: &Resource,
-    ) -> Result<KindSchema, Reply> {
+    ) -> Result<KindSchema, Failure> {
         let name = paths::group_version(resource);
         let cell = self
             .documents
@@ -63,18 +59,22 @@ impl Schemas {
             .get_or_init(|| self.fetch(connection, &name))
             .await
             .as_ref()
-            .map_err(Reply::clone)?;
+            .map_err(Failure::clone)?;
         document
             .kind(&resource.group, &resource.version, &resource.kind)
             .ok_or_else(|| missing(resource.kind.clone()))
     }
 
-    async fn fetch(&self, connection: &Connection, name: &str) -> Result<OpenApiDocument, Reply> {
+    async fn fetch(&self, connection: &Connection, name: &str) -> Result<OpenApiDocument, Failure> {
         let index = self
             .index
-            .get_or_init(async || connection.json(&Call::get("/openapi/v3")).await)
+            .get_or_init(async || {
+                connection
+                    .json(&Call::get("/openapi/v3", Expected::OpenApi))
+                    .await
+            })
             .await;
-        let url = index.as_ref().map_err(Reply::clone)?["paths"][name].text("serverRelativeURL");
+        let url = index.as_ref().map_err(Failure::clone)?["paths"][name].text("serverRelativeURL");
         let hash = url
             .split_once("?hash=")
             .map(|(_, hash)| hash)
@@ -94,7 +94,7 @@ impl Schemas {
             return Ok(document);
         }
         let bytes = connection
-            .bytes(&Call::get(format!("/openapi/v3/{name}")))
+            .bytes(&Call::get(format!("/openapi/v3/{name}"), Expected::OpenApi))
             .await?;
         let document = OpenApiDocument::parse(&bytes).map_err(|_| missing(name.into()))?;
         if let Some((path, hash)) = cached

@@ -3,7 +3,7 @@
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::connection::Call;
+use super::call::{Call, Expected};
 use crate::model::{Request, Resource, Verb};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -80,7 +80,7 @@ pub fn write(request: &Request, subresource: &str, query: &str) -> Call {
         method,
         content_type,
         body: request.body.to_string().into_bytes(),
-        ..Call::get(path)
+        ..Call::get(path, Expected::object(&request.resource.kind))
     }
 }
 

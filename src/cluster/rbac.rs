@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::Target;
-use crate::model::{Kinds, Object, Reply, Resource, bare_namespace};
+use crate::model::{Kinds, Object, Resource, bare_namespace};
 
 /// URLs that no server has. The right to get one tells kubevet that its credential was made here, and how.
 pub const CLUSTER_MARKER: &str = "/kubevet/dry-run-only/cluster";
@@ -56,7 +56,7 @@ fn is_secret(resource: &Resource) -> bool {
     resource.group.is_empty() && resource.kind == "Secret"
 }
 
-pub async fn aggregated_groups(target: &Target) -> Result<Vec<String>, Reply> {
+pub async fn aggregated_groups(target: &Target) -> Result<Vec<String>, crate::model::Unread> {
     let services = target
         .list_kind("apiregistration.k8s.io", "APIService", None)
         .await?;

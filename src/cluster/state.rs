@@ -1,4 +1,5 @@
-//! Reads what a sandbox needs to judge as the target does: policies, classes and namespaces. Never a Secret.
+//! Reads what a sandbox needs to judge as the target does: policies, classes and the rules of
+//! namespaces. Never a Secret.
 
 use futures_util::future::join_all;
 use k8s_openapi::api::core::v1::Service;
@@ -6,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::Target;
 use crate::{
-    k8s::selector::picks_parameter,
-    model::{Object, Request, Resource, Verb},
+    k8s::{selector::picks_parameter, wording},
+    model::{Lookup, Object, Request, Resource, Unread, Verb},
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -23,129 +24,132 @@ const CLUSTER_WIDE: [(&str, &str); 10] = [
     ("storage.k8s.io", "StorageClass"),
     ("networking.k8s.io", "IngressClass"),
 ];
+const LIMITS: [(&str, &str); 2] = [("", "ResourceQuota"), ("", "LimitRange")];
 
+/// Live objects, and what is missing from them.
 #[derive(Default)]
-pub struct State {
+pub struct ClusterState {
     pub objects: Vec<Value>,
-    /// The kinds that could not be read.
-    pub unread: Vec<String>,
+    pub unread: Vec<UnreadKind>,
+    /// The policy bindings whose parameter is a Secret, which is never read.
+    pub secret_bindings: Vec<String>,
 }
 
-impl State {
+/// A kind whose objects could not be read.
+#[derive(Clone)]
+pub struct UnreadKind {
+    pub kind: String,
+    pub why: Unread,
+}
+
+impl ClusterState {
     pub fn extend(&mut self, other: Self) {
         self.objects.extend(other.objects);
         self.unread.extend(other.unread);
+        self.secret_bindings.extend(other.secret_bindings);
     }
-}
 
-async fn read(target: &Target, kinds: &[(&str, &str)], namespace: Option<&str>) -> State {
-    let lists = join_all(
-        kinds
-            .iter()
-            .map(|(group, kind)| target.list_kind(group, kind, namespace)),
-    )
-    .await;
-    let mut state = State::default();
-    for ((_, kind), list) in kinds.iter().zip(lists) {
-        match list {
-            Ok(objects) => state.objects.extend(objects),
-            Err(_) => state.unread.push((*kind).into()),
+    /// Adds the objects of one kind, or that they could not be read.
+    pub fn add(&mut self, kind: &str, listed: Result<Vec<Value>, Unread>) {
+        match listed {
+            Ok(objects) => self.objects.extend(objects),
+            Err(why) => self.unread.push(UnreadKind {
+                kind: kind.into(),
+                why,
+            }),
         }
     }
-    state
 }
 
 /// `more_policies` are those that the change brings, whose parameters may be live already.
-pub async fn read_cluster_wide(target: &Target, more_policies: &[&Value]) -> State {
-    let mut state = read(target, &CLUSTER_WIDE, None).await;
-    let policies: Vec<_> = state
-        .objects
-        .iter()
-        .chain(more_policies.iter().copied())
-        .collect();
+pub async fn read_cluster_wide(target: &Target, more_policies: &[&Value]) -> ClusterState {
+    let mut state = read_kinds(target, &CLUSTER_WIDE, None).await;
+
+    let mut policies: Vec<_> = state.objects.iter().collect();
+    policies.extend(more_policies);
     let bindings = policies
         .iter()
         .filter(|binding| binding.at("spec.paramRef").is_object());
-    for parameters in
-        join_all(bindings.map(|binding| read_parameters(target, binding, &policies))).await
-    {
+    let reads = bindings.map(|binding| read_parameters(target, binding, &policies));
+
+    for parameters in join_all(reads).await {
         state.extend(parameters);
     }
     state
 }
 
-async fn read_parameters(target: &Target, binding: &Value, policies: &[&Value]) -> State {
-    let binds = |policy: &&&Value| {
-        Some(policy.kind()) == binding.kind().strip_suffix("Binding")
-            && policy.name() == binding.text("spec.policyName")
-    };
-    let Some(kind) = policies
+/// The quotas, LimitRanges and ServiceAccounts of a namespace.
+pub async fn read_namespace(target: &Target, namespace: &str) -> ClusterState {
+    let kinds = [LIMITS.as_slice(), &[("", "ServiceAccount")]].concat();
+    read_kinds(target, &kinds, Some(namespace)).await
+}
+
+/// The quotas and LimitRanges of every namespace.
+pub async fn read_all_limits(target: &Target) -> ClusterState {
+    read_kinds(target, &LIMITS, None).await
+}
+
+/// `None` if the cluster does not tell.
+pub async fn service_range(target: &Target) -> Option<String> {
+    if let Some(resource) = target.kinds.preferred("networking.k8s.io", "ServiceCIDR")
+        && let Lookup::Found(ranges) = target.read(resource, None, "kubernetes").await
+    {
+        let ranges: Vec<_> = ranges.texts("spec.cidrs").collect();
+        return Some(ranges.join(","));
+    }
+
+    // Before 1.33 the range shows only in the refusal of an address outside it, such as this one
+    // from RFC 5737.
+    let service = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "kubevet-range", "namespace": target.default_namespace},
+        "spec": {"clusterIP": "192.0.2.1", "ports": [{"port": 80}]},
+    });
+    let request = Request::new(&Resource::of::<Service>(), Verb::Create, service, "kubevet");
+    let response = target.dry_run(&request).await;
+    wording::service_range(response.status()?).map(Into::into)
+}
+
+async fn read_kinds(
+    target: &Target,
+    kinds: &[(&str, &str)],
+    namespace: Option<&str>,
+) -> ClusterState {
+    let lists = kinds
         .iter()
-        .rev()
-        .find(binds)
-        .map(|policy| policy.at("spec.paramKind"))
-    else {
-        return State::default();
+        .map(|(group, kind)| target.list_kind(group, kind, namespace));
+
+    let mut state = ClusterState::default();
+    for ((_, kind), listed) in kinds.iter().zip(join_all(lists).await) {
+        state.add(kind, listed);
+    }
+    state
+}
+
+async fn read_parameters(target: &Target, binding: &Value, policies: &[&Value]) -> ClusterState {
+    // The change's version of a policy comes last, and counts.
+    let Some(policy) = policies.iter().rev().find(|policy| binds(binding, policy)) else {
+        return ClusterState::default();
     };
+    let kind = policy.at("spec.paramKind");
     if kind.is("", "Secret") {
-        return State {
-            objects: Vec::new(),
-            unread: vec![format!("the Secret that {} takes", binding.name())],
+        return ClusterState {
+            secret_bindings: vec![binding.name().into()],
+            ..ClusterState::default()
         };
     }
+
     let reference = binding.at("spec.paramRef");
-    let mut state = read(
-        target,
-        &[(kind.group(), kind.kind())],
-        reference.optional_text("namespace"),
-    )
-    .await;
+    let namespace = reference.optional_text("namespace");
+    let mut state = read_kinds(target, &[(kind.group(), kind.kind())], namespace).await;
     state
         .objects
         .retain(|object| picks_parameter(reference, object));
     state
 }
 
-/// With `None`, of every namespace, and without the ServiceAccounts.
-pub async fn read_namespace(target: &Target, namespace: Option<&str>) -> State {
-    let kinds = [
-        ("", "ResourceQuota"),
-        ("", "LimitRange"),
-        ("", "ServiceAccount"),
-    ];
-    read(
-        target,
-        &kinds[..if namespace.is_some() { 3 } else { 2 }],
-        namespace,
-    )
-    .await
-}
-
-pub async fn service_range(target: &Target) -> Option<String> {
-    if let Some(resource) = target.kinds.preferred("networking.k8s.io", "ServiceCIDR")
-        && let Some(cidr) = target.read(resource, None, "kubernetes").await
-    {
-        return Some(cidr.texts("spec.cidrs").collect::<Vec<_>>().join(","));
-    }
-    // Before 1.33 the range shows only in the refusal of an address outside it, such as this one from RFC 5737.
-    let service = json!({"apiVersion": "v1", "kind": "Service",
-        "metadata": {"name": "kubevet-range", "namespace": target.default_namespace},
-        "spec": {"clusterIP": "192.0.2.1", "ports": [{"port": 80}]}});
-    let answer = target
-        .dry_run(&Request::new(
-            &Resource::of::<Service>(),
-            Verb::Create,
-            service,
-            "kubevet",
-        ))
-        .await;
-    let range = answer
-        .status()?
-        .message
-        .split_once("The range of valid IPs is ")?
-        .1;
-    range
-        .split(|c: char| c.is_whitespace() || c == ',' || c == ']')
-        .next()
-        .map(Into::into)
+fn binds(binding: &Value, policy: &Value) -> bool {
+    binding.kind().strip_suffix("Binding") == Some(policy.kind())
+        && binding.text("spec.policyName") == policy.name()
 }

@@ -6,8 +6,10 @@ use futures_util::future::{OptionFuture, join_all};
 use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota, Service};
 use serde::Deserialize;
 
+use super::ClusterFacts;
 use super::Target;
-use crate::model::{ClusterFacts, Live, Lookup, Object, Resource};
+use super::facts::LiveObject;
+use crate::model::{Lookup, Object, Resource};
 
 /// From this many objects of one kind in one namespace, a list is cheaper than a request for each.
 const LIST_FROM: usize = 4;
@@ -92,7 +94,7 @@ async fn read_group<'a>(
     resource: &Resource,
     namespace: Option<&str>,
     names: &'a BTreeSet<String>,
-) -> Vec<(&'a String, Lookup<Live>)> {
+) -> Vec<(&'a String, Lookup<LiveObject>)> {
     // Listing would fetch Secrets that are none of our business, and CRDs of a megabyte each.
     let listable = names.len() >= LIST_FROM
         && !matches!(
@@ -108,7 +110,6 @@ async fn read_group<'a>(
     let items = page.and_then(|page| page.items).unwrap_or_default();
     let mut listed: HashMap<_, _> = items
         .into_iter()
-        .map(Live)
         .filter_map(|live| Some((name_of(&live)?, live)))
         .collect();
     join_all(names.iter().map(|name| {
@@ -118,14 +119,17 @@ async fn read_group<'a>(
                 Some(live) => (name, Lookup::Found(live)),
                 None if complete => (name, Lookup::Absent),
                 // Boxed, or every name would set aside room for a request that few of them make.
-                None => (name, Box::pin(target.get(resource, namespace, name)).await),
+                None => (
+                    name,
+                    Box::pin(target.read_unparsed(resource, namespace, name)).await,
+                ),
             }
         }
     }))
     .await
 }
 
-fn name_of(live: &Live) -> Option<String> {
+fn name_of(live: &LiveObject) -> Option<String> {
     #[derive(Deserialize)]
     struct Named {
         metadata: Metadata,

@@ -2,26 +2,38 @@
 
 use http::Method;
 use k8s_openapi::api::{
-    authentication::v1::SelfSubjectReview, authorization::v1::SelfSubjectAccessReview,
+    authentication::v1::SelfSubjectReview,
+    authorization::v1::{
+        NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview,
+        SelfSubjectAccessReviewSpec,
+    },
 };
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::Value;
 
 use super::{
-    Access, Endpoint,
-    connection::{Call, Connection},
+    Access, Endpoint, Response,
+    call::{Call, Expected},
+    connection::Connection,
     discovery,
+    facts::LiveObject,
     openapi::Schemas,
-    paths,
+    paths, retry,
 };
 use crate::{
     k8s::schema::KindSchema,
-    model::{Answer, ClusterInfo, Fault, Kinds, Live, Lookup, Object, Reply, Request, Resource},
+    model::{ClusterInfo, Failure, Kinds, Lookup, Request, Resource, Unread},
     system::stop::Stop,
 };
 
 const PAGE_SIZE: usize = 500;
+const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
+/// A connection to the cluster that a change is for.
 pub struct Target {
     connection: Connection,
     schemas: Schemas,
@@ -31,6 +43,7 @@ pub struct Target {
     pub default_namespace: String,
 }
 
+/// Something that the checker may or may not do.
 pub enum Right<'a> {
     Resource {
         verb: &'a str,
@@ -41,52 +54,49 @@ pub enum Right<'a> {
     Url(&'a str),
 }
 
+/// A part of a list.
 #[derive(Deserialize)]
-pub(super) struct Page {
-    pub items: Option<Vec<Box<RawValue>>>,
-    metadata: Value,
+pub(super) struct ListPage {
+    pub items: Option<Vec<LiveObject>>,
+    metadata: ListMeta,
 }
 
-impl Page {
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ServerVersion {
+    git_version: String,
+}
+
+impl ListPage {
+    /// The token of the next page, if there is one.
     pub fn next(&self) -> Option<&str> {
-        self.metadata.optional_text("continue")
+        self.metadata
+            .continue_
+            .as_deref()
+            .filter(|token| !token.is_empty())
     }
 }
 
 impl Target {
-    pub async fn connect(endpoint: &Endpoint, access: &Access, stop: &Stop) -> Result<Self, Reply> {
-        let first_contact = async {
-            let connection = Connection::open(endpoint, access, stop)
-                .await
-                .map_err(Reply::Failed)?;
-            // Alone, so that the requests after it share its connection and do not each dial their own.
-            let version: Value = connection.json(&Call::get("/version")).await?;
-            Ok((connection, version))
-        };
+    pub async fn connect(
+        endpoint: &Endpoint,
+        access: &Access,
+        stop: &Stop,
+    ) -> Result<Self, Failure> {
+        let contact = first_contact(endpoint, access, stop);
         let (connection, version) = match access.connect_timeout {
-            None => first_contact.await?,
-            Some(limit) => tokio::time::timeout(limit, first_contact)
+            None => contact.await?,
+            Some(limit) => tokio::time::timeout(limit, contact)
                 .await
-                .map_err(|_| {
-                    Reply::Failed(Fault::Unreachable(format!(
-                        "no answer within {}",
-                        humantime::format_duration(limit)
-                    )))
-                })??,
+                .map_err(|_| retry::timed_out(limit))??,
         };
-        let (kinds, review) = tokio::join!(
-            discovery::discover(&connection),
-            self_review(&connection, Resource::of::<SelfSubjectReview>(), None)
-        );
-        let identity = review.and_then(|review| {
-            review
-                .optional_text("status.userInfo.username")
-                .map(Into::into)
-        });
+
+        let (kinds, identity) =
+            tokio::join!(discovery::discover(&connection), identity(&connection));
         Ok(Self {
             info: ClusterInfo {
                 name: endpoint.name.clone(),
-                version: version.text("gitVersion").into(),
+                version: version.git_version,
                 identity,
             },
             kinds: kinds?,
@@ -97,26 +107,12 @@ impl Target {
         })
     }
 
-    pub async fn dry_run(&self, request: &Request) -> Answer {
-        self.connection.answer(&paths::dry_run(request)).await
+    pub async fn dry_run(&self, request: &Request) -> Response {
+        self.connection.response(&paths::dry_run(request)).await
     }
 
-    pub async fn schema(&self, resource: &Resource) -> Result<KindSchema, Reply> {
+    pub async fn schema(&self, resource: &Resource) -> Result<KindSchema, Failure> {
         self.schemas.of(&self.connection, resource).await
-    }
-
-    pub async fn get(
-        &self,
-        resource: &Resource,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Lookup<Live> {
-        lookup(
-            self.connection
-                .json(&Call::get(paths::object(resource, namespace, name)))
-                .await,
-        )
-        .map(Live)
     }
 
     pub async fn read(
@@ -124,11 +120,22 @@ impl Target {
         resource: &Resource,
         namespace: Option<&str>,
         name: &str,
-    ) -> Option<Value> {
-        self.get(resource, namespace, name)
+    ) -> Lookup<Value> {
+        let lookup = self.read_unparsed(resource, namespace, name).await;
+        lookup.map(|live| live.parse(resource))
+    }
+
+    pub(super) async fn read_unparsed(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Lookup<LiveObject> {
+        let path = paths::object(resource, namespace, name);
+        let call = Call::get(path, Expected::object(&resource.kind));
+        self.connection
+            .lookup(&call, || name_of_get(resource, namespace, name))
             .await
-            .found()
-            .map(|live| live.parse(resource))
     }
 
     /// Asks for metadata alone, so that a Secret's data stays on the server.
@@ -138,40 +145,40 @@ impl Target {
         namespace: Option<&str>,
         name: &str,
     ) -> Lookup<()> {
-        let call = Call::get(paths::object(resource, namespace, name));
-        let call = call.accepting("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1");
-        lookup(self.connection.bytes(&call).await).map(drop)
+        let path = paths::object(resource, namespace, name);
+        let kind = resource.kind.clone();
+        let call = Call::get(path, Expected::Metadata { kind }).accepting(ONLY_METADATA);
+        let lookup = self
+            .connection
+            .lookup(&call, || name_of_get(resource, namespace, name))
+            .await;
+        lookup.map(|IgnoredAny| ())
     }
 
-    pub(super) async fn page(
-        &self,
-        resource: &Resource,
-        namespace: Option<&str>,
-        limit: usize,
-        token: &str,
-    ) -> Result<Page, Reply> {
-        self.connection
-            .json(&Call::get(paths::page(resource, namespace, limit, token)))
-            .await
-    }
-
+    /// Without a namespace, of the whole cluster.
     pub async fn list(
         &self,
         resource: &Resource,
         namespace: Option<&str>,
-    ) -> Result<Vec<Value>, Reply> {
-        let (mut objects, mut token) = (Vec::new(), Some(String::new()));
-        while let Some(from) = token {
-            let page = self.page(resource, namespace, PAGE_SIZE, &from).await?;
-            token = page.next().map(Into::into);
-            objects.extend(
-                page.items
-                    .into_iter()
-                    .flatten()
-                    .map(|item| Live(item).parse(resource)),
-            );
+    ) -> Result<Vec<Value>, Unread> {
+        let mut objects = Vec::new();
+        let mut token = String::new();
+        loop {
+            let page = self
+                .page(resource, namespace, PAGE_SIZE, &token)
+                .await
+                .map_err(|failure| Unread {
+                    read: name_of_list(resource, namespace),
+                    failure,
+                })?;
+            for live in page.items.iter().flatten() {
+                objects.push(live.parse(resource));
+            }
+            match page.next() {
+                Some(next) => token = next.into(),
+                None => return Ok(objects),
+            }
         }
-        Ok(objects)
     }
 
     /// A kind that is not served has no objects.
@@ -180,61 +187,127 @@ impl Target {
         group: &str,
         kind: &str,
         namespace: Option<&str>,
-    ) -> Result<Vec<Value>, Reply> {
-        match self.kinds.preferred(group, kind) {
+    ) -> Result<Vec<Value>, Unread> {
+        match self.resource_of(group, kind).known()? {
             Some(resource) => self.list(resource, namespace).await,
             None => Ok(Vec::new()),
         }
     }
 
+    /// Unknown where the server behind the group does not answer.
+    pub fn resource_of(&self, group: &str, kind: &str) -> Lookup<&Resource> {
+        if let Some(resource) = self.kinds.preferred(group, kind) {
+            return Lookup::Found(resource);
+        }
+        match self.kinds.unavailable_version_of(group) {
+            Some(version) => Lookup::Unknown(Unread {
+                read: format!("find {kind} in {group}"),
+                failure: Failure::Unreachable(format!(
+                    "the server behind {version} does not answer"
+                )),
+            }),
+            None => Lookup::Absent,
+        }
+    }
+
+    pub(super) async fn page(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        limit: usize,
+        token: &str,
+    ) -> Result<ListPage, Failure> {
+        let path = paths::page(resource, namespace, limit, token);
+        self.connection.json(&Call::get(path, Expected::List)).await
+    }
+
     /// `None` if the server does not say.
     pub async fn may(&self, right: Right<'_>) -> Option<bool> {
-        let spec = match right {
+        let question = SelfSubjectAccessReview {
+            spec: right.into(),
+            ..Default::default()
+        };
+        let review = self_review(&self.connection, &question).await.ok()?;
+        Some(review.status?.allowed)
+    }
+}
+
+impl From<Right<'_>> for SelfSubjectAccessReviewSpec {
+    fn from(right: Right<'_>) -> Self {
+        let mut spec = Self::default();
+        match right {
             Right::Resource {
                 verb,
                 group,
                 plural,
                 namespace,
             } => {
-                json!({"resourceAttributes": {"verb": verb, "group": group, "resource": plural, "namespace": namespace}})
+                spec.resource_attributes = Some(ResourceAttributes {
+                    verb: Some(verb.into()),
+                    group: Some(group.into()),
+                    resource: Some(plural.into()),
+                    namespace: namespace.map(Into::into),
+                    ..Default::default()
+                });
             }
-            Right::Url(path) => json!({"nonResourceAttributes": {"verb": "get", "path": path}}),
-        };
-        let review = self_review(
-            &self.connection,
-            Resource::of::<SelfSubjectAccessReview>(),
-            Some(spec),
-        )
-        .await?;
-        review.at("status.allowed").as_bool()
+            Right::Url(path) => {
+                spec.non_resource_attributes = Some(NonResourceAttributes {
+                    verb: Some("get".into()),
+                    path: Some(path.into()),
+                });
+            }
+        }
+        spec
     }
+}
+
+/// The version is asked alone, so that the requests after it share its connection and do not each
+/// dial their own.
+async fn first_contact(
+    endpoint: &Endpoint,
+    access: &Access,
+    stop: &Stop,
+) -> Result<(Connection, ServerVersion), Failure> {
+    let connection = Connection::open(endpoint, access, stop).await?;
+    let version = connection
+        .json(&Call::get("/version", Expected::Version))
+        .await?;
+    Ok((connection, version))
+}
+
+/// Only reports show it, so a server that does not say costs no verdict.
+async fn identity(connection: &Connection) -> Option<String> {
+    let review = self_review(connection, &SelfSubjectReview::default())
+        .await
+        .ok()?;
+    review.status?.user_info?.username
 }
 
 /// A POST, but one that stores nothing.
-async fn self_review(
-    connection: &Connection,
-    resource: Resource,
-    spec: Option<Value>,
-) -> Option<Value> {
-    let mut body = json!({"apiVersion": resource.api_version(), "kind": resource.kind});
-    if let Some(spec) = spec {
-        body.set(&["spec"], spec);
-    }
-    let call = Call::get(paths::collection(&resource, None));
-    connection
-        .json(&Call {
-            method: Method::POST,
-            body: body.to_string().into_bytes(),
-            ..call
-        })
-        .await
-        .ok()
+async fn self_review<K>(connection: &Connection, question: &K) -> Result<K, Failure>
+where
+    K: k8s_openapi::Resource<Scope: 'static> + Serialize + DeserializeOwned,
+{
+    let path = paths::collection(&Resource::of::<K>(), None);
+    let call = Call {
+        method: Method::POST,
+        body: serde_json::json!(question).to_string().into_bytes(),
+        ..Call::get(path, Expected::object(K::KIND))
+    };
+    connection.json(&call).await
 }
 
-fn lookup<T>(result: Result<T, Reply>) -> Lookup<T> {
-    match result {
-        Ok(found) => Lookup::Found(found),
-        Err(Reply::Refused(status)) if status.code == 404 => Lookup::Absent,
-        Err(reply) => Lookup::Unknown(reply),
+fn name_of_get(resource: &Resource, namespace: Option<&str>, name: &str) -> String {
+    match namespace {
+        Some(namespace) => format!("get {} {namespace}/{name}", resource.plural),
+        None => format!("get {} {name}", resource.plural),
+    }
+}
+
+fn name_of_list(resource: &Resource, namespace: Option<&str>) -> String {
+    match namespace {
+        Some(namespace) => format!("list {} in {namespace}", resource.plural),
+        None if resource.namespaced => format!("list {} in all namespaces", resource.plural),
+        None => format!("list {}", resource.plural),
     }
 }

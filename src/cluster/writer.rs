@@ -1,12 +1,11 @@
 //! Real writes. A `Writer` is made from a port on loopback and a token, never from a kubeconfig.
 
-use super::{
-    Access, Endpoint,
-    connection::{Call, Connection},
-    discovery, paths,
-};
+use super::Response;
+use super::call::{Call, Expected};
+use super::{Access, Endpoint, connection::Connection, discovery, paths};
+use crate::model::Failure;
 use crate::{
-    model::{Answer, Fault, Kinds, Object, Reply, Request, Resource},
+    model::{Kinds, Object, Request, Resource},
     system::stop::Stop,
 };
 
@@ -18,7 +17,7 @@ impl Writer {
         certificate: Vec<u8>,
         token: &str,
         stop: &Stop,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Failure> {
         let access = Access {
             kubeconfig: None,
             context: None,
@@ -34,19 +33,19 @@ impl Writer {
             .map(Self)
     }
 
-    pub async fn write(&self, request: &Request) -> Answer {
-        self.0.answer(&paths::write(request, "", "")).await
+    pub async fn write(&self, request: &Request) -> Response {
+        self.0.response(&paths::write(request, "", "")).await
     }
 
-    pub async fn write_status(&self, request: &Request) -> Answer {
-        self.0.answer(&paths::write(request, "/status", "")).await
+    pub async fn write_status(&self, request: &Request) -> Response {
+        self.0.response(&paths::write(request, "/status", "")).await
     }
 
-    pub async fn dry_run(&self, request: &Request) -> Answer {
-        self.0.answer(&paths::dry_run(request)).await
+    pub async fn dry_run(&self, request: &Request) -> Response {
+        self.0.response(&paths::dry_run(request)).await
     }
 
-    pub async fn kinds(&self) -> Result<Kinds, Reply> {
+    pub async fn kinds(&self) -> Result<Kinds, Failure> {
         discovery::discover(&self.0).await
     }
 
@@ -54,9 +53,12 @@ impl Writer {
         self.0.is_ready().await
     }
 
-    pub async fn list(&self, resource: &Resource) -> Answer {
+    pub async fn list(&self, resource: &Resource) -> Response {
         self.0
-            .answer(&Call::get(paths::collection(resource, None)))
+            .response(&Call::get(
+                paths::collection(resource, None),
+                Expected::List,
+            ))
             .await
     }
 
@@ -70,7 +72,10 @@ impl Writer {
         let version = stored.text("metadata.resourceVersion");
         _ = self
             .0
-            .bytes(&Call::get(format!("{path}?resourceVersion={version}")))
+            .bytes(&Call::get(
+                format!("{path}?resourceVersion={version}"),
+                Expected::object(&request.resource.kind),
+            ))
             .await;
     }
 }

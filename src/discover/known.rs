@@ -108,7 +108,13 @@ impl Known {
         }
         let id = (cluster.clone(), key.clone());
         if !self.from_cluster.borrow().contains_key(&id) {
-            let live = loader.clusters.read(cluster, key).await;
+            let live = loader
+                .clusters
+                .read(cluster, key)
+                .await
+                .known()
+                .ok()
+                .flatten();
             self.from_cluster.borrow_mut().insert(id.clone(), live);
         }
         self.from_cluster.borrow()[&id].clone()

@@ -31,7 +31,12 @@ pub fn shift(
         .crd_for(item, intent.conduct)
         .filter(|(crd, _)| crd.is_checked())?;
     let (live_crd, version) = (
-        world.facts.live(crd.resource()?, &crd.key).found()?,
+        world
+            .facts
+            .live(crd.resource()?, &crd.key)
+            .known()
+            .ok()
+            .flatten()?,
         item.object().version(),
     );
     if served_version(&live_crd, version)?["schema"]

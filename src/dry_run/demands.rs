@@ -160,7 +160,9 @@ pub fn new_volume_claims(
         world
             .facts
             .live(&resource, &resource.key(Some(namespace), claim.name()))
-            .found()
+            .known()
+            .ok()
+            .flatten()
             .is_none()
     });
     claims

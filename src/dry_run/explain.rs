@@ -9,7 +9,7 @@ use crate::{
         schema::{Problem, Violation},
         wording::{Cause, Refusal},
     },
-    model::{Fault, FieldPath, Finding, Rule, list_some},
+    model::{FieldPath, Finding, Rule, list_some},
 };
 
 impl Refusal {
@@ -97,18 +97,7 @@ impl Refusal {
                 format!("the server answered {}: {reason}", self.code),
             )
             .hint("run again; if it lasts, look at the API server's health"),
-            Cause::Fault(Fault::Unreachable(_)) => unchecked(
-                Rule::ClusterUnreachable,
-                "check the network and the server's address, then run again",
-            ),
-            Cause::Fault(Fault::Credentials(_)) => unchecked(
-                Rule::CredentialsRejected,
-                "the token may have expired; sign in again and try `kubectl auth whoami`",
-            ),
-            Cause::Fault(Fault::Stopped(_)) => unchecked(
-                Rule::Incomplete,
-                "run again, with a longer --timeout if that was the cause",
-            ),
+            Cause::Failure(failure) => failure.finding(),
         }]
     }
 }

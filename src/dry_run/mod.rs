@@ -16,10 +16,8 @@ pub mod stand_in;
 pub mod takeover;
 pub mod warnings;
 
-use crate::{
-    model::{ClusterFacts, Kinds},
-    timeline::change::Change,
-};
+use crate::cluster::ClusterFacts;
+use crate::{model::Kinds, timeline::change::Change};
 pub use review::{Judgement, Probe, Trial};
 
 /// All that the rules may go by.

@@ -15,14 +15,14 @@ use super::{
 use crate::deployer::Conduct;
 use crate::{
     check::{duplicates, quota, size},
-    cluster::{Right, State, Target, rbac, read_cluster_wide},
+    cluster::{ClusterState, Right, Target, rbac, read_cluster_wide},
     deployer::{Conflicts, Method, Write},
     k8s::{
         diff,
         schema::KindSchema,
         wording::{Cause, Refusal},
     },
-    model::{Action, Checker, Finding, Lookup, Object, Reply, Resource, Rule},
+    model::{Action, Checker, Finding, Lookup, Object, Resource, Rule},
     run::Settings,
     system::stop::Stop,
     timeline::{alterations, change::Item},
@@ -36,7 +36,7 @@ pub struct Examiner<'a> {
     /// Becomes true at the first object that a sandbox could tell more about, or false at the end.
     pub rehearsal_needed: watch::Sender<Option<bool>>,
     alterations: OnceCell<Vec<&'a Item<'a>>>,
-    admission: tokio::sync::OnceCell<State>,
+    admission: tokio::sync::OnceCell<ClusterState>,
     credential: tokio::sync::OnceCell<rbac::Reach>,
     with_quota: BTreeSet<String>,
     progress: ProgressBar,
@@ -89,7 +89,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// The target's webhooks, policies and classes, read when first needed.
-    pub async fn admission(&self) -> &State {
+    pub async fn admission(&self) -> &ClusterState {
         let brought = || {
             self.world
                 .change
@@ -120,7 +120,7 @@ impl<'a> Examiner<'a> {
         let live = item.resource().map_or(Lookup::Absent, |resource| {
             self.world.facts.live(resource, &item.key)
         });
-        let mut intent = item.write(live.as_found());
+        let mut intent = item.write(live.as_ref().known().ok().flatten());
         if duplicates::is_superseded(self.world, item, intent.conduct) {
             intent = intent.skipped("Argo CD sends only the last manifest of an object");
         }
@@ -159,7 +159,7 @@ impl<'a> Examiner<'a> {
         trial
             .findings
             .extend(duplicates::check(self.world, item, intent.conduct));
-        let live = live.found();
+        let live = live.known().ok().flatten();
         let probe = self
             .probe(item, &intent, &trial, live.as_ref(), missing)
             .await;
@@ -265,8 +265,10 @@ impl<'a> Examiner<'a> {
         live: &Lookup<Value>,
     ) -> Trial {
         let trial = match live {
-            Lookup::Unknown(Reply::Refused(status))
-                if status.code == 403 && intent.is_server_side() && !intent.recreates =>
+            Lookup::Unknown(unread)
+                if unread.failure.is_missing_right()
+                    && intent.is_server_side()
+                    && !intent.recreates =>
             {
                 let mut trial = self.ask(item, resource, intent, None, false).await;
                 let unread = Finding::warning(
@@ -281,15 +283,33 @@ impl<'a> Examiner<'a> {
                 );
                 trial
             }
-            Lookup::Unknown(reply) => Trial::refused(Refusal::of_read(reply)),
+            Lookup::Unknown(unread) => Trial::refused(Refusal::of_read(&unread.failure)),
             _ => {
                 let first = self
-                    .ask(item, resource, intent, live.as_found(), false)
+                    .ask(
+                        item,
+                        resource,
+                        intent,
+                        live.as_ref().known().ok().flatten(),
+                        false,
+                    )
                     .await;
-                self.under_changed_crd(item, intent, live.as_found(), first, async |intent| {
-                    self.ask(item, resource, intent, live.as_found(), false)
+                self.under_changed_crd(
+                    item,
+                    intent,
+                    live.as_ref().known().ok().flatten(),
+                    first,
+                    async |intent| {
+                        self.ask(
+                            item,
+                            resource,
+                            intent,
+                            live.as_ref().known().ok().flatten(),
+                            false,
+                        )
                         .await
-                })
+                    },
+                )
                 .await
             }
         };

@@ -10,13 +10,14 @@ use super::{
     runner::Examiner,
     warnings,
 };
+use crate::cluster::Response;
 use crate::{
     deployer::{Method, OnInvalid, Write},
     k8s::{
         schema::KindSchema,
         wording::{Cause, Need, Refusal},
     },
-    model::{Answer, Checker, Object, Request, Resource},
+    model::{Checker, Object, Request, Resource},
     timeline::change::Item,
 };
 
@@ -227,7 +228,7 @@ impl Examiner<'_> {
 
     async fn read_answer(
         &self,
-        answer: Answer,
+        answer: Response,
         resource: &Resource,
         intent: &Write,
     ) -> (Trial, Option<KindSchema>) {

@@ -1,19 +1,19 @@
 use kube::core::Status;
 use serde_json::{Value, json};
 
+use crate::cluster::Reply;
 use crate::{
     k8s::{
         quantity::Quantity,
         usage::{PodTraits, Usage, is_in_scope},
         wording::{Cause, Refusal},
     },
-    model::Reply,
     report::redact::Redactor,
 };
 
 fn cause(code: u16, message: &str) -> Cause {
     Refusal::of(
-        &Reply::Refused(
+        &Reply::Status(
             Status {
                 code,
                 message: message.into(),

@@ -44,7 +44,8 @@ impl Usage {
         self.0.insert(resource.into(), self.get(resource) + amount);
     }
 
-    fn at_least(mut self, other: &Self) -> Self {
+    /// Each resource at the larger of the two amounts.
+    pub fn at_least(mut self, other: &Self) -> Self {
         for (name, amount) in &other.0 {
             self.0.insert(name.clone(), self.get(name).max(*amount));
         }

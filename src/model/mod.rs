@@ -1,27 +1,29 @@
 //! The values that the stages hand to each other. Nothing here does I/O.
 
-mod answer;
-mod facts;
+mod failure;
 mod field;
 mod finding;
+mod lookup;
 mod manifest;
 mod object;
 mod report;
 mod request;
+mod resource;
 mod rule;
 mod suggest;
 mod unit;
 
-pub use answer::{Answer, Fault, Reply, is_about_the_object};
-pub use facts::{ClusterFacts, ClusterInfo, Kinds, Live, Lookup, Resource};
+pub use failure::Failure;
 pub use field::{FieldPath, Segment};
 pub use finding::{Excerpt, Finding, Place, Waived};
+pub use lookup::{Lookup, Unread};
 pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
 pub use object::{Object, ObjectKey, bare_namespace, merge, plain};
 pub use report::{
     Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict,
 };
 pub use request::{Request, Verb};
+pub use resource::{ClusterInfo, Kinds, Resource};
 pub use rule::{Effect, Rule};
 pub use suggest::{closest, did_you_mean};
 pub use unit::{ClusterRef, Provenance, UnitId};

@@ -10,10 +10,10 @@ use super::{Checks, SandboxTarget, Settings};
 use crate::cluster::Capabilities;
 use crate::cluster::LiveClusters;
 use crate::model::ClusterRef;
+use crate::model::{Failure, Lookup, Unread};
 use crate::{
     cluster::{Access, Endpoint, Target},
-    k8s::wording::Refusal,
-    model::{Effect, Finding, Manifest, Object, ObjectKey, Reply, Rule},
+    model::{Effect, Finding, Manifest, Object, ObjectKey, Rule},
     repo::tree::Tree,
     sandbox::{Sandbox, Spec, minor_of},
     system::stop::Stop,
@@ -52,10 +52,9 @@ pub async fn connect(access: Access, context: Option<String>, stop: Stop) -> Con
         })
 }
 
-pub fn connection_finding(reply: &Reply, what: &str) -> Box<Finding> {
-    let finding = Refusal::of_read(reply).and_then(|refusal| refusal.findings(None).pop());
-    finding
-        .unwrap_or_else(|| Finding::error(Rule::ClusterUnreachable, "no answer"))
+pub fn connection_finding(failure: &Failure, what: &str) -> Box<Finding> {
+    failure
+        .finding()
         .with_effect(Effect::NoVerdict)
         .prefixed(what)
         .into()
@@ -297,31 +296,43 @@ impl LiveClusters for Clusters<'_> {
         &'a self,
         cluster: &'a ClusterRef,
         key: ObjectKey,
-    ) -> LocalBoxFuture<'a, Option<Value>> {
+    ) -> LocalBoxFuture<'a, Lookup<Value>> {
         async move {
-            let target = &self.get(cluster).await.ok()?.target;
-            target
-                .read(
-                    target.kinds.preferred(&key.group, &key.kind)?,
-                    key.namespace.as_deref(),
-                    &key.name,
-                )
-                .await
+            let cluster = match self.get(cluster).await {
+                Ok(cluster) => cluster,
+                Err(finding) => {
+                    return Lookup::Unknown(Unread {
+                        read: format!("get {key}"),
+                        failure: Failure::NotConnected(finding),
+                    });
+                }
+            };
+            match cluster.target.resource_of(&key.group, &key.kind) {
+                Lookup::Found(resource) => {
+                    cluster
+                        .target
+                        .read(resource, key.namespace.as_deref(), &key.name)
+                        .await
+                }
+                Lookup::Absent => Lookup::Absent,
+                Lookup::Unknown(unread) => Lookup::Unknown(unread),
+            }
         }
         .boxed_local()
     }
 
-    fn applications(&self) -> LocalBoxFuture<'_, Result<Vec<Value>, String>> {
+    fn list<'a>(
+        &'a self,
+        cluster: &'a ClusterRef,
+        group: &'a str,
+        kind: &'a str,
+    ) -> LocalBoxFuture<'a, Result<Vec<Value>, Unread>> {
         async move {
-            let cluster = self
-                .get(&ClusterRef::Default)
-                .await
-                .map_err(|finding| finding.message)?;
-            let listed = cluster
-                .target
-                .list_kind("argoproj.io", "Application", None)
-                .await;
-            listed.map_err(|reply| connection_finding(&reply, &cluster.target.info.name).message)
+            let cluster = self.get(cluster).await.map_err(|finding| Unread {
+                read: format!("list {kind}"),
+                failure: Failure::NotConnected(finding),
+            })?;
+            cluster.target.list_kind(group, kind, None).await
         }
         .boxed_local()
     }

@@ -143,7 +143,13 @@ pub async fn check(
         results: results.collect(),
         findings,
         live_secrets: secrets
-            .filter_map(|item| facts.live(item.resource()?, &item.key).found())
+            .filter_map(|item| {
+                facts
+                    .live(item.resource()?, &item.key)
+                    .known()
+                    .ok()
+                    .flatten()
+            })
             .collect(),
     }
 }

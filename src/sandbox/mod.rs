@@ -13,9 +13,10 @@ use std::{ops::RangeInclusive, sync::Mutex};
 use anyhow::{Result, anyhow};
 use serde_json::Value;
 
+use crate::cluster::Response;
 use crate::{
     cluster::{Endpoint, Writer},
-    model::{Answer, Object, Request},
+    model::{Object, Request},
     system::stop::Stop,
 };
 pub use programs::{Programs, minor_of};
@@ -62,16 +63,16 @@ impl Sandbox {
         })
     }
 
-    pub async fn dry_run(&self, request: &Request) -> Answer {
+    pub async fn dry_run(&self, request: &Request) -> Response {
         self.writer.dry_run(request).await
     }
 
     /// A real write, followed by what the missing controllers would do about it.
-    pub async fn deploy(&self, request: &Request) -> Answer {
+    pub async fn deploy(&self, request: &Request) -> Response {
         self.deploy_with_usage(request, &Value::Null).await
     }
 
-    async fn deploy_with_usage(&self, request: &Request, used: &Value) -> Answer {
+    async fn deploy_with_usage(&self, request: &Request, used: &Value) -> Response {
         let Some(request) = seal::storable(request) else {
             return self.dry_run(request).await;
         };
@@ -91,7 +92,10 @@ impl Sandbox {
             .await;
             self.note_stored(
                 &request,
-                updated.as_ref().and_then(Answer::object).unwrap_or(stored),
+                updated
+                    .as_ref()
+                    .and_then(Response::object)
+                    .unwrap_or(stored),
             )
             .await;
         }

@@ -49,7 +49,7 @@ pub fn is_parameter(item: &Item<'_>, admission: &[Value]) -> bool {
 pub fn alters_rules(world: World<'_>, item: &Item<'_>, judgement: &Judgement) -> bool {
     let relabels = || {
         let (live, next) = (
-            world.facts.namespace(&item.key.name).found(),
+            world.facts.namespace(&item.key.name).known().ok().flatten(),
             judgement.trial.object.as_ref(),
         );
         live.zip(next)
@@ -93,7 +93,7 @@ pub fn affects(world: World<'_>, rule: &Item<'_>, item: &Item<'_>, tool: &'stati
             let is_new = |policy: &&Item<'_>| {
                 policy
                     .resource()
-                    .is_none_or(|it| world.facts.live(it, &key).found().is_none())
+                    .is_none_or(|it| world.facts.live(it, &key).known().ok().flatten().is_none())
             };
             policy.filter(is_new).is_none_or(|policy| {
                 in_reach(policy.object().list("spec.matchConstraints.resourceRules"))

@@ -116,10 +116,14 @@ pub fn lifted_by<'a>(world: World<'a>, item: &Item<'_>, refusal: &Refusal) -> Op
 
 /// Each part reads like `maximum cpu usage per Container is 1, but limit is 4`.
 fn widens_every_bound(world: World<'_>, range: &Item<'_>, message: &str) -> bool {
-    let Some(live) = range
-        .resource()
-        .and_then(|resource| world.facts.live(resource, &range.key).found())
-    else {
+    let Some(live) = range.resource().and_then(|resource| {
+        world
+            .facts
+            .live(resource, &range.key)
+            .known()
+            .ok()
+            .flatten()
+    }) else {
         return false;
     };
     let words: Vec<_> = message

@@ -115,7 +115,12 @@ impl Graph<'_> {
     /// Those of other repositories are not this one's to check.
     async fn add_live_applications(&mut self) {
         let mut job = Job::default();
-        match self.loader.clusters.applications().await {
+        match self
+            .loader
+            .clusters
+            .list(&Default::default(), "argoproj.io", "Application")
+            .await
+        {
             Ok(applications) => {
                 let is_ours = |source: &&Value| {
                     self.loader

@@ -13,15 +13,16 @@ use serde_json::Value;
 
 use self::combine::{Setting, combine, webhooks_for};
 use super::{Judgement, Trial, runner::Examiner, stand_in::likeness::namespace_to_be, warnings};
+use crate::cluster::Response;
 use crate::{
-    cluster::{State, read_namespace, service_range},
+    cluster::{ClusterState, read_namespace, service_range},
     deployer::{Conflicts, Method, Write},
     k8s::{
         wording::{Cause, Refusal},
         workload::Workload,
     },
     model::{
-        Answer, Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb,
+        Checker, Effect, Finding, Kinds, Object, ObjectKey, Request, Resource, Rule, Verb,
         bare_namespace, list_some,
     },
     run::clusters,
@@ -37,7 +38,7 @@ pub struct Plan<'a> {
     /// The other objects of the change that bear on them.
     support: Vec<&'a Item<'a>>,
     /// What is copied from the target.
-    state: State,
+    state: ClusterState,
 }
 
 pub async fn start_when_needed(examiner: &Examiner<'_>) -> Option<Result<Sandbox>> {
@@ -131,21 +132,24 @@ pub async fn plan<'a>(
         .iter()
         .filter(|name| !world.facts.lacks_namespace(name));
     let (crds, per_namespace) = tokio::join!(
-        join_all(
-            custom.map(async |resource| target.read(&crds, None, &resource.qualified_name()).await)
-        ),
-        join_all(
-            existing
-                .clone()
-                .map(|name| read_namespace(target, Some(name)))
-        ),
+        join_all(custom.map(async |resource| {
+            target
+                .read(&crds, None, &resource.qualified_name())
+                .await
+                .known()
+                .ok()
+                .flatten()
+        })),
+        join_all(existing.clone().map(|name| read_namespace(target, name))),
     );
     // One that cannot be read exists all the same.
     let copy_of_namespace = |name: &&str| {
         world
             .facts
             .namespace(name)
-            .found()
+            .known()
+            .ok()
+            .flatten()
             .unwrap_or_else(|| bare_namespace(name))
     };
     let copied = admission
@@ -157,9 +161,10 @@ pub async fn plan<'a>(
         .chain(crds.into_iter().flatten())
         .chain(existing.map(copy_of_namespace))
         .collect();
-    let mut state = State {
+    let mut state = ClusterState {
         objects,
         unread: admission.unread.clone(),
+        secret_bindings: admission.secret_bindings.clone(),
     };
     per_namespace
         .into_iter()
@@ -173,7 +178,7 @@ pub async fn plan<'a>(
         !item.key.is("", "Secret") && judged(item).is_some_and(|it| !it.trial.recreated)
     });
     let live: Vec<_> = updated
-        .filter_map(|item| examiner.intent_for(item).1.found())
+        .filter_map(|item| examiner.intent_for(item).1.known().ok().flatten())
         .collect();
     let keys: HashSet<_> = live
         .iter()
@@ -308,18 +313,28 @@ impl Rehearsal<'_, '_> {
                 continue;
             };
             judgement.intent.object = intent.object;
-            examiner.summarize(item, judgement, live.as_found());
+            examiner.summarize(item, judgement, live.as_ref().known().ok().flatten());
         }
         Ok(findings)
     }
 
-    async fn fill(&mut self, state: &State) -> Result<Vec<Finding>> {
+    async fn fill(&mut self, state: &ClusterState) -> Result<Vec<Finding>> {
         let refused = self
             .sandbox
             .load(&state.objects.iter().collect::<Vec<_>>(), MANAGER)
             .await?;
         self.copied = state.objects.iter().map(ObjectKey::of).collect();
-        let mut lacking = state.unread.clone();
+        let mut lacking: Vec<_> = state
+            .unread
+            .iter()
+            .map(|unread| unread.kind.clone())
+            .collect();
+        lacking.extend(
+            state
+                .secret_bindings
+                .iter()
+                .map(|name| format!("the Secret that {name} takes")),
+        );
         for (index, _) in refused {
             let object = &state.objects[index];
             self.copied.remove(&ObjectKey::of(object));
@@ -368,7 +383,9 @@ impl Rehearsal<'_, '_> {
     ) -> (&'i Item<'i>, Judgement, Option<Request>) {
         let (intent, live) = self.examiner.intent_for(item);
         let live = live
-            .found()
+            .known()
+            .ok()
+            .flatten()
             .filter(|_| self.copied.contains(&item.key) && !judgement.trial.recreated);
         let Some(request) = self.request(&intent, live.as_ref(), &judgement.trial).await else {
             return (item, judgement, None);
@@ -457,7 +474,7 @@ impl Rehearsal<'_, '_> {
         item: &Item<'_>,
         judgement: &mut Judgement,
         pod: &Request,
-        answer: Answer,
+        answer: Response,
     ) {
         if let Some(probe) = &mut judgement.probe {
             probe.trial = self
@@ -502,7 +519,7 @@ impl Rehearsal<'_, '_> {
         let known = !admission
             .unread
             .iter()
-            .any(|kind| kind.ends_with("WebhookConfiguration"));
+            .any(|unread| unread.kind.ends_with("WebhookConfiguration"));
         let webhooks = known.then(|| {
             webhooks_for(
                 &admission.objects,
@@ -522,7 +539,7 @@ impl Rehearsal<'_, '_> {
     }
 }
 
-fn trial_of(answer: Answer, object: &Value) -> Trial {
+fn trial_of(answer: Response, object: &Value) -> Trial {
     let (refusal, findings) = (
         Refusal::of(&answer.reply, object),
         warnings::findings(&answer.warnings, object, None),

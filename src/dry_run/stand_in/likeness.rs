@@ -23,7 +23,13 @@ pub fn namespace_to_be(world: World<'_>, name: &str) -> Value {
         .with_key(&ObjectKey::of_namespace(name))
         .last()
         .map(|item| item.object().clone());
-    let mut namespace = world.facts.namespace(name).found().unwrap_or_default();
+    let mut namespace = world
+        .facts
+        .namespace(name)
+        .known()
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     brought
         .iter()
         .flat_map(|it| it.entries("metadata.labels"))

@@ -1,5 +1,7 @@
 //! Why the server said no. Structured fields are trusted first, and the wording only where it is all there is.
 
+mod outage;
+
 use std::sync::LazyLock;
 
 use kube::core::Status;
@@ -7,7 +9,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::schema::{Problem, Violation};
-use crate::model::{Fault, FieldPath, Object, Reply, is_about_the_object};
+use crate::cluster::Reply;
+use crate::model::{Failure, FieldPath, Object};
+pub use outage::{Lifespan, failing_webhook, failure_of_read, judges_the_object, lifespan};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
@@ -39,7 +43,7 @@ pub enum Cause {
     WebhookDown(String),
     WebhookRefusesDryRun(String),
     ServerError,
-    Fault(Fault),
+    Failure(Failure),
 }
 
 /// Another object without which admission refuses this one.
@@ -62,13 +66,13 @@ impl Refusal {
     pub fn of(reply: &Reply, object: &Value) -> Option<Self> {
         match reply {
             Reply::Object(_) => None,
-            Reply::Refused(status) => Some(Self {
+            Reply::Status(status) => Some(Self {
                 cause: cause_of(status, object),
                 message: status.message.clone(),
                 code: status.code,
             }),
             Reply::Failed(fault) => Some(Self {
-                cause: Cause::Fault(fault.clone()),
+                cause: Cause::Failure(fault.clone()),
                 message: fault.to_string(),
                 code: 0,
             }),
@@ -76,15 +80,16 @@ impl Refusal {
     }
 
     /// A read that fails is never the object's fault.
-    pub fn of_read(reply: &Reply) -> Option<Self> {
-        let refusal = Self::of(reply, &Value::Null)?;
-        Some(if refusal.cause.is_inconclusive() {
-            refusal
+    pub fn of_read(failure: &Failure) -> Option<Self> {
+        let cause = if failure.is_missing_right() {
+            Cause::NoAccess
         } else {
-            Self {
-                cause: Cause::ServerError,
-                ..refusal
-            }
+            Cause::Failure(failure.clone())
+        };
+        Some(Self {
+            cause,
+            message: failure.to_string(),
+            code: 0,
         })
     }
 
@@ -121,7 +126,7 @@ impl Cause {
                 | Self::WebhookDown(_)
                 | Self::WebhookRefusesDryRun(_)
                 | Self::ServerError
-                | Self::Fault(_)
+                | Self::Failure(_)
         )
     }
 
@@ -197,7 +202,7 @@ fn cause_of(status: &Status, object: &Value) -> Cause {
         _ if message.contains("request is too large") => Cause::TooLarge,
         // The live object changed between reading it and the dry run.
         409 => Cause::ServerError,
-        429 | 500.. if !is_about_the_object(message) => Cause::ServerError,
+        429 | 500.. if !judges_the_object(message) => Cause::ServerError,
         _ => Cause::Other,
     }
 }
@@ -365,4 +370,10 @@ fn invalid(reason: &str, field: &str, message: &str, object: &Value) -> Violatio
         FieldPath::resolve(if field == "<nil>" { "" } else { field }, object),
         detail,
     )
+}
+
+/// The cluster's range of Service addresses, from the refusal of one outside it.
+pub fn service_range(status: &Status) -> Option<&str> {
+    let (_, rest) = status.message.split_once("The range of valid IPs is ")?;
+    rest.split([' ', '\n', ',', ']']).next()
 }

@@ -1,11 +1,11 @@
-//! What is known about a cluster: its kinds, and the few live objects that the change concerns.
+//! A cluster and the kinds that it serves.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use super::{Object, ObjectKey, Reply};
+use super::{Object, ObjectKey};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ClusterInfo {
@@ -105,96 +105,15 @@ impl Kinds {
             .find(|resource| resource.group == group)
     }
 
+    /// A version of the group whose server does not answer.
+    pub fn unavailable_version_of(&self, group: &str) -> Option<&str> {
+        let mut versions = self.unavailable.iter().map(String::as_str);
+        versions.find(|version| version.rsplit_once('/').map_or("", |(group, _)| group) == group)
+    }
+
     pub fn of(&self, object: &Value) -> Option<&Resource> {
         self.named(object.kind())
             .iter()
             .find(|it| it.group == object.group() && it.version == object.version())
-    }
-}
-
-/// A live object, kept as text: parsed, ten thousand of them would take many times the memory.
-#[derive(Clone, Debug)]
-pub struct Live(pub Box<RawValue>);
-
-impl Live {
-    pub fn parse(&self, resource: &Resource) -> Value {
-        let mut object: Value = serde_json::from_str(self.0.get()).unwrap_or_default();
-        // Items of a list come without these two.
-        object.set(&["apiVersion"], resource.api_version());
-        object.set(&["kind"], resource.kind.as_str());
-        object
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Lookup<T> {
-    Found(T),
-    Absent,
-    /// The read was refused or failed.
-    Unknown(Reply),
-}
-
-impl<T> Lookup<T> {
-    pub fn found(self) -> Option<T> {
-        match self {
-            Self::Found(found) => Some(found),
-            _ => None,
-        }
-    }
-
-    pub fn as_found(&self) -> Option<&T> {
-        match self {
-            Self::Found(found) => Some(found),
-            _ => None,
-        }
-    }
-
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Lookup<U> {
-        match self {
-            Self::Found(found) => Lookup::Found(convert(found)),
-            Self::Absent => Lookup::Absent,
-            Self::Unknown(reply) => Lookup::Unknown(reply),
-        }
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct ClusterFacts {
-    /// Per version too: an object reads differently in each.
-    live: HashMap<(ObjectKey, String), Lookup<Live>>,
-    /// Per namespace. One whose quotas cannot be read has no entry.
-    pub quotas: HashMap<String, Vec<Value>>,
-    /// Read only for namespaces with a quota, against which their defaults count.
-    pub limit_ranges: HashMap<String, Vec<Value>>,
-    /// Every Service, read only when the change picks an address or port of its own.
-    pub services: Option<Vec<Value>>,
-}
-
-impl ClusterFacts {
-    pub fn record(&mut self, resource: &Resource, key: ObjectKey, lookup: Lookup<Live>) {
-        self.live.insert((key, resource.version.clone()), lookup);
-    }
-
-    /// What was never looked up counts as absent.
-    pub fn live(&self, resource: &Resource, key: &ObjectKey) -> Lookup<Value> {
-        match self.live.get(&(key.clone(), resource.version.clone())) {
-            Some(Lookup::Found(live)) => Lookup::Found(live.parse(resource)),
-            Some(Lookup::Unknown(reply)) => Lookup::Unknown(reply.clone()),
-            Some(Lookup::Absent) | None => Lookup::Absent,
-        }
-    }
-
-    pub fn namespace(&self, name: &str) -> Lookup<Value> {
-        self.live(
-            &Resource::of::<k8s_openapi::api::core::v1::Namespace>(),
-            &ObjectKey::of_namespace(name),
-        )
-    }
-
-    pub fn lacks_namespace(&self, name: &str) -> bool {
-        matches!(
-            self.live.get(&(ObjectKey::of_namespace(name), "v1".into())),
-            Some(Lookup::Absent)
-        )
     }
 }
