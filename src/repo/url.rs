@@ -69,10 +69,18 @@ fn certain_host(url: &str) -> Option<String> {
     }
 
     let HostAndPath { host, path } = HostAndPath::parse(url.trim())?;
-    if host.is_empty() || path.starts_with(['#', '?']) {
+    if host.is_empty() || path.starts_with(['#', '?']) || has_empty_port(url) {
         return None;
     }
     Some(host)
+}
+
+fn has_empty_port(url: &str) -> bool {
+    let Some((_scheme, rest)) = url.split_once("://") else {
+        return false;
+    };
+    let authority = rest.split('/').next().unwrap_or_default();
+    authority.ends_with(':')
 }
 
 /// What may be shown of a URL that cannot be parsed.
@@ -89,7 +97,7 @@ struct HostAndPath {
 
 impl HostAndPath {
     fn parse(url: &str) -> Option<Self> {
-        let url = url.trim_start_matches(GIT_PREFIX);
+        let url = url.strip_prefix(GIT_PREFIX).unwrap_or(url);
         let parsed = if url.contains("://") && !url.starts_with("file://") {
             // Azure DevOps has spaces in its paths, and a password may hold a bare `%`.
             let escaped = url.replace('%', "%25").replace(' ', "%20");
@@ -167,7 +175,9 @@ mod tests {
     #[case("oci://evil.test?@charts.example/")]
     #[case(r"https://evil.test\@charts.example/")]
     #[case("ssh://%63harts.example/a")]
+    #[case("ssh://charts.example:/a")]
     #[case("charts.example::evil.test")]
+    #[case("git::git::charts.example")]
     #[case("file:///etc")]
     fn an_allowed_host_cannot_be_imitated(#[case] url: &str) {
         assert!(check(url).is_err());

@@ -8,8 +8,7 @@ use tokio::{
     sync::watch,
 };
 
-/// The exit code of a run that has no verdict.
-const UNDECIDED: i32 = 2;
+use crate::model::Outcome;
 
 /// Tells every part of a run whether it must end, and why.
 #[derive(Clone)]
@@ -32,7 +31,7 @@ impl Stop {
 
             // Whoever asks twice does not want to wait for reports.
             signals.next().await;
-            std::process::exit(UNDECIDED);
+            std::process::exit(Outcome::Undecided.exit_code().into());
         });
         Ok(Self(receiver))
     }

@@ -23,7 +23,6 @@ use tempfile::TempDir;
 pub use self::listing::Listing;
 use super::Git;
 pub use super::read_source;
-pub use crate::system::files::copy;
 use crate::{
     model::{Finding, SourceFile},
     system::files,

@@ -1,3 +1,5 @@
+//! What a tree lets through and lists, and the trees that other tests build.
+
 use std::path::Path;
 
 use rstest::rstest;
