@@ -163,7 +163,8 @@ fn a_field_is_found_in_lists_json_streams_and_templates() {
     );
 
     let template = file(
-        "{{- if .on }}\nmetadata:\n  name: {{ .x }}\nspec:\n  a:\n    name: 1\n  name: 2\n{{- end }}",
+        "{{- if .on }}\nmetadata:\n  name: {{ .x }}\n\
+         spec:\n  a:\n    name: 1\n  name: 2\n{{- end }}",
     );
     assert_eq!(line(&Origin::whole(template), "spec.name"), 7);
 }
@@ -202,7 +203,9 @@ fn only_files_that_are_plainly_something_else_are_passed_over() {
 
 #[test]
 fn written_yaml_keeps_strings_that_look_typed() {
-    let value = json!({"data": {"a": "yes", "b": "0644", "c": "2024-01-02", "on": "1_000", "e": "x\n  y\n"}});
+    let value = json!({
+        "data": {"a": "yes", "b": "0644", "c": "2024-01-02", "on": "1_000", "e": "x\n  y\n"},
+    });
     assert_eq!(
         read_value(&write(&value)).unwrap().at("data"),
         &value["data"]

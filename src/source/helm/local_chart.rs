@@ -145,7 +145,7 @@ impl LocalChart {
     }
 }
 
-/// `charts/redis-1.2.3.tgz` is an archive of `charts/redis`, and `charts/redis-ha-1.2.3.tgz` is not.
+/// `redis-1.2.3.tgz` is an archive of `redis`, and `redis-ha-1.2.3.tgz` is not.
 fn is_archive_of(file: &Path, unpacked: &Path) -> bool {
     let file = file.to_string_lossy();
     let Some(rest) = file.strip_prefix(&format!("{}-", unpacked.display())) else {
