@@ -3,6 +3,7 @@
 mod failure;
 mod field;
 mod finding;
+mod hinted;
 mod lookup;
 mod manifest;
 mod object;
@@ -16,6 +17,7 @@ mod unit;
 pub use failure::Failure;
 pub use field::{FieldPath, Segment};
 pub use finding::{Excerpt, Finding, Place, Waived};
+pub use hinted::HintedError;
 pub use lookup::{Lookup, Unread};
 pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
 pub use object::{Object, ObjectKey, bare_namespace, merge, plain};

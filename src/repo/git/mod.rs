@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::system::program;
+use crate::{model::HintedError, system::program};
 
 /// git exports these to a hook. A child that runs git somewhere else would then act on the user's
 /// repository.
@@ -84,19 +84,22 @@ impl Git {
         }
 
         if self.text(&["rev-parse", "--is-shallow-repository"])? == "true" {
-            bail!(
-                "this clone is shallow, and does not reach the merge base with {revision}; \
-                 set `fetch-depth: 0` on actions/checkout, or `GIT_DEPTH: 0` in GitLab CI, \
-                 or run `git fetch --unshallow`"
-            );
+            bail!(HintedError::new(
+                format!("this clone is shallow, and does not reach the merge base with {revision}"),
+                "set `fetch-depth: 0` on actions/checkout, or `GIT_DEPTH: 0` in GitLab CI, \
+                 or run `git fetch --unshallow`",
+            ));
         }
         if base.is_none() {
-            bail!("git knows no revision `{revision}`; fetch it, or check the name");
+            bail!(HintedError::new(
+                format!("git knows no revision `{revision}`"),
+                "fetch it, or check the name",
+            ));
         }
-        bail!(
-            "{revision} shares no history with {head}; \
-             name the branch that this one will be merged into"
-        )
+        bail!(HintedError::new(
+            format!("{revision} shares no history with {head}"),
+            "name the branch that this one will be merged into",
+        ))
     }
 
     /// Both names of a renamed file count. Without `head`, the work tree is compared, untracked
@@ -175,7 +178,7 @@ fn run(mut command: Command, input: &[u8]) -> Result<Output> {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .context("cannot run git; install it")?;
+        .map_err(|error| HintedError::new(format!("cannot run git: {error}"), "install it"))?;
 
     // git may fill its output before it has read all its input. If it stops reading, its exit code
     // says why.
