@@ -6,7 +6,7 @@ FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
 COPY scripts/install-tools scripts/
 RUN tools=$(scripts/install-tools helm kustomize) && mkdir -p /out/bin && cp -L "$tools/helm" "$tools/kustomize" /out/bin/
-COPY Cargo.toml Cargo.lock kubevet.schema.json ./
+COPY Cargo.toml Cargo.lock ./
 COPY src src
 RUN cargo install --locked --no-track --path . --root /out --target-dir /tmp/target && rm -rf /tmp/target
 

@@ -1,153 +1,170 @@
-//! `kubevet check`.
+//! `kubevet check`: from the options to a run, and from its report to the outcome.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{
     config::{self, Config},
-    options::Options,
+    options::CheckOptions,
     output,
-    settings::{canonical, settings},
+    paths::canonical,
+    settings::settings,
+    unusable::Unusable,
 };
 use crate::{
     forge::Platform,
-    model::{Effect, Finding, Outcome, Report, Rule},
-    repo::{git::Git, tree::Tree},
+    model::{Effect, Finding, HintedError, Outcome, Report, Rule},
+    repo::{Git, Tree},
     report::Detail,
     run::{self, Revisions, Scope},
     system::stop::Stop,
 };
 
-/// Why a run cannot start. It is still a report, so that every report file is written.
-pub struct Unusable(Vec<Finding>);
+/// The default branch of the remote, in a clone that knows it.
+const REMOTE_HEAD: &str = "origin/HEAD";
 
-impl From<anyhow::Error> for Unusable {
-    fn from(error: anyhow::Error) -> Self {
-        let text = format!("{error:#}");
-        let (message, hint) = text
-            .split_once("; ")
-            .unwrap_or((&text, "see `kubevet check --help`"));
-        Self(vec![Finding::no_verdict(Rule::Usage, message).hint(hint)])
-    }
-}
-
-impl From<Vec<Finding>> for Unusable {
-    fn from(findings: Vec<Finding>) -> Self {
-        Self(findings)
-    }
-}
-
-impl From<Unusable> for Report {
-    fn from(unusable: Unusable) -> Self {
-        Self {
-            findings: unusable.0,
-            ..Self::default()
-        }
-    }
-}
-
-pub async fn check(paths: Vec<PathBuf>, options: &Options, detail: Detail) -> Result<Outcome> {
+pub async fn check(paths: Vec<PathBuf>, options: &CheckOptions, detail: Detail) -> Result<Outcome> {
     let platform = Platform::detect();
-    let report = report(paths, options, platform.as_ref(), detail)
-        .await
-        .unwrap_or_else(Report::from);
+
+    let report = match run_check(paths, options, platform.as_ref(), detail).await {
+        Ok(report) => report,
+        Err(unusable) => unusable.into(),
+    };
+
     output::deliver(&report, options, platform.as_ref(), detail).await
 }
 
-async fn report(
+async fn run_check(
     mut paths: Vec<PathBuf>,
-    options: &Options,
+    options: &CheckOptions,
     platform: Option<&Platform>,
     detail: Detail,
 ) -> Result<Report, Unusable> {
     let repo_root = options.repo_root.as_deref().map(canonical).transpose()?;
-    let first = paths.iter().find_map(|path| {
-        path.canonicalize()
-            .ok()
-            .filter(|path| path.is_dir() || path.is_file())
-    });
-    let tree = Tree::checkout(&repo_root.clone().map_or_else(|| root_of(first), Ok)?);
-    let mut config = Config::read(&tree, options.config.as_deref())?;
+    let tree = match &repo_root {
+        Some(root) => Tree::checkout(root),
+        None => Tree::checkout(&root_around(&paths)?),
+    };
+
+    let config = Config::read(&tree, options.config.as_deref())?;
+    let config_path = match &options.config {
+        Some(path) => canonical(path)?,
+        None => tree.in_checkout(Path::new(config::FILE_NAME)),
+    };
     if paths.is_empty() {
-        paths = if config.paths.is_empty() {
-            vec![".".into()]
-        } else {
-            std::mem::take(&mut config.paths)
-        };
+        paths = config.paths_or(Path::new("."));
     }
-    let config_path = options.config.as_deref().map_or_else(
-        || Ok(tree.in_checkout(config::FILE_NAME.as_ref())),
-        canonical,
-    )?;
-    let mut settings = settings(options, config, &tree, super::shows_progress(detail))?;
-    let since =
-        match options.changed_since.as_deref() {
-            Some("auto") => Some(base(platform, &tree).context(
-                "--changed-since auto finds no base, neither in a CI system nor as origin/HEAD; name a branch",
-            )?),
-            named => named.map(Into::into),
-        };
-    if since.is_none() && platform.is_some() {
-        settings
-            .findings
-            .extend(edited_config(platform, &tree, &config_path));
+
+    let mut settings = settings(options, config, &tree, detail)?;
+    let since = changed_since(options, platform, &tree)?;
+    if let Some(platform) = platform {
+        let findings = findings_of_ci(platform, since.as_deref(), &tree, &config_path);
+        settings.findings.extend(findings);
     }
-    if platform
-        .zip(tree.git.as_ref())
-        .is_some_and(|(platform, git)| platform.lacks_the_request(git))
-    {
-        let effect = if since.is_some() {
-            Effect::NoVerdict
-        } else {
-            Effect::Warning
-        };
-        let finding = Finding::new(
-            effect,
-            Rule::Usage,
-            "the checkout does not hold the pull request's commits",
-        );
-        settings.findings.push(
-            finding
-                .hint("check out `github.event.pull_request.head.sha`, or run on `pull_request`"),
-        );
-    }
+
     let stop = Stop::on_signal_or_after(options.timeout).context("cannot handle signals")?;
     // Dialling the cluster starts here, so that it overlaps with asking git and reading the files.
     let clusters = run::Clusters::new(&settings, &stop);
-    let scope = Scope::new(
-        &paths,
-        repo_root.as_deref(),
-        Revisions { head: None, since },
-        &config_path,
-    )?;
+    let revisions = Revisions { head: None, since };
+    let scope = Scope::new(&paths, repo_root.as_deref(), revisions, &config_path)?;
+
     Ok(run::check(&settings, &scope, &clusters, &stop).await)
 }
 
-fn root_of(path: Option<PathBuf>) -> Result<PathBuf> {
-    let path = path.map_or_else(|| canonical(Path::new(".")), Ok)?;
-    let own = if path.is_dir() {
-        &path
-    } else {
-        path.parent().unwrap_or(&path)
+/// The repository of the first path that is a file or a folder, or else of the current folder.
+/// Outside git, that folder is its own root.
+fn root_around(paths: &[PathBuf]) -> Result<PathBuf> {
+    let mut existing = paths.iter().filter_map(|path| path.canonicalize().ok());
+    let path = match existing.find(|path| path.is_dir() || path.is_file()) {
+        Some(path) => path,
+        None => canonical(Path::new("."))?,
     };
-    Ok(Git::around(&path).map_or_else(|| own.into(), |git| git.root))
+
+    if let Some(git) = Git::around(&path) {
+        return Ok(git.root);
+    }
+    match path.parent() {
+        Some(folder) if path.is_file() => Ok(folder.into()),
+        _ => Ok(path),
+    }
 }
 
-fn base(platform: Option<&Platform>, tree: &Tree) -> Option<String> {
-    let git = tree.git.as_ref()?;
-    platform
-        .and_then(|platform| platform.base(git))
-        .or_else(|| git.commit("origin/HEAD").map(|_| "origin/HEAD".into()))
+/// The revision that `--changed-since` stands for.
+fn changed_since(
+    options: &CheckOptions,
+    platform: Option<&Platform>,
+    tree: &Tree,
+) -> Result<Option<String>> {
+    if options.changed_since.as_deref() != Some("auto") {
+        return Ok(options.changed_since.clone());
+    }
+
+    if let Some(git) = &tree.git
+        && let Some(base) = automatic_base(platform, git)
+    {
+        return Ok(Some(base));
+    }
+    bail!(HintedError::new(
+        "--changed-since auto finds no base, neither in a CI system nor as origin/HEAD",
+        "name a branch",
+    ))
 }
 
-/// Without `--changed-since`, this is told only if the clone happens to reach the base.
-fn edited_config(platform: Option<&Platform>, tree: &Tree, config: &Path) -> Option<Finding> {
-    let (git, config) = (tree.git.as_ref()?, tree.holding(config)?);
-    let changed = git
-        .changed_files(&git.merge_base(&base(platform, tree)?, "HEAD").ok()?, None)
-        .ok()?;
-    changed
-        .contains(&config)
-        .then(|| run::config_changed().at(tree.place(&config)))
+fn automatic_base(platform: Option<&Platform>, git: &Git) -> Option<String> {
+    if let Some(platform) = platform
+        && let Some(base) = platform.base(git)
+    {
+        return Some(base);
+    }
+    if git.commit(REMOTE_HEAD).is_some() {
+        return Some(REMOTE_HEAD.into());
+    }
+    None
+}
+
+/// What only the CI system can tell about the checkout.
+fn findings_of_ci(
+    platform: &Platform,
+    since: Option<&str>,
+    tree: &Tree,
+    config_path: &Path,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let Some(git) = &tree.git else {
+        return findings;
+    };
+
+    // Under `--changed-since` the run itself says so. Without it, this is told only if the clone
+    // happens to reach the base.
+    if since.is_none()
+        && let Some(config) = tree.holding(config_path)
+        && let Some(changed) = files_of_the_request(platform, git)
+        && changed.contains(&config)
+    {
+        findings.push(run::config_changed().at(tree.place(&config)));
+    }
+
+    if platform.lacks_the_request(git) {
+        findings.push(request_not_checked_out(since));
+    }
+    findings
+}
+
+fn files_of_the_request(platform: &Platform, git: &Git) -> Option<Vec<PathBuf>> {
+    let base = automatic_base(Some(platform), git)?;
+    let merge_base = git.merge_base(&base, "HEAD").ok()?;
+    git.changed_files(&merge_base, None).ok()
+}
+
+fn request_not_checked_out(since: Option<&str>) -> Finding {
+    // Compared with itself, the base has no changes, and would pass.
+    let effect = match since {
+        Some(_) => Effect::NoVerdict,
+        None => Effect::Warning,
+    };
+
+    let message = "the checkout does not hold the pull request's commits";
+    Finding::new(effect, Rule::Usage, message)
+        .hint("check out `github.event.pull_request.head.sha`, or run on `pull_request`")
 }

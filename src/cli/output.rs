@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use clap::ColorChoice;
 
-use super::options::Options;
+use super::options::CheckOptions;
 use crate::{
     forge::{self, Platform},
     model::{Outcome, Report},
@@ -22,7 +22,7 @@ pub const READABLE_BY_ALL: u32 = 0o644;
 /// Each delivery is tried whatever became of the others. A comment that fails changes nothing.
 pub async fn deliver(
     report: &Report,
-    options: &Options,
+    options: &CheckOptions,
     platform: Option<&Platform>,
     detail: Detail,
 ) -> Result<Outcome> {

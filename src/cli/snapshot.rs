@@ -1,123 +1,152 @@
-//! `kubevet snapshot`: what a sandbox needs to judge like this cluster, as files that change only when that does.
+//! `kubevet snapshot`: what a sandbox needs to judge like this cluster, as files that change only
+//! when that does.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use crate::k8s::generated::LAST_APPLIED;
+use super::{
+    connect,
+    options::ConnectionOptions,
+    output::{READABLE_BY_ALL, warn},
+};
 use crate::{
     cluster::{Target, read_all_limits, read_cluster_wide, service_range},
     discover::SNAPSHOT_HEADER,
-    model::{Object, ObjectKey, count},
+    k8s::generated::LAST_APPLIED,
+    model::{Object, ObjectKey, Outcome, count},
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},
     system::files,
     yaml,
 };
 
-pub async fn snapshot(target: &Target, folder: &Path) -> Result<()> {
-    let (mut state, namespaced, crds, namespaces, range) = tokio::join!(
+const CRD: &str = "CustomResourceDefinition";
+
+pub async fn snapshot(connection: &ConnectionOptions, folder: &Path) -> Result<Outcome> {
+    let target = connect(connection).await?;
+
+    // By key, so that their order does not depend on the server.
+    let mut objects = BTreeMap::new();
+    for object in read_state(&target).await? {
+        objects.insert(ObjectKey::of(&object), cleaned(&object));
+    }
+
+    let mut texts = BTreeMap::new();
+    for object in objects.values() {
+        let path = folder.join(file_name(object));
+        let text = texts.entry(path).or_insert(String::from(SNAPSHOT_HEADER));
+        *text += "---\n";
+        *text += &yaml::write(object);
+    }
+    replace_snapshot(folder, &texts)?;
+
+    let written = count(objects.len(), "object");
+    files::print(&format!("wrote {written} to {}\n", folder.display()))?;
+    Ok(Outcome::Pass)
+}
+
+async fn read_state(target: &Target) -> Result<Vec<Value>> {
+    let (mut state, limits, crds, namespaces, service_range) = tokio::join!(
         read_cluster_wide(target, &[]),
         read_all_limits(target),
-        target.list_kind("apiextensions.k8s.io", "CustomResourceDefinition", None),
+        target.list_kind("apiextensions.k8s.io", CRD, None),
         target.list_kind("", "Namespace", None),
         service_range(target),
     );
-    state.extend(namespaced);
-    for (kind, listed) in [
-        ("CustomResourceDefinition", crds),
-        ("Namespace", namespaces),
-    ] {
-        state.add(kind, listed);
+    state.extend(limits);
+    state.add(CRD, crds);
+    state.add("Namespace", namespaces);
+
+    if !state.unread.is_empty() {
+        let kinds: Vec<&str> = state
+            .unread
+            .iter()
+            .map(|unread| unread.kind.as_str())
+            .collect();
+        bail!(
+            "cannot list {}; \
+             a snapshot without them would pass what the cluster refuses, so grant `list`",
+            kinds.join(", ")
+        );
     }
-    let secrets: Vec<_> = state
-        .secret_bindings
-        .iter()
-        .map(|name| format!("the Secret that {name} takes"))
-        .collect();
-    let unread: Vec<_> = state
-        .unread
-        .iter()
-        .map(|unread| unread.kind.as_str())
-        .collect();
-    ensure!(
-        unread.is_empty(),
-        "cannot list {}; a snapshot without them would pass what the cluster refuses, so grant `list`",
-        unread.join(", ")
-    );
-    secrets
-        .iter()
-        .for_each(|what| super::say("warning", &format!("{what} is left out")));
-    state.objects.push(json!({
+    for binding in &state.secret_bindings {
+        warn(&format!("the Secret that {binding} takes is left out"));
+    }
+
+    state.objects.push(about_cluster(target, service_range));
+    Ok(state.objects)
+}
+
+/// What no object says, and the sandbox must be started with.
+fn about_cluster(target: &Target, service_range: Option<String>) -> Value {
+    let minor = minor_of(&target.info.version).unwrap_or_default();
+    json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": ABOUT_SNAPSHOT, "namespace": "kube-system"},
         "data": {
-            "version": format!("1.{}", minor_of(&target.info.version).unwrap_or_default()),
-            "serviceRange": range.unwrap_or_default(),
+            "version": format!("1.{minor}"),
+            "serviceRange": service_range.unwrap_or_default(),
         },
-    }));
-
-    let objects: BTreeMap<_, _> = state
-        .objects
-        .iter()
-        .map(|object| (ObjectKey::of(object), cleaned(object)))
-        .collect();
-    let mut texts = BTreeMap::<_, String>::new();
-    for (key, object) in &objects {
-        // CRDs are large, so each gets a file of its own.
-        let name = if object.is_crd() {
-            format!("crd-{}.yaml", key.name)
-        } else {
-            format!("{}.yaml", key.kind.to_lowercase())
-        };
-        *texts
-            .entry(folder.join(name))
-            .or_insert_with(|| SNAPSHOT_HEADER.into()) += &format!("---\n{}", yaml::write(object));
-    }
-    let is_ours = |path: &Path| {
-        std::fs::read_to_string(path).is_ok_and(|text| text.starts_with(SNAPSHOT_HEADER))
-    };
-    for path in texts.keys() {
-        ensure!(
-            !path.exists() || is_ours(path),
-            "{} is not from a snapshot; choose an empty folder",
-            path.display()
-        );
-    }
-    for (path, text) in &texts {
-        files::replace(path, text.as_bytes(), 0o644)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    for stale in folder
-        .read_dir()?
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| !texts.contains_key(path) && is_ours(path))
-    {
-        std::fs::remove_file(stale)?;
-    }
-    Ok(files::print(&format!(
-        "wrote {} to {}\n",
-        count(objects.len(), "object"),
-        folder.display()
-    ))?)
+    })
 }
 
-/// A webhook is kept for its name and its reach. Its address and certificate are not the repository's business.
 fn cleaned(object: &Value) -> Value {
     let mut object = tidy(object);
-    object.unset(&["metadata", "annotations", LAST_APPLIED]);
     object.unset(&["metadata", "ownerReferences"]);
+    object.unset(&["metadata", "annotations", LAST_APPLIED]);
     if object.entries("metadata.annotations").next().is_none() {
         object.unset(&["metadata", "annotations"]);
     }
+
+    // A webhook is kept for its name and its reach. Its address and certificate are not the
+    // repository's business.
     if object.is_crd() {
         object.unset(&["spec", "conversion"]);
     }
+    for webhook in object.list_mut("webhooks") {
+        webhook.unset(&["clientConfig"]);
+    }
     object
-        .list_mut("webhooks")
-        .iter_mut()
-        .for_each(|webhook| _ = webhook.unset(&["clientConfig"]));
-    object
+}
+
+/// CRDs are large, so each gets a file of its own.
+fn file_name(object: &Value) -> String {
+    if object.is_crd() {
+        format!("crd-{}.yaml", object.name())
+    } else {
+        format!("{}.yaml", object.kind().to_lowercase())
+    }
+}
+
+/// Overwrites and removes only what an earlier snapshot wrote.
+fn replace_snapshot(folder: &Path, texts: &BTreeMap<PathBuf, String>) -> Result<()> {
+    for path in texts.keys() {
+        if path.exists() && !is_from_a_snapshot(path) {
+            bail!(
+                "{} is not from a snapshot; choose an empty folder",
+                path.display()
+            );
+        }
+    }
+
+    for (path, text) in texts {
+        files::replace(path, text.as_bytes(), READABLE_BY_ALL)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+
+    for path in files::list(folder)? {
+        if !texts.contains_key(&path) && is_from_a_snapshot(&path) {
+            files::remove(&path)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_from_a_snapshot(path: &Path) -> bool {
+    files::read_text(path).is_ok_and(|text| text.starts_with(SNAPSHOT_HEADER))
 }

@@ -6,19 +6,23 @@ use std::{
 };
 
 use crate::model::ClusterRef;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
 pub const IN_CLUSTER_NAME: &str = "in-cluster";
 
 /// An entry of `clusters` in `.kubevet.yaml`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mapping {
+    /// The kubeconfig context that stands for this cluster.
     pub context: String,
-    /// As in an Application's destination.
+    /// An Argo CD destination name, or the name of a Flux kubeConfig reference.
     pub name: Option<String>,
+    /// An Argo CD destination server.
     pub server: Option<String>,
+    /// Folders whose contents go to this cluster.
     #[serde(default)]
     pub paths: Vec<PathBuf>,
     /// For the selector of an ApplicationSet's clusters generator.

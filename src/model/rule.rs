@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// What a finding means for the deploy, from the gravest to the mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Effect {
@@ -28,8 +29,11 @@ impl Effect {
     }
 }
 
+/// Each rule is one line: its variant, its name and its meaning. `docs/rules.md` is generated from
+/// these lines.
 macro_rules! rules {
     ($($variant:ident $name:literal $meaning:literal,)*) => {
+        /// What a finding is about. Its name is stable, since waivers refer to it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Rule { $(#[doc = $meaning] $variant,)* }
 
@@ -104,22 +108,4 @@ rules! {
     WaiverExpired "waiver-expired" "A waiver has passed its date.",
     Assumed "assumed" "What kubevet took for granted to reach its answer.",
     NotSent "not-sent" "The deployer would not send this.",
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_docs_list_every_rule_with_its_meaning() {
-        let docs =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md")).unwrap();
-        for rule in Rule::ALL {
-            assert!(
-                docs.contains(&format!("| `{}` | {} |", rule.name(), rule.meaning())),
-                "{}",
-                rule.name()
-            );
-        }
-    }
 }

@@ -56,6 +56,10 @@ pub fn append(path: impl AsRef<Path>, text: &str) -> io::Result<()> {
     file.write_all(text.as_bytes())
 }
 
+pub fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+}
+
 /// Copies the contents and not the mode, so that no copy is executable.
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     write(to, read(from)?)

@@ -1,7 +1,11 @@
 //! Which commits a push sends, and what each is to be compared with.
 
-use crate::{forge::is_commit, repo::git::Git};
+use crate::{
+    forge::{is_commit, variable},
+    repo::Git,
+};
 
+/// One ref that a push moves.
 pub struct Push {
     pub name: String,
     pub commit: String,
@@ -9,81 +13,116 @@ pub struct Push {
     pub base: Option<String>,
 }
 
-/// `input` has git's lines: `<local ref> <local id> <remote ref> <remote id>`.
+/// A ref as git announces it to the hook.
+struct RefUpdate {
+    name: String,
+    local: String,
+    /// Where the remote has that ref, unless it is new there.
+    remote: Option<String>,
+}
+
+/// The pushes that send something new, each once. `input` is what git writes to the hook.
 pub fn pushes(git: &Git, input: &str, remote: Option<String>) -> Vec<Push> {
-    // The pre-commit framework consumes those lines, and passes one ref on in variables.
-    let variable = |name: &str| {
-        std::env::var(format!("PRE_COMMIT_{name}"))
-            .ok()
-            .filter(|value| !value.is_empty())
-    };
-    let relayed = variable("TO_REF")
-        .or_else(|| variable("LOCAL_BRANCH"))
-        .map(|local| {
-            format!(
-                "HEAD {local} - {}",
-                variable("FROM_REF").unwrap_or_else(|| "0".into())
-            )
-        });
-    let remote = remote.or_else(|| variable("REMOTE_NAME"));
+    let remote = remote.or_else(|| variable("PRE_COMMIT_REMOTE_NAME"));
+
     let mut pushes: Vec<Push> = Vec::new();
-    for line in input
-        .lines()
-        .chain(relayed.as_deref().filter(|_| input.is_empty()))
-    {
-        let [name, local, _, theirs] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+    for update in updates(input) {
+        let Some(push) = update.into_push(git, remote.as_deref()) else {
             continue;
         };
-        // A deletion sends nothing, and a tag may be of something that is no commit.
-        let Some(commit) = Some(local)
-            .filter(|id| is_commit(id))
-            .and_then(|id| git.commit(id))
-        else {
-            continue;
-        };
-        let known = Some(theirs)
-            .filter(|id| is_commit(id))
-            .and_then(|id| git.merge_base(id, &commit).ok());
-        let base = known.or_else(|| last_on_remote(git, &commit, remote.as_deref()));
-        if base.as_ref() != Some(&commit)
-            && !pushes
-                .iter()
-                .any(|push| push.commit == commit && push.base == base)
-        {
-            pushes.push(Push {
-                name: name.into(),
-                commit,
-                base,
-            });
+        let is_repeated = pushes
+            .iter()
+            .any(|earlier| earlier.commit == push.commit && earlier.base == push.base);
+        if !is_repeated {
+            pushes.push(push);
         }
     }
     pushes
 }
 
-/// The newest ancestor of `commit`, itself included, that the remote is known to have.
-fn last_on_remote(git: &Git, commit: &str, remote: Option<&str>) -> Option<String> {
-    // A push straight to a URL names no remote.
-    let named = remote.filter(|name| {
-        git.text(&["remote"])
-            .is_ok_and(|all| all.lines().any(|it| it == *name))
-    });
-    let remotes = named.map_or_else(|| "--remotes".into(), |name| format!("--remotes={name}"));
-    let listed = git
-        .text(&[
-            "rev-list",
-            "--boundary",
-            "--date-order",
-            commit,
-            "--not",
-            &remotes,
-        ])
-        .ok()?;
-    if listed.is_empty() {
-        Some(commit.into())
-    } else {
-        listed
-            .lines()
-            .find_map(|line| line.strip_prefix('-'))
-            .map(Into::into)
+fn updates(input: &str) -> Vec<RefUpdate> {
+    if input.is_empty()
+        && let Some(update) = RefUpdate::from_pre_commit()
+    {
+        return vec![update];
     }
+    input.lines().filter_map(RefUpdate::from_line).collect()
+}
+
+impl RefUpdate {
+    fn from_line(line: &str) -> Option<Self> {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let [local_ref, local_id, _remote_ref, remote_id] = words[..] else {
+            return None;
+        };
+        Some(Self {
+            name: local_ref.into(),
+            local: local_id.into(),
+            remote: Some(remote_id.into()),
+        })
+    }
+
+    /// The pre-commit framework consumes git's lines, and passes one ref on in variables.
+    fn from_pre_commit() -> Option<Self> {
+        Some(Self {
+            name: "HEAD".into(),
+            local: variable("PRE_COMMIT_TO_REF").or_else(|| variable("PRE_COMMIT_LOCAL_BRANCH"))?,
+            remote: variable("PRE_COMMIT_FROM_REF"),
+        })
+    }
+
+    /// `None` if it sends no commit that the remote lacks.
+    fn into_push(self, git: &Git, remote: Option<&str>) -> Option<Push> {
+        // A deletion sends nothing, and a tag may be of something that is no commit.
+        if !is_commit(&self.local) {
+            return None;
+        }
+        let commit = git.commit(&self.local)?;
+
+        let base = self
+            .merge_base(git, &commit)
+            .or_else(|| last_on_remote(git, &commit, remote));
+        if base.as_ref() == Some(&commit) {
+            return None;
+        }
+
+        let name = self.name;
+        Some(Push { name, commit, base })
+    }
+
+    /// `None` for a new ref, and for one that was moved to a commit that this clone has not fetched.
+    fn merge_base(&self, git: &Git, commit: &str) -> Option<String> {
+        let theirs = self.remote.as_deref().filter(|id| is_commit(id))?;
+        git.merge_base(theirs, commit).ok()
+    }
+}
+
+/// The newest ancestor of `commit`, itself included, that the remote is known to have. Where git
+/// cannot tell, there is no base, and everything is checked.
+fn last_on_remote(git: &Git, commit: &str, remote: Option<&str>) -> Option<String> {
+    let remotes = match remote {
+        Some(name) if is_remote(git, name) => format!("--remotes={name}"),
+        // A push straight to a URL names no remote.
+        _ => "--remotes".into(),
+    };
+    let arguments = [
+        "rev-list",
+        "--boundary",
+        "--date-order",
+        commit,
+        "--not",
+        &remotes,
+    ];
+    let unpushed = git.text(&arguments).ok()?;
+
+    if unpushed.is_empty() {
+        return Some(commit.into());
+    }
+    let boundary = unpushed.lines().find_map(|line| line.strip_prefix('-'));
+    boundary.map(String::from)
+}
+
+fn is_remote(git: &Git, name: &str) -> bool {
+    let remotes = git.text(&["remote"]).unwrap_or_default();
+    remotes.lines().any(|remote| remote == name)
 }

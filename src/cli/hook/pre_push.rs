@@ -1,0 +1,152 @@
+//! `kubevet hook pre-push`: checks each pushed commit, and decides whether the push goes through.
+
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::pushed::{Push, pushes};
+use crate::{
+    cli::{
+        config::{self, Config},
+        options::CheckOptions,
+        output::{self, say, warn},
+        paths::canonical,
+        settings::settings,
+        unusable::Unusable,
+    },
+    model::{Finding, Gate, Outcome, Report, Rule},
+    repo::{Git, Tree},
+    report::Detail,
+    run::{self, Revisions, Scope},
+    system::stop::Stop,
+};
+
+/// Someone is waiting at a terminal, perhaps offline.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// What git passes to the hook, and the options of the check.
+#[derive(Args)]
+pub struct PrePushArguments {
+    /// The remote's name
+    remote: Option<String>,
+
+    /// The remote's URL
+    url: Option<String>,
+
+    /// What a cluster that cannot be reached does to the push [default: warn]
+    #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
+    on_unreachable: Option<Gate>,
+
+    #[command(flatten)]
+    options: CheckOptions,
+}
+
+/// The report on one pushed commit.
+struct CheckedPush {
+    report: Report,
+    /// From the flag, or else from that commit's configuration.
+    on_unreachable: Option<Gate>,
+}
+
+pub async fn run(git: &Git, arguments: &PrePushArguments, detail: Detail) -> Result<Outcome> {
+    // Read before anything else, since a credential plugin would inherit standard input.
+    let input = read_input()?;
+    let stop = Stop::on_signal_or_after(arguments.options.timeout)?;
+    let pushes = pushes(git, &input, arguments.remote.clone());
+
+    let mut outcome = Outcome::Pass;
+    for push in &pushes {
+        if pushes.len() > 1 {
+            say("kubevet", &format!("checking {}", push.name));
+        }
+
+        let checked = match check_push(git, push, arguments, detail, &stop).await {
+            Ok(checked) => checked,
+            Err(unusable) => CheckedPush {
+                report: unusable.into(),
+                on_unreachable: arguments.on_unreachable,
+            },
+        };
+        if let Some(outage) = checked.tolerated_outage() {
+            let why = &outage.message;
+            warn(&format!("kubevet lets this push through unchecked: {why}"));
+            // The other refs would each wait just as long.
+            break;
+        }
+
+        let of_push = output::deliver(&checked.report, &arguments.options, None, detail).await?;
+        outcome = outcome.max(of_push);
+    }
+
+    if outcome != Outcome::Pass {
+        let message = "the push is blocked; `git push --no-verify` skips this check";
+        say("kubevet", message);
+    }
+    Ok(outcome)
+}
+
+fn read_input() -> io::Result<String> {
+    if io::stdin().is_terminal() {
+        return Ok(String::new());
+    }
+    io::read_to_string(io::stdin())
+}
+
+/// Everything comes from the pushed commit, its configuration included.
+async fn check_push(
+    git: &Git,
+    push: &Push,
+    arguments: &PrePushArguments,
+    detail: Detail,
+    stop: &Stop,
+) -> Result<CheckedPush, Unusable> {
+    let root = canonical(&git.root)?;
+    let tree = Arc::new(Tree::checkout(&root).at_commit(&push.commit, None)?);
+
+    let config = Config::read(&tree, arguments.options.config.as_deref())?;
+    let config_path = tree.in_checkout(Path::new(config::FILE_NAME));
+    let on_unreachable = arguments.on_unreachable.or(config.on_unreachable);
+    let paths = config.paths_or(&root);
+
+    let mut settings = settings(&arguments.options, config, &tree, detail)?;
+    settings.access.connect_timeout = Some(CONNECT_TIMEOUT);
+
+    let clusters = run::Clusters::new(&settings, stop);
+    let revisions = Revisions {
+        head: Some(tree),
+        since: push.base.clone(),
+    };
+    let scope = Scope::new(&paths, None, revisions, &config_path)?;
+    let mut report = run::check(&settings, &scope, &clusters, stop).await;
+
+    // A first push without manifests is no mistake.
+    report
+        .findings
+        .retain(|finding| finding.rule != Rule::NoObjects);
+    Ok(CheckedPush {
+        report,
+        on_unreachable,
+    })
+}
+
+impl CheckedPush {
+    /// Why the cluster could not be asked, if nothing was rejected and that is not to block a push.
+    fn tolerated_outage(&self) -> Option<&Finding> {
+        if self.on_unreachable == Some(Gate::Fail) || self.report.outcome() != Outcome::Undecided {
+            return None;
+        }
+
+        self.report.findings.iter().find(|finding| {
+            matches!(
+                finding.rule,
+                Rule::ClusterUnreachable | Rule::CredentialsRejected | Rule::NoCluster
+            )
+        })
+    }
+}
