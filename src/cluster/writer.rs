@@ -63,19 +63,23 @@ impl Writer {
     }
 
     /// Returns once the watch cache, which feeds admission, has the stored object.
-    pub async fn await_cache(&self, request: &Request, stored: &serde_json::Value) {
+    pub async fn await_cache(
+        &self,
+        request: &Request,
+        stored: &serde_json::Value,
+    ) -> Result<(), Failure> {
         let path = paths::object(
             &request.resource,
             request.namespace.as_deref(),
             stored.name(),
         );
         let version = stored.text("metadata.resourceVersion");
-        _ = self
-            .0
+        self.0
             .bytes(&Call::get(
                 format!("{path}?resourceVersion={version}"),
                 Expected::object(&request.resource.kind),
             ))
-            .await;
+            .await?;
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     cluster::{Access, Endpoint, Target},
     model::{Effect, Finding, Manifest, Object, ObjectKey, Rule},
     repo::tree::Tree,
-    sandbox::{Sandbox, Spec, minor_of},
+    sandbox::{NotLoaded, Sandbox, Spec, minor_of},
     system::stop::Stop,
     yaml,
 };
@@ -204,7 +204,7 @@ impl<'a> Clusters<'a> {
             .as_deref()
             .unwrap_or(bare.deployer.manager());
         sandbox.ensure_namespace("default").await;
-        for (index, why) in sandbox
+        for NotLoaded { index, why } in sandbox
             .load(
                 &rest.iter().map(|it| &it.object).collect::<Vec<_>>(),
                 manager,
@@ -229,7 +229,7 @@ impl<'a> Clusters<'a> {
             });
         }
         if self.settings.access.user.is_some() {
-            sandbox.aggregate_roles().await;
+            sandbox.aggregate_roles().await.map_err(failed)?;
         }
         let target = Target::connect(&sandbox.endpoint, &self.settings.access, self.stop).await;
         let target =

@@ -1,4 +1,4 @@
-//! The three jobs of kube-controller-manager that admission depends on, as requests.
+//! The three tasks of kube-controller-manager that admission depends on, as requests.
 
 use k8s_openapi::api::{
     core::v1::{ResourceQuota, ServiceAccount},
@@ -18,97 +18,140 @@ use crate::{
 
 const MANAGER: &str = "kube-controller-manager";
 
-pub fn default_account(namespace: &Value) -> Request {
-    let metadata = json!({"name": "default", "namespace": namespace.name()});
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
-    Request::new(
-        &Resource::of::<ServiceAccount>(),
-        Verb::Create,
-        account,
-        MANAGER,
-    )
+/// A Pod is refused until its account exists.
+pub fn default_account(namespace: &str) -> Request {
+    let account = json!({
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"name": "default", "namespace": namespace},
+    });
+    let resource = Resource::of::<ServiceAccount>();
+    Request::new(&resource, Verb::Create, account, MANAGER)
 }
 
-/// A quota without a status is not enforced.
+/// A quota without a status is not enforced. What `used` leaves out stays as the quota has it.
 pub fn quota_status(quota: &Value, used: &Value) -> Request {
-    let amount = |name: &String| {
-        used.get(name)
-            .or(quota["status"]["used"].get(name))
-            .cloned()
-            .unwrap_or_else(|| "0".into())
-    };
-    let used: Map<_, _> = quota
-        .entries("spec.hard")
-        .map(|(name, _)| (name.clone(), amount(name)))
-        .collect();
-    let mut next = quota.clone();
-    next.set(
-        &["status"],
-        json!({"hard": quota.at("spec.hard"), "used": used}),
-    );
-    next.unset(&["metadata", "resourceVersion"]);
-    Request::new(
-        &Resource::of::<ResourceQuota>(),
-        Verb::Update,
-        next,
-        MANAGER,
-    )
+    let mut amounts = Map::new();
+    for (name, _) in quota.entries("spec.hard") {
+        let known = used.get(name).or(quota.at("status.used").get(name));
+        amounts.insert(name.clone(), known.cloned().unwrap_or(json!("0")));
+    }
+
+    let mut updated = quota.clone();
+    updated["status"] = json!({"hard": quota.at("spec.hard"), "used": amounts});
+    updated.unset(&["metadata", "resourceVersion"]);
+
+    let resource = Resource::of::<ResourceQuota>();
+    Request::new(&resource, Verb::Update, updated, MANAGER)
 }
 
 /// What these objects use of a quota, with every workload at its full number of replicas.
 pub fn usage_of(quota: &Value, objects: &[&Value], kinds: &Kinds) -> Value {
     let mut total = Usage::default();
-    // What a controller owns is counted through its owner.
-    let counted = objects.iter().filter(|it| {
-        it.namespace() == quota.namespace() && it.list("metadata.ownerReferences").is_empty()
-    });
-    for (object, resource) in counted.filter_map(|object| Some((*object, kinds.of(object)?))) {
-        if is_in_scope(
-            quota,
-            object
-                .is("", "Pod")
-                .then(|| PodTraits::of(&object["spec"]))
-                .as_ref(),
-        ) {
-            total = total.plus(&Usage::of_object(resource, object));
-        }
-        if let Some(workload) = Workload::of(object).filter(|workload| !workload.is_transient())
-            && is_in_scope(quota, Some(&PodTraits::of(&workload.template()["spec"])))
+    for object in objects {
+        // What a controller owns is counted through its owner.
+        let is_owned = !object.list("metadata.ownerReferences").is_empty();
+        if object.namespace() == quota.namespace()
+            && !is_owned
+            && let Some(resource) = kinds.of(object)
         {
-            total =
-                total.plus(&Usage::of_pod(&workload.template()["spec"]).times(workload.replicas()));
+            total = total.plus(&usage_of_object(quota, resource, object));
+            total = total.plus(&usage_of_its_pods(quota, object));
         }
     }
-    total
-        .0
-        .iter()
-        .map(|(name, amount)| {
-            (
-                name.clone(),
-                Value::from((*amount).max(Quantity::ZERO).to_string()),
-            )
-        })
-        .collect()
+
+    let mut used = Map::new();
+    for (name, amount) in total.0 {
+        used.insert(name, amount.max(Quantity::ZERO).to_string().into());
+    }
+    used.into()
+}
+
+fn usage_of_object(quota: &Value, resource: &Resource, object: &Value) -> Usage {
+    let is_counted = if object.is("", "Pod") {
+        is_in_scope(quota, Some(&PodTraits::of(&object["spec"])))
+    } else {
+        is_in_scope(quota, None)
+    };
+
+    if !is_counted {
+        return Usage::default();
+    }
+    Usage::of_object(resource, object)
+}
+
+fn usage_of_its_pods(quota: &Value, object: &Value) -> Usage {
+    let Some(workload) = Workload::of(object) else {
+        return Usage::default();
+    };
+
+    let pod = &workload.template()["spec"];
+    if workload.is_transient() || !is_in_scope(quota, Some(&PodTraits::of(pod))) {
+        return Usage::default();
+    }
+    Usage::of_pod(pod).times(workload.replicas())
 }
 
 /// One round of filling in aggregated ClusterRoles. `admin` aggregates `edit`, so it takes several.
 pub fn aggregate(roles: &[Value]) -> Vec<Request> {
-    let request = |role: &Value| {
-        let selectors = role.at("aggregationRule.clusterRoleSelectors").as_array()?;
-        let parts = roles.iter().filter(|part| {
-            part.name() != role.name() && selectors.iter().any(|it| selects(it, part))
+    let resource = Resource::of::<ClusterRole>();
+
+    let mut patches = Vec::new();
+    for role in roles {
+        if let Some(rules) = aggregated_rules(role, roles)
+            && rules != role.list("rules")
+        {
+            let body = json!({"rules": rules});
+            let mut patch = Request::new(&resource, Verb::MergePatch, body, MANAGER);
+            patch.name = role.name().into();
+            patches.push(patch);
+        }
+    }
+    patches
+}
+
+/// `None` for a role that aggregates nothing.
+fn aggregated_rules(role: &Value, roles: &[Value]) -> Option<Vec<Value>> {
+    let selectors = role.at("aggregationRule.clusterRoleSelectors").as_array()?;
+
+    let mut rules = Vec::new();
+    for part in roles {
+        let is_selected = selectors.iter().any(|selector| selects(selector, part));
+        if is_selected && part.name() != role.name() {
+            rules.extend_from_slice(part.list("rules"));
+        }
+    }
+    Some(rules)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quota_gets_a_usage_for_each_of_its_limits() {
+        let quota = json!({
+            "spec": {"hard": {"pods": "5", "secrets": "5", "services": "5"}},
+            "status": {"used": {"pods": "1", "secrets": "1"}},
         });
-        let rules: Vec<_> = parts.flat_map(|part| part.list("rules")).cloned().collect();
-        let patch = Request::new(
-            &Resource::of::<ClusterRole>(),
-            Verb::MergePatch,
-            json!({"rules": rules}),
-            MANAGER,
-        );
-        (rules != role.list("rules")).then(|| Request {
-            name: role.name().into(),
-            ..patch
-        })
-    };
-    roles.iter().filter_map(request).collect()
+
+        let request = quota_status(&quota, &json!({"pods": "3"}));
+
+        let expected = json!({"pods": "3", "secrets": "1", "services": "0"});
+        assert_eq!(request.body["status"]["used"], expected);
+    }
+
+    #[test]
+    fn a_role_is_patched_only_while_it_lacks_the_rules_that_it_aggregates() {
+        let rules = json!([{"verbs": ["get"]}]);
+        let part = json!({"metadata": {"name": "part", "labels": {"in": "all"}}, "rules": rules});
+        let mut all = json!({
+            "metadata": {"name": "all"},
+            "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"in": "all"}}]},
+        });
+        assert_eq!(aggregate(&[part.clone(), all.clone()]).len(), 1);
+
+        all["rules"] = rules;
+        assert!(aggregate(&[part, all]).is_empty());
+    }
 }

@@ -1,6 +1,11 @@
-//! A throwaway etcd and kube-apiserver on loopback. It is the only thing that kubevet really writes to.
+//! A throwaway etcd and kube-apiserver on loopback. It is the only thing that kubevet really writes
+//! to.
+//!
+//! No controller runs in it. So after each write, kubevet does what admission depends on
+//! (`controllers`), and before the next question it waits for that write to take effect (`settle`).
 
 mod controllers;
+mod flags;
 pub mod install;
 mod process;
 mod programs;
@@ -8,23 +13,29 @@ mod seal;
 mod settle;
 mod state;
 
-use std::{ops::RangeInclusive, sync::Mutex};
+use std::{
+    ops::RangeInclusive,
+    sync::{Mutex, OnceLock},
+};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::cluster::Response;
+use self::{process::ControlPlane, settle::Unsettled};
+pub use self::{
+    programs::{Programs, minor_of},
+    state::{NotLoaded, tidy},
+};
 use crate::{
-    cluster::{Endpoint, Writer},
-    model::{Object, Request},
+    cluster::{Endpoint, Reply, Response, Writer},
+    model::{Failure, Object, Request},
     system::stop::Stop,
 };
-pub use programs::{Programs, minor_of};
-pub use state::tidy;
 
 /// The ConfigMap in which a snapshot records the cluster's version and Service range.
 pub const ABOUT_SNAPSHOT: &str = "kubevet-snapshot";
 
+/// What the sandbox must have in common with the cluster that it stands for.
 pub struct Spec {
     pub version: Option<String>,
     pub service_range: Option<String>,
@@ -32,39 +43,44 @@ pub struct Spec {
     pub mutating_policies: bool,
 }
 
+/// A running sandbox. Dropping it stops its programs and removes its files.
 pub struct Sandbox {
-    writer: Writer,
     pub endpoint: Endpoint,
     pub version: String,
-    unsettled: Mutex<settle::Unsettled>,
-    _processes: process::ControlPlane,
+    writer: Writer,
+    unsettled: Mutex<Unsettled>,
+    /// The first of kubevet's own steps that failed. A quota or a policy may be without effect from
+    /// then on, so the sandbox gives no more answers.
+    breakdown: OnceLock<Failure>,
+    _control_plane: ControlPlane,
 }
 
 impl Sandbox {
     pub async fn start(spec: &Spec, stop: &Stop) -> Result<Self> {
         let programs = Programs::find(spec.version.as_deref()).await?;
-        let mut processes = process::ControlPlane::spawn(&programs, spec)?;
-        let (port, certificate, token) = (
-            processes.port,
-            processes.certificate.clone(),
-            processes.token.clone(),
-        );
-        let writer = Writer::for_sandbox(port, certificate.clone(), &token, stop).await?;
-        stop.unless_stopped(processes.ready(&writer))
-            .await
-            .map_err(|reason| anyhow!(reason))??;
-        let endpoint = Endpoint::loopback(port, certificate, &token);
+        let mut plane = ControlPlane::spawn(&programs, spec)?;
+
+        let certificate = plane.certificate.clone();
+        let endpoint = Endpoint::loopback(plane.port, certificate.clone(), &plane.token);
+        let writer = Writer::for_sandbox(plane.port, certificate, &plane.token, stop).await?;
+        match stop.unless_stopped(plane.wait_until_ready(&writer)).await {
+            Ok(ready) => ready?,
+            Err(reason) => bail!(reason),
+        }
+
         Ok(Self {
-            writer,
             endpoint,
             version: programs.version,
+            writer,
             unsettled: Mutex::default(),
-            _processes: processes,
+            breakdown: OnceLock::new(),
+            _control_plane: plane,
         })
     }
 
     pub async fn dry_run(&self, request: &Request) -> Response {
-        self.writer.dry_run(request).await
+        let response = self.writer.dry_run(request).await;
+        self.unless_broken(response)
     }
 
     /// A real write, followed by what the missing controllers would do about it.
@@ -72,33 +88,79 @@ impl Sandbox {
         self.deploy_with_usage(request, &Value::Null).await
     }
 
+    /// `used` is what a ResourceQuota starts with.
     async fn deploy_with_usage(&self, request: &Request, used: &Value) -> Response {
         let Some(request) = seal::storable(request) else {
             return self.dry_run(request).await;
         };
-        let answer = self.writer.write(&request).await;
-        if let Some(stored) = answer.object() {
-            if stored.is("", "Namespace") {
-                self.writer
-                    .write(&controllers::default_account(stored))
-                    .await;
-            }
-            let status = stored
-                .is("", "ResourceQuota")
-                .then(|| controllers::quota_status(stored, used));
-            let updated = futures_util::future::OptionFuture::from(
-                status.as_ref().map(|it| self.writer.write_status(it)),
-            )
-            .await;
-            self.note_stored(
-                &request,
-                updated
-                    .as_ref()
-                    .and_then(Response::object)
-                    .unwrap_or(stored),
-            )
-            .await;
+
+        let response = self.writer.write(&request).await;
+        if let Some(stored) = response.object()
+            && let Err(failure) = self.follow_up(&request, stored, used).await
+        {
+            self.break_down(failure);
         }
-        answer
+        self.unless_broken(response)
+    }
+
+    async fn follow_up(
+        &self,
+        request: &Request,
+        stored: &Value,
+        used: &Value,
+    ) -> Result<(), Failure> {
+        if stored.is("", "Namespace") {
+            self.create_default_account(stored.name()).await?;
+        }
+
+        if stored.is("", "ResourceQuota") {
+            let status = controllers::quota_status(stored, used);
+            let enforced = stored_object(self.writer.write_status(&status).await)?;
+            return self.note_stored(request, &enforced).await;
+        }
+        self.note_stored(request, stored).await
+    }
+
+    /// A refusal is no failure: the account is there already, or the real controller would be
+    /// refused too.
+    async fn create_default_account(&self, namespace: &str) -> Result<(), Failure> {
+        let request = controllers::default_account(namespace);
+        match self.writer.write(&request).await.reply {
+            Reply::Object(_) | Reply::Status(_) => Ok(()),
+            Reply::Failed(failure) => Err(failure),
+        }
+    }
+
+    fn break_down(&self, failure: Failure) {
+        self.breakdown.get_or_init(|| failure);
+    }
+
+    fn unless_broken(&self, response: Response) -> Response {
+        match self.breakdown.get() {
+            Some(failure) => Response {
+                reply: Reply::Failed(failure.clone()),
+                warnings: Vec::new(),
+            },
+            None => response,
+        }
+    }
+
+    fn ensure_unbroken(&self) -> Result<()> {
+        match self.breakdown.get() {
+            Some(failure) => Err(failure.clone().into()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// For a write of kubevet's own, whose refusal says nothing about the change.
+fn stored_object(response: Response) -> Result<Value, Failure> {
+    match response.reply {
+        Reply::Object(object) => Ok(object),
+        Reply::Status(status) => Err(Failure::ServerError {
+            code: status.code,
+            message: status.message,
+        }),
+        Reply::Failed(failure) => Err(failure),
     }
 }

@@ -1,89 +1,136 @@
 //! Finds etcd and a kube-apiserver of the wanted version.
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{self, Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 
-use crate::system::files;
+use crate::system::{files, program};
 
+pub const ETCD: &str = "etcd";
+pub const API_SERVER: &str = "kube-apiserver";
+
+/// The two programs of a sandbox.
 pub struct Programs {
     pub etcd: PathBuf,
-    pub apiserver: PathBuf,
+    pub api_server: PathBuf,
+    /// The API server's, such as `v1.34.3`.
     pub version: String,
-}
-
-/// 34 from `1.34`, `v1.34.3` or `v1.34.3-eks-1`.
-pub fn minor_of(version: &str) -> Option<u32> {
-    let rest = version.trim_start_matches('v').strip_prefix("1.")?;
-    rest.split(|c: char| !c.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
-}
-
-pub fn installed_in() -> Option<PathBuf> {
-    Some(files::cache_dir()?.join("sandbox"))
 }
 
 impl Programs {
     /// The first whose minor version fits, else the nearest.
     pub async fn find(wanted: Option<&str>) -> Result<Self> {
-        let wanted = wanted.and_then(minor_of);
-        let distance = |programs: &Self| {
-            wanted
-                .zip(minor_of(&programs.version))
-                .map_or(0, |(a, b)| a.abs_diff(b))
-        };
-        let mut found = Vec::new();
-        for folder in folders() {
-            found.extend(Self::in_folder(&folder).await);
-            if found.last().is_some_and(|programs| distance(programs) == 0) {
-                break;
+        let mut others = Vec::new();
+        for folder in folders_to_search() {
+            let Some(programs) = Self::in_folder(&folder).await else {
+                continue;
+            };
+            if programs.distance_to(wanted) == 0 {
+                return Ok(programs);
             }
+            others.push(programs);
         }
-        found
+
+        others
             .into_iter()
-            .min_by_key(distance)
+            .min_by_key(|programs| programs.distance_to(wanted))
             .context("etcd and kube-apiserver are not on PATH, in KUBEBUILDER_ASSETS or installed")
     }
 
+    /// In minor versions.
+    fn distance_to(&self, wanted: Option<&str>) -> u32 {
+        match (minor_of(&self.version), wanted.and_then(minor_of)) {
+            (Some(own), Some(wanted)) => own.abs_diff(wanted),
+            _ => 0,
+        }
+    }
+
     async fn in_folder(folder: &Path) -> Option<Self> {
-        let apiserver = std::path::absolute(folder.join("kube-apiserver"))
-            .ok()
-            .filter(|path| path.is_file())?;
-        let etcd = Some(apiserver.with_file_name("etcd"))
-            .filter(|path| path.is_file())
-            .or_else(|| which::which("etcd").ok())?;
-        let output = tokio::process::Command::new(&apiserver)
-            .arg("--version")
-            .output()
-            .await
-            .ok()?;
-        let version = String::from_utf8_lossy(&output.stdout)
-            .split_whitespace()
-            .last()?
-            .to_owned();
+        // They are started in another folder, where a relative path would lead nowhere.
+        let folder = path::absolute(folder).ok()?;
+
+        let api_server = folder.join(API_SERVER);
+        if !api_server.is_file() {
+            return None;
+        }
+        let mut etcd = folder.join(ETCD);
+        if !etcd.is_file() {
+            etcd = program::find(ETCD)?;
+        }
+
         Some(Self {
+            version: version_of(&api_server).await?,
             etcd,
-            apiserver,
-            version,
+            api_server,
         })
     }
 }
 
-fn folders() -> Vec<PathBuf> {
-    let assets = std::env::var_os("KUBEBUILDER_ASSETS")
-        .filter(|it| !it.is_empty())
-        .map(PathBuf::from);
-    let on_path = which::which("kube-apiserver")
-        .ok()
-        .and_then(|path| Some(path.parent()?.to_owned()));
-    let installed = installed_in()
-        .and_then(|folder| folder.read_dir().ok())
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut installed: Vec<_> = installed.map(|entry| entry.path()).collect();
-    installed.sort_by(|a, b| b.cmp(a));
-    assets.into_iter().chain(on_path).chain(installed).collect()
+/// It prints `Kubernetes v1.34.3`.
+async fn version_of(api_server: &Path) -> Option<String> {
+    let mut command = program::async_command(api_server);
+    let output = command.arg("--version").output().await.ok()?;
+
+    let text = String::from_utf8_lossy(&output.stdout);
+    text.split_whitespace().last().map(String::from)
+}
+
+fn folders_to_search() -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    if let Some(assets) = env::var_os("KUBEBUILDER_ASSETS")
+        && !assets.is_empty()
+    {
+        folders.push(assets.into());
+    }
+    if let Some(on_path) = program::find(API_SERVER)
+        && let Some(folder) = on_path.parent()
+    {
+        folders.push(folder.into());
+    }
+
+    let newest_first = installed_folders().into_iter().rev();
+    folders.extend(newest_first);
+    folders
+}
+
+/// Where `kubevet sandbox install` puts a folder for each version.
+pub fn install_root() -> Option<PathBuf> {
+    Some(files::cache_dir()?.join("sandbox"))
+}
+
+pub fn installed_folders() -> Vec<PathBuf> {
+    match install_root() {
+        // It does not exist before the first install.
+        Some(root) => files::list(root).unwrap_or_default(),
+        None => Vec::new(),
+    }
+}
+
+/// 34 from `1.34`, `v1.34.3` or `v1.34.3-eks-1`.
+pub fn minor_of(version: &str) -> Option<u32> {
+    let rest = version.trim_start_matches('v').strip_prefix("1.")?;
+    let mut numbers = rest.split(|character: char| !character.is_ascii_digit());
+    numbers.next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("1.34", Some(34))]
+    #[case("v1.34.3-eks-1", Some(34))]
+    #[case("1.34+", Some(34))]
+    #[case("latest", None)]
+    fn the_minor_is_read_from_any_vendors_version(
+        #[case] version: &str,
+        #[case] minor: Option<u32>,
+    ) {
+        assert_eq!(minor_of(version), minor);
+    }
 }

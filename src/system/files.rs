@@ -26,6 +26,11 @@ pub fn open(path: impl AsRef<Path>) -> io::Result<File> {
     File::open(path)
 }
 
+/// An empty file, for a program to write to.
+pub fn create(path: &Path) -> io::Result<File> {
+    File::create(path)
+}
+
 pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     fs::read(path)
 }

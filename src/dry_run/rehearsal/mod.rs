@@ -335,8 +335,8 @@ impl Rehearsal<'_, '_> {
                 .iter()
                 .map(|name| format!("the Secret that {name} takes")),
         );
-        for (index, _) in refused {
-            let object = &state.objects[index];
+        for not_loaded in refused {
+            let object = &state.objects[not_loaded.index];
             self.copied.remove(&ObjectKey::of(object));
             lacking.push(ObjectKey::of(object).to_string());
         }
