@@ -1,4 +1,5 @@
-//! Runs the real binary against a real control plane. One test program, so that all tests share that control plane.
+//! Runs the real binary against a real control plane. One test program, so that all tests share
+//! that control plane.
 
 mod action;
 mod changes;

@@ -1,15 +1,28 @@
 //! The binary's whole output, in every format, for the scenarios under `fixtures/snapshots`.
 //!
-//! After a change that is meant to show, run `INSTA_UPDATE=always scripts/test snapshots` and review the diff.
+//! After a change that is meant to show, run `INSTA_UPDATE=always scripts/test snapshots` and
+//! review the diff.
+
+use std::fs;
 
 use crate::{gitops_argocd, gitops_flux, support::*};
 
 const FILE_FORMATS: [&str; 5] = ["json", "junit", "markdown", "sarif", "gitlab-codequality"];
 
 /// What differs from run to run, or from one release of Kubernetes to the next.
-const VARYING: [(&str, &str); 2] = [
+const VARYING: [(&str, &str); 5] = [
     (r"v1\.\d+\.\d+", "[version]"),
     (r"\b[0-9a-f]{40}\b|`[0-9a-f]{7}`", "[commit]"),
+    // The port of the webhook that is down, and the fingerprint of the message that has it.
+    (r"127\.0\.0\.1:\d+", "127.0.0.1:1"),
+    (
+        r#"[0-9a-f]{64}("\s+\},\s+"ruleId": "webhook-unavailable")"#,
+        "[fingerprint]$1",
+    ),
+    (
+        r#"(127\.0\.0\.1:.*\s+"fingerprint": ")[0-9a-f]{64}"#,
+        "$1[fingerprint]",
+    ),
 ];
 
 /// The namespace has a fixed name, since fingerprints are made from it.
@@ -18,43 +31,42 @@ fn project_of(scenario: &str) -> Project {
     project.namespace = format!("snapshot-{scenario}");
     project.create_namespace();
 
-    if let Ok(live) = std::fs::read_to_string(fixture(&format!("snapshots/{scenario}/live.yaml"))) {
-        project.apply(&[], &live);
+    let live = fixture(&format!("snapshots/{scenario}/live.yaml"));
+    if live.exists() {
+        project.apply(&[], &fs::read_to_string(live).unwrap());
     }
     project
 }
 
 fn assert_every_format(scenario: &str, project: &mut Project, flags: &[&str]) {
-    let mut arguments: Vec<String> = flags.iter().map(ToString::to_string).collect();
+    let output_flags = FILE_FORMATS.map(|format| format!("--output={format}=$OUTSIDE/{format}"));
+    let output_flags = output_flags.each_ref().map(String::as_str);
+    let run = project
+        .check_text(&[flags, &output_flags].concat())
+        .exits(1);
+    assert_output(scenario, "human", &run.stdout);
     for format in FILE_FORMATS {
-        arguments.push(format!(
-            "--output={format}={}",
-            project.outside.join(format).display()
-        ));
+        assert_output(
+            scenario,
+            format,
+            &project.read(project.outside.join(format)),
+        );
     }
-    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
 
-    let mut outputs = vec![("human", project.check_text(&arguments).exits(1).stdout)];
-    for format in FILE_FORMATS {
-        outputs.push((format, project.read(project.outside.join(format))));
-    }
-    outputs.push((
-        "verbose",
-        project.check_text(&[flags, &["--verbose"]].concat()).stdout,
-    ));
-    outputs.push((
-        "annotations",
-        project.set("GITHUB_ACTIONS", "true").check(flags).stderr,
-    ));
+    let run = project.check_text(&[flags, &["--verbose"]].concat());
+    assert_output(scenario, "verbose", &run.stdout);
 
+    let run = project.set("GITHUB_ACTIONS", "true").check(flags);
+    assert_output(scenario, "annotations", &run.stderr);
+}
+
+fn assert_output(scenario: &str, format: &str, output: &str) {
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(fixture(&format!("snapshots/{scenario}/output")));
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
     settings.set_filters(VARYING.to_vec());
-    for (format, output) in outputs {
-        settings.bind(|| insta::assert_snapshot!(format, output));
-    }
+    settings.bind(|| insta::assert_snapshot!(format, output));
 }
 
 #[test]

@@ -1,96 +1,171 @@
-//! Real admission webhooks. They go by what an object says, so that every test can use the same ones:
+//! Real admission webhooks. They go by what an object says, so every test can use the same ones:
 //!
 //! - an image under `denied/` is denied, and one under `no-pods/` only in a Pod
 //! - with the label `echo`, the denial repeats the whole object
 //! - with the label `stamp`, the label `owner` is added
 //! - with the label `webhook: hangs`, `down` or `down-open`, it meets a webhook that does so
 
-use std::sync::Arc;
+use std::{fs, net::TcpStream, sync::Arc};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use super::{ControlPlane, Value, http, json};
+use super::{ControlPlane, Value, eventually, http, json, object};
 
-pub fn start(tls: Arc<rustls::ServerConfig>) -> String {
-    let port = http::listen(move |stream| {
-        http::answer(
-            &mut rustls::StreamOwned::new(
-                rustls::ServerConnection::new(tls.clone()).unwrap(),
-                stream,
-            ),
-            review,
-        );
-    });
+/// The most that the API server allows. On a busy machine, a healthy webhook is slow too.
+const HEALTHY_TIMEOUT_SECONDS: u32 = 30;
+
+/// Returns the URL.
+pub fn start(tls: Arc<ServerConfig>) -> String {
+    let port = http::listen(move |stream| serve_connection(tls.clone(), stream));
     format!("https://127.0.0.1:{port}")
 }
 
-fn review(request: http::Request) -> Vec<u8> {
+/// The connection stays open, since a handshake for each review would make hundreds of them queue.
+fn serve_connection(tls: Arc<ServerConfig>, stream: TcpStream) {
+    stream.set_nodelay(true).ok();
+    let mut stream = StreamOwned::new(ServerConnection::new(tls).unwrap(), stream);
+
+    while let Some(request) = http::read_request(&mut stream) {
+        let body = review(&request).to_string();
+        let length = body.len();
+        let response = format!(
+            "HTTP/1.1 200 OK\r\n\
+             content-type: application/json\r\n\
+             content-length: {length}\r\n\r\n{body}"
+        );
+        http::send(&mut stream, response.as_bytes());
+    }
+}
+
+fn review(request: &http::Request) -> Value {
     let asked = &request.json()["request"];
-    let (object, text) = (&asked["object"], asked["object"].to_string());
-    let denial =
-        |message: &str| json!({"allowed": false, "status": {"message": message, "code": 500}});
-    let mut response = match request.target.split('?').next().unwrap() {
-        "/stamp" => json!({"allowed": true, "patchType": "JSONPatch",
-            "patch": BASE64_STANDARD.encode(r#"[{"op": "add", "path": "/metadata/labels/owner", "value": "stamped"}]"#)}),
+    let object = &asked["object"];
+
+    let mut response = match request.path() {
+        "/stamp" => stamp(),
+        "/echo" => echo(object),
         "/hangs" => {
-            std::thread::sleep(std::time::Duration::from_secs(3));
-            json!({"allowed": true})
+            http::hang();
+            allow()
         }
-        "/echo" => denial(&format!(
-            "{} in {text}",
-            object["metadata"]["annotations"]["say"]
-                .as_str()
-                .unwrap_or_default()
-        )),
-        _ if text.contains("\"denied/")
-            || (object["kind"] == "Pod" && text.contains("\"no-pods/")) =>
-        {
-            denial("this image is not allowed")
-        }
-        _ => json!({"allowed": true}),
+        _ => judge_images(object),
     };
     response["uid"] = asked["uid"].clone();
-    http::json_response(
-        200,
-        "",
-        &json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
-    )
+
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 }
 
+fn stamp() -> Value {
+    let patch = json!([{"op": "add", "path": "/metadata/labels/owner", "value": "stamped"}]);
+    let patch = BASE64_STANDARD.encode(patch.to_string());
+    json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})
+}
+
+fn echo(object: &Value) -> Value {
+    let words = object["metadata"]["annotations"]["say"].as_str();
+    deny(&format!("{} in {object}", words.unwrap_or_default()))
+}
+
+fn judge_images(object: &Value) -> Value {
+    let text = object.to_string();
+    let is_refused_pod = object["kind"] == "Pod" && text.contains("\"no-pods/");
+    if is_refused_pod || text.contains("\"denied/") {
+        return deny("this image is not allowed");
+    }
+    allow()
+}
+
+fn allow() -> Value {
+    json!({"allowed": true})
+}
+
+/// A webhook picks its own status code, and 500 must not pass for an outage.
+fn deny(message: &str) -> Value {
+    json!({"allowed": false, "status": {"message": message, "code": 500}})
+}
+
+/// One entry of a configuration, for every resource that `selector` matches.
 pub fn webhook(plane: &ControlPlane, name: &str, url: &str, selector: Value) -> Value {
-    json!({"name": format!("{name}.webhooks.test"), "sideEffects": "None", "admissionReviewVersions": ["v1"], "objectSelector": selector,
-        "clientConfig": {"url": format!("{url}/{name}"), "caBundle": BASE64_STANDARD.encode(std::fs::read(plane.folder.join("ca.crt")).unwrap())},
-        "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}]})
+    let authority = fs::read(plane.folder.join("ca.crt")).unwrap();
+    json!({
+        "name": format!("{name}.webhooks.test"),
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+        "timeoutSeconds": HEALTHY_TIMEOUT_SECONDS,
+        "objectSelector": selector,
+        "clientConfig": {
+            "url": format!("{url}/{name}"),
+            "caBundle": BASE64_STANDARD.encode(authority),
+        },
+        "rules": [{
+            "operations": ["CREATE", "UPDATE"],
+            "apiGroups": ["*"],
+            "apiVersions": ["*"],
+            "resources": ["*"],
+        }],
+    })
 }
 
+/// `kind` is `Validating` or `Mutating`.
 pub fn configuration(kind: &str, name: &str, webhooks: &[Value]) -> String {
-    let kind = format!("{kind}WebhookConfiguration");
-    format!(
-        "---\n{}\n",
-        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": webhooks})
-    )
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": format!("{kind}WebhookConfiguration"),
+        "metadata": {"name": name},
+        "webhooks": webhooks,
+    });
+    format!("---\n{configuration}\n")
 }
 
+/// All the webhooks that the top of this file lists.
 pub fn configurations(plane: &ControlPlane) -> String {
-    // Port 1 is privileged, so no test server can come to listen on it.
-    let (up, down) = (plane.webhook_url.as_str(), "https://127.0.0.1:1");
-    let with_label = |name: &str| {
-        webhook(
-            plane,
-            name,
-            up,
-            json!({"matchExpressions": [{"key": name, "operator": "Exists"}]}),
-        )
-    };
-    let [mut hangs, closed, mut open] = [("hangs", up), ("down", down), ("down-open", down)]
-        .map(|(name, url)| webhook(plane, name, url, json!({"matchLabels": {"webhook": name}})));
+    let up = &plane.webhook_url;
+    let down = &http::refusing_url();
+
     let mut images = webhook(plane, "images", up, json!({}));
     images["rules"][0]["resources"] = json!(["pods", "deployments"]);
+
+    let echo = webhook(plane, "echo", up, has_label("echo"));
+    let stamp = webhook(plane, "stamp", up, has_label("stamp"));
+
+    let mut hangs = webhook(plane, "hangs", up, asks_for("hangs"));
     hangs["timeoutSeconds"] = 1.into();
-    open["failurePolicy"] = "Ignore".into();
-    configuration(
-        "Validating",
-        "tests",
-        &[images, with_label("echo"), hangs, closed, open],
-    ) + &configuration("Mutating", "tests", &[with_label("stamp")])
+
+    // The refusal comes at once, and quotes this timeout.
+    let mut fails_closed = webhook(plane, "down", down, asks_for("down"));
+    fails_closed["timeoutSeconds"] = 10.into();
+
+    let mut fails_open = webhook(plane, "down-open", down, asks_for("down-open"));
+    fails_open["failurePolicy"] = "Ignore".into();
+
+    let validating = [images, echo, hangs, fails_closed, fails_open];
+    configuration("Validating", "tests", &validating)
+        + &configuration("Mutating", "tests", &[stamp])
+}
+
+/// Returns once both configurations are in force: the denial then repeats the stamp.
+pub(super) fn await_in_force(plane: &ControlPlane) {
+    let probe = object(
+        "v1",
+        "ConfigMap",
+        "name: a, labels: {stamp: a, echo: a}",
+        "",
+    );
+    eventually("the webhooks are in force", || {
+        let output = plane.kubectl(
+            "admin",
+            &["create", "--dry-run=server", "--filename=-"],
+            &probe,
+        );
+        String::from_utf8_lossy(&output.stderr).contains("stamped")
+    });
+}
+
+fn has_label(key: &str) -> Value {
+    json!({"matchExpressions": [{"key": key, "operator": "Exists"}]})
+}
+
+fn asks_for(webhook: &str) -> Value {
+    json!({"matchLabels": {"webhook": webhook}})
 }
