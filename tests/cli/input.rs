@@ -1,147 +1,150 @@
 //! Files, folders and standard input, good and bad.
 
+use std::os::unix::fs::symlink;
+
+use rstest::rstest;
+
 use crate::support::{project::BINARY, *};
 
-#[test]
-fn each_bad_file_gets_one_message_with_its_place_and_hides_no_other() {
+const MEBIBYTE: usize = 1024 * 1024;
+
+/// Each line has nine aliases of the line before it.
+fn alias_bomb() -> String {
+    let mut text = String::from("a0: &a0 x\n");
+    for level in 1..12 {
+        let aliases = format!("*a{},", level - 1).repeat(9);
+        text += &format!("a{level}: &a{level} [{aliases}]\n");
+    }
+    text
+}
+
+fn with_a_good_file() -> Project {
     let project = Project::new();
     project.write("good.yaml", &config_map("good", "{}"));
-    let bomb: String = (1..12)
-        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
-        .collect();
-    for (contents, code, rule, line) in [
-        (
-            b"kind: Pod\nmetadata:\n  name: a\n   x: 1\n".to_vec(),
-            1,
-            "parse-error",
-            4,
-        ),
-        (
-            b"apiVersion: v1\nmetadata: {name: a}\n".into(),
-            1,
-            "not-a-manifest",
-            1,
-        ),
-        (
-            b"apiVersion: v1\nkind: Pod\nmetadata: {}\n".into(),
-            1,
-            "not-a-manifest",
-            3,
-        ),
-        (b"replicas: 3\n".into(), 1, "not-a-manifest", 1),
-        (
-            b"{\"kind\": \"Pod\",\n\"metadata\": ]}".into(),
-            1,
-            "parse-error",
-            2,
-        ),
-        (b"\x7fELF\x00\x01\xff".into(), 1, "parse-error", 1),
-        (format!("a0: &a0 x\n{bomb}").into(), 1, "input-limit", 7),
-        (vec![b'#'; 33 << 20], 1, "input-limit", 1),
-        (b"# nothing\n".into(), 2, "no-objects", 1),
-    ] {
-        let run = project
-            .write_bytes("bad.yaml", &contents)
-            .check(&["bad.yaml", "good.yaml"])
-            .exits(code);
-        assert_eq!(
-            (run.rules(), run.place_of(rule)),
-            (vec![rule.into()], format!("bad.yaml:{line}"))
-        );
-        assert!(run.finding(rule)["hint"].is_string());
-        assert_eq!(run.column("verdict"), ["accepted"]);
-    }
+    project
+}
+
+#[rstest]
+#[case::bad_indent("kind: Pod\nmetadata:\n  name: a\n   x: 1\n", 1, "parse-error", 4)]
+#[case::no_kind("apiVersion: v1\nmetadata: {name: a}\n", 1, "not-a-manifest", 1)]
+#[case::no_name("apiVersion: v1\nkind: Pod\nmetadata: {}\n", 1, "not-a-manifest", 3)]
+#[case::values_file("replicas: 3\n", 1, "not-a-manifest", 1)]
+#[case::broken_json("{\"kind\": \"Pod\",\n\"metadata\": ]}", 1, "parse-error", 2)]
+#[case::binary(b"\x7fELF\x00\x01\xff", 1, "parse-error", 1)]
+#[case::alias_bomb(alias_bomb(), 1, "input-limit", 7)]
+#[case::huge("#".repeat(33 * MEBIBYTE), 1, "input-limit", 1)]
+#[case::only_a_comment("# nothing\n", 2, "no-objects", 1)]
+fn a_bad_file_gets_one_message_with_its_place_and_hides_no_other(
+    #[case] contents: impl AsRef<[u8]>,
+    #[case] exit_code: i32,
+    #[case] rule: &str,
+    #[case] line: usize,
+) {
+    let project = with_a_good_file();
+    project.write_bytes("bad.yaml", contents.as_ref());
+
     let run = project
-        .check(&["absent.yaml", "good.yaml"])
-        .exits(2)
-        .says("absent.yaml");
-    assert_eq!(
-        (run.rules(), run.results().len()),
-        (vec!["path-unreadable".into()], 1)
-    );
+        .check(&["bad.yaml", "good.yaml"])
+        .exits(exit_code)
+        .finds(&[rule]);
+
+    assert_eq!(run.place_of(rule), format!("bad.yaml:{line}"));
+    assert!(run.finding(rule)["hint"].is_string());
+    assert_eq!(run.column("verdict"), ["accepted"]);
+}
+
+#[test]
+fn an_absent_file_is_named_and_hides_no_other() {
+    let project = with_a_good_file();
+
+    let run = project.check(&["absent.yaml", "good.yaml"]).exits(2);
+
+    assert_eq!(run.results().len(), 1);
+    run.finds(&["path-unreadable"]).says("absent.yaml");
 }
 
 #[test]
 fn no_objects_is_no_pass() {
     let project = Project::without_namespace();
-    assert_eq!(
-        project
-            .write("values.yaml", "a: 1")
-            .check(&["--on-unchecked=warn"])
-            .exits(2)
-            .rules(),
-        ["no-objects"]
-    );
+    project.write("values.yaml", "a: 1");
+
+    project
+        .check(&["--on-unchecked=warn"])
+        .exits(2)
+        .finds(&["no-objects"]);
 }
 
 #[test]
 fn a_walk_honours_gitignore_and_exclude_and_counts_what_it_passes_over() {
     let project = Project::new();
-    for name in [
+    for path in [
         "a.yaml",
         ".k8s/b.yml",
         "build/c.yaml",
         "old/d.yaml",
         "e.txt",
     ] {
-        project.write(name, &config_map(&name.replace(['/', '.'], ""), "{}"));
+        let name = path.replace(['/', '.'], "");
+        project.write(path, &config_map(&name, "{}"));
     }
-    project
-        .write(".gitignore", "build/\n")
-        .write("values.yaml", "kind: Deployment\n")
-        .write(".github/workflows/ci.yml", "on: push\n");
-    assert_eq!(
-        project.check(&["--exclude=old"]).exits(0).column("file"),
-        [".k8s/b.yml", "a.yaml"]
-    );
+    project.write(".gitignore", "build/\n");
+    project.write("values.yaml", "kind: Deployment\n");
+    project.write(".github/workflows/ci.yml", "on: push\n");
+
+    let run = project.check(&["--exclude=old"]).exits(0);
+    assert_eq!(run.column("file"), [".k8s/b.yml", "a.yaml"]);
+
     project.check_text(&[]).says("passed over 2 files");
 }
 
+/// As PowerShell writes it: UTF-16 with a byte order mark, and CRLF.
+fn from_windows(text: &str) -> Vec<u8> {
+    let text = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
 #[test]
-fn standard_input_json_lists_and_files_from_windows_are_read() {
+fn a_file_from_windows_is_read() {
     let project = Project::new();
-    let windows = format!(
-        "\u{FEFF}{}",
-        config_map("utf16", "{a: é}").replace('\n', "\r\n")
-    );
-    project.write_bytes(
-        "a.yaml",
-        &windows
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect::<Vec<_>>(),
-    );
-    project
-        .write("b.json", r#"{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "item"}}]}"#);
-    let run = project
-        .run(
-            BINARY,
-            &["check", "-n", "$NS", "--format=json", "--diff", ".", "-"],
-            &config_map("piped", "{a: x, a: z}"),
-        )
-        .exits(0);
-    assert_eq!(run.column("name"), ["utf16", "item", "piped"]);
-    assert_eq!(
-        (
-            run.after("ConfigMap", "utf16", ".data.a"),
-            run.place_of("duplicate-key")
-        ),
-        (json!("é"), "<stdin>:6".into())
-    );
+    project.write_bytes("a.yaml", &from_windows(&config_map("utf16", "{a: é}")));
+
+    let run = project.check(&["--diff"]).exits(0);
+
+    assert_eq!(run.after("ConfigMap", "utf16", ".data.a"), "é");
+}
+
+#[test]
+fn the_items_of_a_json_list_are_read() {
+    let project = Project::new();
+    let items = json!([{"metadata": {"name": "item"}}]);
+    let list = json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": items});
+    project.write("a.json", &list.to_string());
+
+    let run = project.check(&[]).exits(0);
+
+    assert_eq!(run.column("name"), ["item"]);
+}
+
+#[test]
+fn standard_input_is_read_beside_the_files() {
+    let project = with_a_good_file();
+    let piped = config_map("piped", "{a: x, a: z}");
+
+    let arguments = ["check", "-n", "$NS", "--format=json", ".", "-"];
+    let run = project.run(BINARY, &arguments, &piped).exits(0);
+
+    assert_eq!(run.column("name"), ["good", "piped"]);
+    assert_eq!(run.place_of("duplicate-key"), "<stdin>:6");
 }
 
 #[test]
 fn a_symlink_out_of_the_repository_is_refused() {
     let project = Project::new();
-    std::fs::write(
-        project.outside.join("private.yaml"),
-        config_map("private", "{}"),
-    )
-    .unwrap();
-    std::os::unix::fs::symlink("../outside/private.yaml", project.root.join("link.yaml")).unwrap();
-    assert_eq!(
-        project.check(&[]).exits(1).never_says("private").rules(),
-        ["outside-repository"]
-    );
+    project.write("../outside/private.yaml", &config_map("private", "{}"));
+    symlink("../outside/private.yaml", project.root.join("link.yaml")).unwrap();
+
+    let run = project.check(&[]).exits(1);
+    run.finds(&["outside-repository"]).never_says("private");
+
     project.check(&["--repo-root=.."]).exits(0);
 }
