@@ -3,39 +3,31 @@
 use crate::support::*;
 
 /// Applies what `rbac` prints, and makes the project use that account.
-fn use_printed_credential(project: &mut Project, flags: &[&str]) -> String {
-    let printed = project
-        .kubevet(&[&["rbac", "--name=$NS", "--account-namespace=$NS"], flags].concat())
-        .exits(0)
-        .stdout;
+fn use_printed_credential(project: &mut Project, flags: &[&str]) {
+    let command = [&["rbac", "--name=$NS", "--account-namespace=$NS"], flags].concat();
+    let printed = project.kubevet(&command).exits(0).stdout;
     plane().admin(&["apply", "--filename=-"], &printed);
+
     project.await_policies();
-    let token = plane().admin(
-        &[
-            "create",
-            "token",
-            &project.namespace,
-            "--namespace",
-            &project.namespace,
-        ],
-        "",
+    project.await_right(
+        &project.expand("system:serviceaccount:$NS:$NS"),
+        "patch",
+        "deployments",
     );
+
+    let token = project.admin(&["create", "token", &project.namespace], "");
     project.use_kubeconfig(&plane().cluster_entry(), &json!({"token": token.trim()}));
-    printed
 }
 
-fn operator_chart() -> String {
-    let api = "rbac.authorization.k8s.io/v1";
+/// Six objects that need ever more rights.
+fn operator_chart() -> [String; 6] {
+    const RBAC: &str = "rbac.authorization.k8s.io/v1";
+    let everything = "rules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]";
     [
         deployment("operator", "", ""),
+        object(RBAC, "Role", "name: operator", everything),
         object(
-            api,
-            "Role",
-            "name: operator",
-            "rules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]",
-        ),
-        object(
-            api,
+            RBAC,
             "RoleBinding",
             "name: operator",
             "roleRef: {kind: Role, name: operator}",
@@ -44,84 +36,90 @@ fn operator_chart() -> String {
         object("v1", "Secret", "name: operator", ""),
         webhook::configuration("Validating", "$NS", &[]),
     ]
-    .concat()
+}
+
+/// The groups, resources and verbs that a role names, as one text.
+fn words_of(role: &str) -> String {
+    let role: Value = serde_saphyr::from_str(role).unwrap();
+    let mut words = String::new();
+    for rule in role["rules"].as_array().unwrap() {
+        words += &format!(
+            "{}{}{}",
+            rule["apiGroups"], rule["resources"], rule["verbs"]
+        );
+    }
+    words
 }
 
 #[test]
-fn the_printed_credential_can_check_and_cannot_write() {
+fn the_printed_role_has_no_wildcard_subresource_or_dangerous_right() {
+    let project = Project::without_namespace();
+
+    let printed = project.kubevet(&["rbac"]).exits(0).stdout;
+
+    assert_has(&printed, "\nkind: ClusterRole\n");
+    for document in printed.split("---\n") {
+        if !document.contains("\nkind: ClusterRole\n") {
+            continue;
+        }
+        let words = words_of(document);
+        assert_has(&words, "deployments");
+        for unwanted in ["*", "/", "delete", "impersonate", "\"secrets\""] {
+            assert!(!words.contains(unwanted), "`{unwanted}` is in {words}");
+        }
+    }
+}
+
+#[test]
+fn the_printed_credential_can_check() {
+    let mut project = Project::new();
+    use_printed_credential(&mut project, &[]);
+    project.write_all("a.yaml", &operator_chart());
+
+    for deployer in ["--server-side", "--deployer=argocd"] {
+        let run = project.check(&[deployer]).exits(0);
+        let checkers = ["server", "server", "server", "server", "client", "client"];
+        assert_eq!(run.column("checked_by"), checkers, "{deployer}");
+    }
+
+    project.edit("a.yaml", "kind: Secret", "kind: Secret\ndatta: {}");
+    project.check(&[]).exits(1).says("did you mean `data`?");
+}
+
+#[test]
+fn the_printed_credential_cannot_write_and_doctor_says_so() {
+    const PATCH: &str = r#"--patch={"metadata":{"labels":{"a":"b"}}}"#;
+    let attempts = [
+        "create configmap new",
+        "create namespace $NS-new",
+        "create clusterrolebinding $NS-new --clusterrole=cluster-admin --user=a",
+        "create token default",
+        "apply --server-side --filename=a.yaml",
+        &format!("patch configmap/live {PATCH}"),
+        &format!("patch clusterrole/$NS {PATCH}"),
+        &format!("patch validatingadmissionpolicy/$NS {PATCH}"),
+        &format!("patch validatingadmissionpolicybinding/$NS {PATCH}"),
+        "delete configmap/live",
+        "delete validatingadmissionpolicy/$NS",
+        "delete validatingadmissionpolicybinding/$NS",
+        "get secrets",
+        "get configmaps --as=admin",
+    ];
     let mut project = Project::new();
     project.apply(&[], &config_map("live", "{a: x}"));
-    let printed = use_printed_credential(&mut project, &[]);
-    for role in printed
-        .split("---\n")
-        .filter(|document| document.contains("\nkind: ClusterRole\n"))
-    {
-        let rules = serde_saphyr::from_str::<Value>(role).unwrap()["rules"]
-            .as_array()
-            .unwrap()
-            .clone();
-        let words: String = rules
-            .iter()
-            .map(|rule| {
-                format!(
-                    "{}{}{}",
-                    rule["apiGroups"], rule["resources"], rule["verbs"]
-                )
-            })
-            .collect();
-        assert!(
-            words.contains("deployments")
-                && ["*", "/", "delete", "impersonate", "\"secrets\""]
-                    .iter()
-                    .all(|word| !words.contains(word)),
-            "{words}"
-        );
-    }
-    for deployer in ["--server-side", "--deployer=argocd"] {
-        assert_eq!(
-            project
-                .write("a.yaml", &operator_chart())
-                .check(&[deployer])
-                .exits(0)
-                .column("checked_by")
-                .join(" "),
-            "server server server server client client"
-        );
-    }
-    project
-        .edit("a.yaml", "kind: Secret", "kind: Secret\ndatta: {}")
-        .check(&[])
-        .exits(1)
-        .says("did you mean `data`?");
-    let patch = r#"--patch={"metadata": {"labels": {"a": "b"}}}"#;
-    for attempt in [
-        &["create", "configmap", "new"][..],
-        &["create", "namespace", "$NS-new"],
-        &[
-            "create",
-            "clusterrolebinding",
-            "$NS-new",
-            "--clusterrole=cluster-admin",
-            "--user=a",
-        ],
-        &["create", "token", "default"],
-        &["apply", "--server-side", "--filename=a.yaml"],
-        &["patch", "configmap/live", patch],
-        &["patch", "clusterrole/$NS", patch],
-        &["patch", "validatingadmissionpolicy/$NS", patch],
-        &["patch", "validatingadmissionpolicybinding/$NS", patch],
-        &["delete", "configmap/live"],
-        &["delete", "validatingadmissionpolicy/$NS"],
-        &["delete", "validatingadmissionpolicybinding/$NS"],
-        &["get", "secrets"],
-        &["get", "configmaps", "--as=admin"],
-    ] {
+    project.write_all("a.yaml", &operator_chart());
+    use_printed_credential(&mut project, &[]);
+
+    for attempt in attempts {
+        let mut arguments: Vec<_> = attempt.split(' ').collect();
+        arguments.push("--namespace=$NS");
         let run = project
-            .run("kubectl", &[attempt, &["--namespace=$NS"]].concat(), "")
+            .run("kubectl", &arguments, "")
             .exits(1)
             .says("forbidden");
-        assert_eq!(run.stdout, "", "{attempt:?}");
+        assert_eq!(run.stdout, "", "{attempt}");
     }
+
     project
         .kubevet(&["doctor", "-n", "$NS"])
         .exits(0)
@@ -134,50 +132,49 @@ fn the_printed_credential_can_check_and_cannot_write() {
 fn a_credential_for_some_namespaces_has_nothing_in_others() {
     let mut project = Project::new();
     use_printed_credential(&mut project, &["--namespace=$NS", "--secrets"]);
-    assert_eq!(
-        project
-            .write("a.yaml", &operator_chart())
-            .check(&[])
-            .exits(0)
-            .column("checked_by")
-            .join(" "),
-        "server server server client server client"
+
+    project.write_all("a.yaml", &operator_chart());
+    let run = project.check(&[]).exits(0);
+    let checkers = ["server", "server", "server", "client", "server", "client"];
+    assert_eq!(run.column("checked_by"), checkers);
+
+    project.write(
+        "a.yaml",
+        &object("v1", "ConfigMap", "name: a, namespace: default", ""),
     );
-    assert_eq!(
-        project
-            .write(
-                "a.yaml",
-                &object("v1", "ConfigMap", "name: a, namespace: default", "")
-            )
-            .check(&[])
-            .exits(2)
-            .rules(),
-        ["no-access"]
-    );
+    project.check(&[]).exits(2).finds(&["no-access"]);
 }
 
 #[test]
-fn doctor_names_what_is_wrong() {
+fn doctor_names_too_many_rights_a_webhook_that_fails_open_and_a_missing_token() {
     let mut project = Project::without_namespace();
-    let run = project
-        .set("GITLAB_CI", "true")
-        .kubevet(&["doctor"])
-        .exits(0);
+    project.set("GITLAB_CI", "true");
+
+    let run = project.kubevet(&["doctor"]).exits(0);
+
     run.says("ok    identity      ci")
         .says("could really create")
         .says("may impersonate users")
         .says("down-open.webhooks.test")
         .says("GITLAB_TOKEN is not set")
         .says("ok    sandbox");
-    project
-        .set("PATH", "")
-        .kubevet(&["doctor", "--as=limited"])
-        .exits(0)
-        .says("may not get deployments")
+}
+
+#[test]
+fn doctor_names_missing_rights_and_programs() {
+    let mut project = Project::without_namespace();
+    project.set("PATH", "");
+
+    let run = project.kubevet(&["doctor", "--as=limited"]).exits(0);
+
+    run.says("may not get deployments")
         .says("not on PATH: git, helm, kustomize")
         .says("kubevet sandbox install");
-    project
-        .kubevet(&["doctor", "--context=absent"])
-        .exits(2)
-        .says("FAIL  connection");
+}
+
+#[test]
+fn doctor_fails_without_a_connection() {
+    let run = Project::without_namespace().kubevet(&["doctor", "--context=absent"]);
+
+    run.exits(2).says("FAIL  connection");
 }

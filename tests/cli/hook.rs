@@ -1,13 +1,21 @@
 //! The pre-push hook, through a real `git push` to a bare repository.
 
+use std::fs;
+
+use rstest::rstest;
+
 use crate::support::{project::BINARY, *};
 
+const FOREIGN_HOOK: &str = "#!/bin/sh\n";
+
+/// With one good ConfigMap on `main`, not yet pushed.
 fn with_hook() -> Project {
-    let project = Project::new();
-    project
-        .write(".kubevet.yaml", "namespace: $NS\n")
-        .write("a.yaml", &config_map("a", "{}"))
-        .commit();
+    let mut project = Project::new();
+    project.answer_first_contact_at_once();
+    project.write(".kubevet.yaml", "namespace: $NS\n");
+    project.write("a.yaml", &config_map("a", "{}"));
+    project.commit();
+
     project.git(&["init", "--quiet", "--bare", "../outside/remote.git"]);
     project.git(&["remote", "set-url", "origin", "../outside/remote.git"]);
     project.kubevet(&["hook", "install"]).exits(0);
@@ -19,15 +27,17 @@ fn push(project: &Project, what: &[&str]) -> Run {
 }
 
 #[test]
-fn a_bad_commit_is_blocked_even_when_the_work_tree_is_fixed() {
+fn the_commit_decides_and_not_the_work_tree() {
     let project = with_hook();
     push(&project, &["main"]).exits(0).says("1 accepted");
+
     project.write("b.yaml", &config_map("b", "{a: 1}")).commit();
     project.write("b.yaml", &config_map("b", "{}"));
     push(&project, &["main"])
         .exits(1)
         .says("b.yaml:6")
         .says("--no-verify");
+
     let fixed = project.commit();
     project.write("b.yaml", "kind: [");
     push(&project, &["main"])
@@ -36,62 +46,87 @@ fn a_bad_commit_is_blocked_even_when_the_work_tree_is_fixed() {
     assert_eq!(project.git(&["rev-parse", "origin/main"]), fixed);
 }
 
-#[test]
-fn new_branches_tags_deletions_and_several_refs_are_handled() {
+/// The remote's `main` is failing. The branches `good` and `bad` are new, and each has a tag.
+fn with_two_branches() -> Project {
     let project = with_hook();
     project
         .write("old.yaml", &config_map("old", "{a: 1}"))
         .commit();
     push(&project, &["--no-verify", "main"]).exits(0);
+
     for (branch, data) in [("bad", "{a: 1}"), ("good", "{}")] {
         project.git(&["checkout", "--quiet", "-b", branch, "main"]);
-        project
-            .write(&format!("{branch}.yaml"), &config_map(branch, data))
-            .commit();
+        project.write(&format!("{branch}.yaml"), &config_map(branch, data));
+        project.commit();
         project.git(&["tag", "--annotate", "--message=a", &format!("v-{branch}")]);
     }
-    push(&project, &["good", "bad"])
-        .exits(1)
-        .says("bad.yaml")
-        .never_says("old.yaml");
-    push(&project, &["v-bad"]).exits(1);
+    project
+}
+
+#[test]
+fn each_new_branch_of_a_push_is_checked_for_what_it_adds() {
+    let project = with_two_branches();
+
+    let run = push(&project, &["good", "bad"]);
+
+    run.exits(1).says("bad.yaml").never_says("old.yaml");
+}
+
+#[test]
+fn a_tag_of_a_new_commit_is_checked() {
+    push(&with_two_branches(), &["v-bad"]).exits(1);
+}
+
+#[test]
+fn a_deletion_and_a_tag_of_a_pushed_commit_need_no_check() {
+    let project = with_two_branches();
     push(&project, &["good"])
         .exits(0)
         .says("passed: 1 accepted");
+
     push(&project, &["v-good", ":good"])
         .exits(0)
         .never_says("accepted");
 }
 
-#[test]
-fn a_cluster_that_never_answers_lets_the_push_through_unless_configured_otherwise() {
+fn with_cluster_at(server: &str) -> Project {
     let mut project = with_hook();
-    let silent = http::listen(|_stream| std::thread::sleep(std::time::Duration::from_secs(60)));
-    project.use_kubeconfig(
-        &json!({"server": format!("https://127.0.0.1:{silent}")}),
-        &json!({"token": "ci"}),
-    );
-    push(&project, &["main"])
-        .exits(0)
-        .says("unchecked")
-        .says("no answer within 4s");
-    project.use_kubeconfig(
-        &json!({"server": "https://127.0.0.1:1"}),
-        &json!({"token": "ci"}),
-    );
-    project.write("b.yaml", "kind: [").commit();
-    push(&project, &["main"]).exits(1).says("parse-error");
+    project.use_kubeconfig(&json!({"server": server}), &json!({"token": "ci"}));
     project
-        .write("b.yaml", &config_map("b", "{}"))
+}
+
+#[test]
+fn a_cluster_that_never_answers_lets_the_push_through() {
+    let port = http::listen(|_connection| http::hang());
+    let project = with_cluster_at(&format!("https://127.0.0.1:{port}"));
+
+    let run = push(&project, &["main"]);
+
+    run.exits(0).says("unchecked").says("no answer within 4s");
+}
+
+#[test]
+fn a_broken_file_blocks_the_push_even_without_a_cluster() {
+    let project = with_cluster_at(&http::refusing_url());
+    project.write("b.yaml", "kind: [").commit();
+
+    push(&project, &["main"]).exits(1).says("parse-error");
+}
+
+#[test]
+fn an_unreachable_cluster_blocks_the_push_when_configured_to() {
+    let project = with_cluster_at(&http::refusing_url());
+    project
         .write(".kubevet.yaml", "on-unreachable: fail")
         .commit();
+
     push(&project, &["main"])
         .exits(1)
         .says("cluster-unreachable");
 }
 
 #[test]
-fn installing_honours_hooks_path_and_worktrees_and_spares_other_hooks() {
+fn a_worktree_shares_the_hook_of_its_repository() {
     let project = with_hook();
     project.git(&[
         "worktree",
@@ -102,30 +137,48 @@ fn installing_honours_hooks_path_and_worktrees_and_spares_other_hooks() {
         "../outside/side",
     ]);
     project.write("../outside/side/b.yaml", &config_map("b", "{a: 1}"));
-    let in_worktree = format!(
-        "cd ../outside/side && {BINARY} hook install && git add . && git commit -qm a && git push ../remote.git side"
+    let script = format!(
+        "cd ../outside/side
+         {BINARY} hook install
+         git add .
+         git commit --quiet --message=a
+         git push ../remote.git side"
     );
-    project
-        .run("sh", &["-c", &in_worktree], "")
-        .exits(1)
+
+    let run = project.run("sh", &["-ec", &script], "");
+
+    run.exits(1)
         .says("project/.git/hooks/pre-push")
         .says("wrong-type");
+}
+
+/// `core.hooksPath` names a folder that has this pre-push hook.
+fn with_hooks_path(hook: &str) -> Project {
+    let project = Project::without_namespace();
+    project.commit();
     project.git(&["config", "core.hooksPath", "hooks"]);
-    project.write("hooks/pre-push", "#!/bin/sh\n");
-    for command in ["install", "uninstall"] {
-        project
-            .kubevet(&["hook", command])
-            .exits(2)
-            .says("left as it is");
-    }
-    assert_eq!(project.read("hooks/pre-push"), "#!/bin/sh\n");
+    project.write("hooks/pre-push", hook);
     project
-        .write(
-            "hooks/pre-push",
-            &std::fs::read_to_string(fixture("formats/v1.pre-push")).unwrap(),
-        )
-        .kubevet(&["hook", "uninstall"])
-        .exits(0);
+}
+
+#[rstest]
+fn another_programs_hook_is_spared(#[values("install", "uninstall")] command: &str) {
+    let project = with_hooks_path(FOREIGN_HOOK);
+
+    project
+        .kubevet(&["hook", command])
+        .exits(2)
+        .says("left as it is");
+
+    assert_eq!(project.read("hooks/pre-push"), FOREIGN_HOOK);
+}
+
+#[test]
+fn a_hook_of_format_1_is_uninstalled() {
+    let project = with_hooks_path(&fs::read_to_string(fixture("formats/v1.pre-push")).unwrap());
+
+    project.kubevet(&["hook", "uninstall"]).exits(0);
+
     assert!(!project.root.join("hooks/pre-push").exists());
 }
 
@@ -134,10 +187,10 @@ fn the_pre_commit_framework_passes_the_range_in_variables() {
     let mut project = with_hook();
     let from = project.commit();
     let to = project.write("b.yaml", &config_map("b", "{a: 1}")).commit();
-    project
-        .set("PRE_COMMIT_FROM_REF", from)
-        .set("PRE_COMMIT_TO_REF", to)
-        .kubevet(&["hook", "pre-push"])
-        .exits(1)
-        .says("failed: 1 rejected");
+    project.set("PRE_COMMIT_FROM_REF", from);
+    project.set("PRE_COMMIT_TO_REF", to);
+
+    let run = project.kubevet(&["hook", "pre-push"]);
+
+    run.exits(1).says("failed: 1 rejected");
 }
