@@ -15,6 +15,7 @@ mod gitops_flux;
 mod hook;
 mod input;
 mod parity;
+mod pods;
 mod properties;
 mod rendering;
 mod reports;
