@@ -19,6 +19,7 @@ mod input;
 mod parity;
 mod pods;
 mod properties;
+mod rehearsal;
 mod rendering;
 mod reports;
 mod sandbox;
