@@ -1,246 +1,268 @@
-//! The action's own steps and the GitLab job's own script, taken from their files and run as a runner would.
+//! The action's own steps and the GitLab job's own script, taken from their files and run as a
+//! runner would.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    env::{self, consts},
+    fs,
+    path::Path,
+};
 
+use rstest::rstest;
 use sha2::{Digest, Sha256};
 
-use crate::support::{forge::*, project::BINARY, *};
+use crate::support::{
+    forge::{Forge, Platform},
+    project::BINARY,
+    *,
+};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
-/// Returns the last step that ran, and the action's outputs. Steps that use another action are left out.
-fn run_action(project: &Project, inputs: &[(&str, &str)]) -> (Run, HashMap<String, String>) {
-    let action = yaml(include_str!("../../action.yml"));
-    let mut context: HashMap<_, _> = inputs
-        .iter()
-        .map(|(name, value)| (format!("inputs.{name}"), (*value).to_owned()))
-        .collect();
-    assert!(
-        inputs
-            .iter()
-            .all(|(name, _)| action["inputs"][name].is_object())
-    );
-    context.insert("github.action_repository".into(), "tools/kubevet".into());
-    let evaluate = |context: &HashMap<String, String>, expression: &Value| {
-        context
-            .get(
-                expression
-                    .as_str()
-                    .unwrap()
-                    .trim_start_matches("${{ ")
-                    .trim_end_matches(" }}"),
-            )
-            .cloned()
-            .unwrap_or_default()
-    };
-    let mut last = None;
-    for step in action["runs"]["steps"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|step| step["run"].is_string())
-    {
-        let (script, outputs) = (
-            step["run"].as_str().unwrap(),
-            project.outside.join("outputs"),
-        );
+/// As much of GitHub's runner as `action.yml` needs.
+struct ActionRunner<'a> {
+    project: &'a Project,
+    action: Value,
+    /// The value of each `${{ name }}`.
+    expressions: HashMap<String, String>,
+}
+
+impl<'a> ActionRunner<'a> {
+    fn new(project: &'a Project) -> Self {
+        Self {
+            project,
+            action: yaml(include_str!("../../action.yml")),
+            expressions: [("github.action_repository".into(), "tools/kubevet".into())].into(),
+        }
+    }
+
+    fn input(&mut self, name: &str, value: &str) {
+        assert!(self.action["inputs"][name].is_object(), "no input {name}");
+        self.expressions
+            .insert(format!("inputs.{name}"), value.into());
+    }
+
+    /// Returns the last step that ran. Steps that use another action are left out.
+    fn run(&mut self) -> Run {
+        let mut steps = self.action["runs"]["steps"].as_array().unwrap().clone();
+        steps.retain(|step| step["run"].is_string());
+        let last = steps.pop().unwrap();
+
+        for step in &steps {
+            let run = self.run_step(step);
+            if run.code != 0 {
+                return run;
+            }
+        }
+        self.run_step(&last)
+    }
+
+    fn run_step(&mut self, step: &Value) -> Run {
+        let script = step["run"].as_str().unwrap();
         assert!(
             !script.contains("${{"),
             "inputs must not become script text"
         );
-        std::fs::write(&outputs, "").unwrap();
-        let mut command = project.command("bash");
+
+        let outside = &self.project.outside;
+        let outputs = outside.join("outputs");
+        fs::write(&outputs, "").unwrap();
+
+        let mut command = self.project.command("bash");
         command
             .args(["-eo", "pipefail", "-c", script])
             .env("GITHUB_ACTION_PATH", ROOT)
             .env("GITHUB_OUTPUT", &outputs)
-            .env("RUNNER_TEMP", project.outside.join("tmp"));
-        command.envs(
-            step["env"]
-                .as_object()
-                .unwrap()
-                .iter()
-                .map(|(name, value)| (name, evaluate(&context, value))),
-        );
-        let run = last.insert(Run::from(
-            command
-                .env("GITHUB_STEP_SUMMARY", project.outside.join("summary"))
-                .output()
-                .unwrap(),
-        ));
-        for (name, value) in project
-            .read(&outputs)
-            .lines()
-            .filter_map(|line| line.split_once('='))
-        {
-            context.insert(
-                format!("steps.{}.outputs.{name}", step["id"].as_str().unwrap()),
-                value.into(),
-            );
+            .env("GITHUB_STEP_SUMMARY", outside.join("summary"))
+            .env("RUNNER_TEMP", outside.join("tmp"));
+        for (name, expression) in step["env"].as_object().unwrap() {
+            command.env(name, self.evaluate(expression));
         }
-        if run.code != 0 {
-            break;
+        let run = Run::from(command.output().unwrap());
+
+        for line in self.project.read(&outputs).lines() {
+            if let Some((name, value)) = line.split_once('=') {
+                let id = step["id"].as_str().unwrap();
+                self.expressions
+                    .insert(format!("steps.{id}.outputs.{name}"), value.into());
+            }
         }
+        run
     }
-    (
-        last.unwrap(),
-        action["outputs"]
-            .as_object()
-            .unwrap()
+
+    fn outputs(&self) -> HashMap<&str, String> {
+        let declared = self.action["outputs"].as_object().unwrap();
+        declared
             .iter()
-            .map(|(name, output)| (name.clone(), evaluate(&context, &output["value"])))
-            .collect(),
-    )
+            .map(|(name, output)| (name.as_str(), self.evaluate(&output["value"])))
+            .collect()
+    }
+
+    /// What has no value is empty, as on GitHub.
+    fn evaluate(&self, expression: &Value) -> String {
+        let expression = expression.as_str().unwrap();
+        let name = expression
+            .trim_start_matches("${{ ")
+            .trim_end_matches(" }}");
+        self.expressions.get(name).cloned().unwrap_or_default()
+    }
 }
 
 #[test]
 fn the_action_checks_comments_annotates_and_sets_its_outputs() {
     let mut project = Project::new();
     let forge = Forge::start(Platform::GitHub, &mut project);
-    project
-        .set("KUBECONFIG", "absent")
-        .write(
-            "my $(touch x)/a.yaml",
-            &deployment("web", "replicaz: 2", ""),
-        )
-        .write("b.yaml", &config_map("b", "{}"))
-        .write("c.yaml", "kind: [")
-        .commit();
-    let kubeconfig = project.read(plane().kubeconfig("ci"));
-    let inputs = [
-        ("binary", BINARY),
-        ("kubeconfig", &kubeconfig),
-        ("paths", "my $(touch x)\nb.yaml"),
-        ("namespace", &project.namespace),
-        ("comment", "true"),
-        ("token", "secret"),
-        ("arguments", "--server-side"),
-    ];
-    let (run, outputs) = run_action(&project, &inputs);
-    run.exits(1)
-        .says("::error file=my $(touch x)/a.yaml,line=7,col=3,title=kubevet%3A unknown-field::");
-    assert_eq!(
-        ["outcome", "accepted", "rejected", "fell-back"].map(|name| outputs[name].as_str()),
-        ["fail", "1", "1", "0"]
+    project.set("KUBECONFIG", "absent");
+    project.write(
+        "my $(touch x)/a.yaml",
+        &deployment("web", "replicaz: 2", ""),
     );
-    assert!(outputs.values().all(|value| !value.is_empty()) && !project.root.join("x").exists());
-    assert_has(&project.read(&outputs["junit"]), "<failure");
+    project.write("b.yaml", &config_map("b", "{}"));
+    project.write("c.yaml", "kind: [");
+    project.commit();
+
+    let mut runner = ActionRunner::new(&project);
+    runner.input("binary", BINARY);
+    runner.input("kubeconfig", &project.read(plane().kubeconfig("ci")));
+    runner.input("paths", "my $(touch x)\nb.yaml");
+    runner.input("namespace", &project.namespace);
+    runner.input("comment", "true");
+    runner.input("token", "secret");
+    runner.input("arguments", "--server-side");
+    let run = runner.run().exits(1);
+
+    run.says("::error file=my $(touch x)/a.yaml,line=7,col=3,title=kubevet%3A unknown-field::");
     assert_eq!(forge.own_comments(), [project.read("../outside/summary")]);
+
+    let outputs = runner.outputs();
+    assert_eq!(outputs["outcome"], "fail");
+    assert_eq!(outputs["accepted"], "1");
+    assert_eq!(outputs["rejected"], "1");
+    assert_eq!(outputs["fell-back"], "0");
+    assert_has(&project.read(&outputs["junit"]), "<failure");
     assert!(
-        !project
-            .outside
-            .join("tmp")
-            .read_dir()
-            .unwrap()
-            .any(|entry| entry
-                .unwrap()
-                .file_name()
-                .to_string_lossy()
-                .contains("kubeconfig"))
+        outputs.values().all(|value| !value.is_empty()),
+        "{outputs:?}"
     );
+
+    assert!(!project.root.join("x").exists(), "a path ran as a command");
+    let leftovers = project.leftovers().join(" ");
+    assert!(!leftovers.contains("kubeconfig"), "{leftovers}");
+}
+
+fn release_archive() -> Vec<u8> {
+    tar_gz(&[("kubevet", b"#!/bin/sh\necho from the release\n")])
+}
+
+/// GitHub has a release for this version and platform, and lists this checksum for it.
+fn run_with_release(checksum: &str) -> Run {
+    let system = consts::OS.replace("macos", "darwin");
+    let processor = consts::ARCH.replace("aarch64", "arm64");
+    let name = format!("kubevet-{system}-{processor}.tar.gz");
+    let sums = format!("{checksum}  {name}\n");
+    let folder = format!("/tools/kubevet/releases/download/v{VERSION}/");
+    let url = http::serve(move |request| match request.target.strip_prefix(&folder) {
+        Some("SHA256SUMS") => http::response(200, "", &sums),
+        Some(file) if file == name => http::response(200, "", release_archive()),
+        _ => http::response(404, "", ""),
+    });
+
+    let mut project = Project::without_namespace();
+    project.set("GITHUB_SERVER_URL", url);
+    ActionRunner::new(&project).run()
 }
 
 #[test]
-fn the_action_takes_a_release_only_with_its_checksum_and_else_builds() {
-    let mut project = Project::without_namespace();
-    let archive = tar_gz(&[("kubevet", b"#!/bin/sh\necho from the release\n")]);
-    let name = format!(
-        "kubevet-{}-{}.tar.gz",
-        std::env::consts::OS.replace("macos", "darwin"),
-        std::env::consts::ARCH.replace("aarch64", "arm64")
-    );
-    let mut with_checksum = |checksum: String| {
-        let (archive, name) = (archive.clone(), name.clone());
-        let url = http::serve(move |request| {
-            match request.target.strip_prefix(concat!(
-                "/tools/kubevet/releases/download/v",
-                env!("CARGO_PKG_VERSION"),
-                "/"
-            )) {
-                Some("SHA256SUMS") => http::response(200, "", format!("{checksum}  {name}\n")),
-                Some(file) if file == name => http::response(200, "", &archive),
-                _ => http::response(404, "", ""),
-            }
-        });
-        run_action(project.set("GITHUB_SERVER_URL", url), &[]).0
-    };
-    with_checksum(format!("{:x}", Sha256::digest(&archive)))
+fn the_action_takes_a_release_with_its_checksum() {
+    let checksum = format!("{:x}", Sha256::digest(release_archive()));
+
+    run_with_release(&checksum)
         .exits(0)
         .says("from the release");
-    with_checksum("0".repeat(64))
-        .exits(2)
-        .says("does not match its checksum");
-    // A real build takes minutes, so this only sees that it is asked for.
-    project.script("cargo", "echo cargo \"$@\"; exit 1");
-    project
-        .set(
-            "GITHUB_SERVER_URL",
-            http::serve(|_| http::response(404, "", "")),
-        )
-        .prefer_scripts();
-    run_action(&project, &[])
-        .0
-        .says(&format!("cargo install --locked --path {ROOT}"));
 }
 
 #[test]
-fn the_gitlab_job_writes_its_artifacts_and_its_note() {
-    let (header, jobs) = include_str!("../../templates/kubevet.yml")
-        .split_once("\n---\n")
-        .unwrap();
-    let inputs = yaml(header)["spec"]["inputs"].as_object().unwrap().clone();
-    let component = inputs
-        .iter()
-        .fold(yaml(jobs).to_string(), |text, (name, input)| {
-            text.replace(
-                &format!("$[[ inputs.{name} ]]"),
-                input["default"].as_str().unwrap_or("image"),
-            )
-        });
-    let [component, plain] = [
-        &component,
-        include_str!("../../gitlab/kubevet.gitlab-ci.yml"),
-    ]
-    .map(|text| yaml(text)["kubevet"].clone());
-    assert_eq!(component["script"], plain["script"]);
-    for job in [component, plain] {
-        let mut project = Project::without_namespace();
-        let forge = Forge::start(Platform::GitLab, &mut project);
-        let base = project.write("old.yaml", &config_map("old", "{}")).commit();
-        project
-            .write("new.yaml", &config_map("new", "{a: 1}"))
-            .commit();
-        let (root, path) = (
-            project.root.display().to_string(),
-            format!(
-                "{}:{}",
-                BINARY.trim_end_matches("/kubevet"),
-                std::env::var("PATH").unwrap()
-            ),
-        );
-        project
-            .set("CI_PROJECT_DIR", root)
-            .set("CI_MERGE_REQUEST_DIFF_BASE_SHA", base)
-            .set("PATH", path);
-        job["variables"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(name, value)| _ = project.set(name, value.as_str().unwrap()));
-        project
-            .run("sh", &["-ec", job["script"][0].as_str().unwrap()], "")
-            .exits(1)
-            .says("failed: 1 rejected (");
-        for (report, words) in [("junit", "<failure"), ("codequality", "\"new.yaml\"")] {
-            assert_has(
-                &project.read(job["artifacts"]["reports"][report].as_str().unwrap()),
-                words,
-            );
-        }
-        assert_eq!(forge.own_comments().len(), 1);
+fn the_action_refuses_a_release_with_another_checksum() {
+    let checksum = format!("{:x}", Sha256::digest("something else"));
+
+    run_with_release(&checksum)
+        .exits(2)
+        .says("does not match its checksum");
+}
+
+#[test]
+fn the_action_builds_where_there_is_no_release() {
+    let mut project = Project::without_namespace();
+    project.set(
+        "GITHUB_SERVER_URL",
+        http::serve(|_| http::response(404, "", "")),
+    );
+    // A real build takes minutes, so this only sees that it is asked for.
+    project.script("cargo", "echo cargo \"$@\"; exit 1");
+    project.prefer_scripts();
+
+    let run = ActionRunner::new(&project).run();
+
+    run.says(&format!("cargo install --locked --path {ROOT}"));
+}
+
+/// The job of the CI/CD component, with each input at its default.
+fn component_job() -> Value {
+    let component = include_str!("../../templates/kubevet.yml");
+    let (header, jobs) = component.split_once("\n---\n").unwrap();
+
+    let mut jobs = yaml(jobs).to_string();
+    for (name, input) in yaml(header)["spec"]["inputs"].as_object().unwrap() {
+        let value = input["default"].as_str().unwrap_or("image");
+        jobs = jobs.replace(&format!("$[[ inputs.{name} ]]"), value);
     }
+    yaml(&jobs)["kubevet"].clone()
+}
+
+fn plain_job() -> Value {
+    yaml(include_str!("../../gitlab/kubevet.gitlab-ci.yml"))["kubevet"].clone()
+}
+
+fn run_gitlab_job(project: &mut Project, job: &Value) -> Run {
+    let programs = Path::new(BINARY).parent().unwrap();
+    project.set(
+        "PATH",
+        format!("{}:{}", programs.display(), env::var("PATH").unwrap()),
+    );
+    project.set("CI_PROJECT_DIR", project.root.display().to_string());
+    for (name, value) in job["variables"].as_object().unwrap() {
+        project.set(name, value.as_str().unwrap());
+    }
+    project.run("sh", &["-ec", job["script"][0].as_str().unwrap()], "")
+}
+
+#[test]
+fn both_gitlab_jobs_have_the_same_script() {
+    assert_eq!(component_job()["script"], plain_job()["script"]);
+}
+
+#[rstest]
+#[case::component(component_job())]
+#[case::plain(plain_job())]
+fn the_gitlab_job_writes_its_artifacts_and_its_note(#[case] job: Value) {
+    let mut project = Project::without_namespace();
+    let forge = Forge::start(Platform::GitLab, &mut project);
+    let base = project.write("old.yaml", &config_map("old", "{}")).commit();
+    project
+        .write("new.yaml", &config_map("new", "{a: 1}"))
+        .commit();
+    project.set("CI_MERGE_REQUEST_DIFF_BASE_SHA", base);
+
+    let run = run_gitlab_job(&mut project, &job);
+
+    run.exits(1).says("failed: 1 rejected (");
+    let artifact = |name: &str| project.read(job["artifacts"]["reports"][name].as_str().unwrap());
+    assert_has(&artifact("junit"), "<failure");
+    assert_has(&artifact("codequality"), "\"new.yaml\"");
+    assert_eq!(forge.own_comments().len(), 1);
 }
