@@ -1,4 +1,5 @@
-//! kubevet beside kubectl and the floor. Everything is a ratio within one run, since machines differ.
+//! kubevet beside kubectl and the floor. Everything is a ratio within one run, since machines
+//! differ.
 
 #[expect(
     dead_code,
@@ -9,8 +10,8 @@
 mod support;
 
 use std::{
-    fs,
-    io::{Read, Write},
+    env, fs,
+    io::Read,
     net::{Shutdown, TcpStream},
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -20,57 +21,63 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use support::{ControlPlane, Value, json, project::BINARY};
+use support::{ControlPlane, Value, http, json, plane::kubeconfig, project::BINARY};
 
 const ROUND_TRIP: Duration = Duration::from_millis(30);
 const RUNS: usize = 5;
+const RUNS_OF_SLOW_STEPS: usize = 3;
+const OBJECTS_PER_APPLICATION: usize = 4;
+const FLOOR_CONCURRENCY: usize = 64;
+const MEMORY_POLL: Duration = Duration::from_millis(20);
 
+const CHECK: [&str; 2] = ["check", "--server-side"];
+
+/// The arguments name the measurements to take. Without any, all are taken.
 fn main() {
-    let chosen: Vec<_> = std::env::args()
+    let chosen: Vec<_> = env::args()
         .skip(1)
-        .filter(|argument| !argument.starts_with('-'))
+        .filter(|word| !word.starts_with('-'))
         .collect();
-    let plane = ControlPlane::start();
-    plane.admin(&["create", "serviceaccount", "default"], "");
-    let bench = Bench {
-        far: delay_proxy(plane.port),
-        plane,
-    };
-    let all: [(_, fn(&Bench)); 4] = [
-        ("speed", speed),
-        ("scale", scale),
-        ("changed", changed),
-        ("rehearsal", rehearsal),
-    ];
-    all.iter()
-        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
-        .for_each(|(_, measure)| measure(&bench));
+    let is_chosen = |name: &str| chosen.is_empty() || chosen.contains(&name.into());
+    let bench = Bench::start();
+
+    if is_chosen("speed") {
+        speed(&bench);
+    }
+    if is_chosen("scale") {
+        scale(&bench);
+    }
+    if is_chosen("changed") {
+        changed(&bench);
+    }
+    if is_chosen("rehearsal") {
+        rehearsal(&bench);
+    }
     bench.plane.stop();
 }
 
 fn speed(bench: &Bench) {
-    let folder = bench.repository("speed", 1000);
-    for (name, port, kubectl_runs) in [("30 ms", bench.far, 1), ("loopback", bench.plane.port, 3)] {
-        let apply = ["apply", "--server-side", "--dry-run=server", "--filename=."];
-        let kubectl = median(kubectl_runs, || {
-            bench
-                .run("kubectl", port, &folder, &apply, "(server dry run)")
-                .0
-        });
-        let floor = median(RUNS, || bench.floor(port, 1000));
-        let kubevet = median(RUNS, || {
-            bench
-                .run(
-                    BINARY,
-                    port,
-                    &folder,
-                    &["check", "--server-side"],
-                    "1000 accepted",
-                )
-                .0
-        });
+    const OBJECTS: usize = 1000;
+    const APPLY: [&str; 4] = ["apply", "--server-side", "--dry-run=server", "--filename=."];
+    let folder = bench.repository("speed", OBJECTS);
+
+    // kubectl sends one request at a time, so from afar one run of it takes long enough.
+    let routes = [
+        ("30 ms", bench.far_port, 1),
+        ("loopback", bench.plane.port, RUNS_OF_SLOW_STEPS),
+    ];
+    for (name, port, kubectl_runs) in routes {
+        let mut apply = bench.command("kubectl", port, &folder);
+        let kubectl = measure(kubectl_runs, apply.args(APPLY), "(server dry run)").seconds;
+
+        let floor = median(RUNS, || bench.floor(port, OBJECTS));
+
+        let mut check = bench.command(BINARY, port, &folder);
+        let kubevet = measure(RUNS, check.args(CHECK), "1000 accepted").seconds;
+
         println!(
-            "1,000 objects, {name}: kubectl {kubectl:.2} s, floor {floor:.2} s, kubevet {kubevet:.2} s: {:.1}x kubectl, {:.2}x the floor",
+            "1,000 objects, {name}: kubectl {kubectl:.2} s, floor {floor:.2} s, \
+             kubevet {kubevet:.2} s: {:.1}x kubectl, {:.2}x the floor",
             kubectl / kubevet,
             kubevet / floor
         );
@@ -78,51 +85,44 @@ fn speed(bench: &Bench) {
 }
 
 fn scale(bench: &Bench) {
-    let [small, large] = [1000, 10_000].map(|objects| {
-        let (folder, mut peak) = (bench.repository("scale", objects), 0);
-        let seconds = median(3, || {
-            let (seconds, memory) = bench.run(
-                BINARY,
-                bench.far,
-                &folder,
-                &["check", "--server-side"],
-                &format!("{objects} accepted"),
-            );
-            peak = peak.max(memory);
-            seconds
-        });
-        (seconds, peak)
-    });
+    let cost_of = |objects: usize| {
+        let folder = bench.repository("scale", objects);
+        let mut check = bench.command(BINARY, bench.far_port, &folder);
+        measure(
+            RUNS_OF_SLOW_STEPS,
+            check.args(CHECK),
+            &format!("{objects} accepted"),
+        )
+    };
+
+    let small = cost_of(1000);
+    let large = cost_of(10_000);
+
     println!(
         "10,000 objects, 30 ms: {:.2} s, {:.1}x the time of 1,000, in {} MB",
-        large.0,
-        large.0 / small.0,
-        large.1 / 1000
+        large.seconds,
+        large.seconds / small.seconds,
+        large.peak_kilobytes / 1000
     );
 }
 
 fn changed(bench: &Bench) {
+    const COMMIT_AND_EDIT: &str = "
+        git init --quiet
+        git add .
+        git -c user.name=a -c user.email=a@example.invalid commit --quiet --message=a
+        echo '# edited' >>7.yaml";
     let folder = bench.repository("changed", 10_000);
-    let commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.invalid commit -qm a && echo '# edited' >>7.yaml";
-    assert!(
-        Command::new("sh")
-            .args(["-c", commit])
-            .current_dir(&folder)
-            .status()
-            .unwrap()
-            .success()
-    );
-    let seconds = median(RUNS, || {
-        bench
-            .run(
-                BINARY,
-                bench.far,
-                &folder,
-                &["check", "--server-side", "--changed-since=HEAD"],
-                "passed: 4 accepted",
-            )
-            .0
-    });
+    let status = Command::new("sh")
+        .args(["-ec", COMMIT_AND_EDIT])
+        .current_dir(&folder)
+        .status();
+    assert!(status.unwrap().success());
+
+    let mut check = bench.command(BINARY, bench.far_port, &folder);
+    check.args(CHECK).arg("--changed-since=HEAD");
+    let seconds = measure(RUNS, &mut check, "passed: 4 accepted").seconds;
+
     println!(
         "one file of 10,000 objects, 30 ms: {seconds:.2} s, or {:.1} round trips",
         seconds / ROUND_TRIP.as_secs_f64()
@@ -130,42 +130,58 @@ fn changed(bench: &Bench) {
 }
 
 fn rehearsal(bench: &Bench) {
+    let start = median(RUNS_OF_SLOW_STEPS, seconds_to_start_a_control_plane);
+
     let folder = bench.repository("rehearsal", 52);
-    let start = median(3, || {
-        let started = Instant::now();
-        let (plane, seconds) = (ControlPlane::start(), started.elapsed().as_secs_f64());
-        plane.stop();
-        seconds
-    });
-    let flags = [
+    let mut check = bench.command(BINARY, bench.plane.port, &folder);
+    check.args([
         "check",
         "--namespace=new",
         "--create-namespace",
         "--rehearse",
-    ];
-    let seconds = median(3, || {
-        bench
-            .run(BINARY, bench.plane.port, &folder, &flags, "53 accepted (")
-            .0
-    });
+    ]);
+    let seconds = measure(RUNS_OF_SLOW_STEPS, &mut check, "53 accepted (").seconds;
+
     println!(
-        "a rehearsal of 52 objects: {seconds:.2} s, {:.2}x the {start:.2} s of starting an API server",
+        "a rehearsal of 52 objects: {seconds:.2} s, \
+         {:.2}x the {start:.2} s of starting an API server",
         seconds / start
     );
+}
+
+fn seconds_to_start_a_control_plane() -> f64 {
+    let started = Instant::now();
+    let plane = ControlPlane::start();
+    let seconds = started.elapsed().as_secs_f64();
+
+    plane.stop();
+    seconds
 }
 
 struct Bench {
     plane: ControlPlane,
     /// The port behind which the API server is a round trip away.
-    far: u16,
+    far_port: u16,
 }
 
 impl Bench {
+    fn start() -> Self {
+        let plane = ControlPlane::start();
+        plane.await_system_namespaces();
+        plane.admin(&["create", "serviceaccount", "default"], "");
+
+        Self {
+            far_port: delay_proxy(plane.port),
+            plane,
+        }
+    }
+
     /// A file per application.
     fn repository(&self, name: &str, objects: usize) -> PathBuf {
         let folder = self.plane.folder.join(format!("{name}-{objects}"));
         fs::create_dir(&folder).unwrap();
-        for number in 0..objects / 4 {
+
+        for number in 0..objects / OBJECTS_PER_APPLICATION {
             let documents =
                 application(number).map(|object| serde_saphyr::to_string(&object).unwrap());
             fs::write(
@@ -177,155 +193,206 @@ impl Bench {
         folder
     }
 
-    /// Seconds, and the peak memory in kB where the system tells. A run counts only if it prints `proof`.
-    fn run(
-        &self,
-        program: &str,
-        port: u16,
-        folder: &Path,
-        arguments: &[&str],
-        proof: &str,
-    ) -> (f64, u64) {
-        let (mut cluster, home) = (self.plane.cluster_entry(), &self.plane.folder);
+    /// It runs in `folder`, and reaches the API server through `port`.
+    fn command(&self, program: &str, port: u16, folder: &Path) -> Command {
+        let mut cluster = self.plane.cluster_entry();
         cluster["server"] = format!("https://127.0.0.1:{port}").into();
-        fs::write(
-            home.join("bench.kubeconfig"),
-            support::plane::kubeconfig(&cluster, &json!({"token": "admin"})),
-        )
-        .unwrap();
+        let path = self.plane.folder.join(format!("{port}.kubeconfig"));
+        fs::write(&path, kubeconfig(&cluster, &json!({"token": "admin"}))).unwrap();
+
         let mut command = Command::new(program);
         command
-            .args(arguments)
             .current_dir(folder)
             .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap());
-        command
-            .env("HOME", home)
-            .env("KUBECONFIG", home.join("bench.kubeconfig"))
+            .env("PATH", env::var_os("PATH").unwrap())
+            .env("HOME", &self.plane.folder)
+            .env("KUBECONFIG", path)
             .stdout(Stdio::piped());
-        let (started, child) = (Instant::now(), command.spawn().unwrap());
-        let status = format!("/proc/{}/status", child.id());
-        let peak = thread::spawn(move || {
-            let read = || {
-                fs::read_to_string(&status)
-                    .ok()?
-                    .split_once("VmHWM:")?
-                    .1
-                    .split_whitespace()
-                    .next()?
-                    .parse()
-                    .ok()
-            };
-            std::iter::from_fn(read)
-                .inspect(|_| thread::sleep(Duration::from_millis(20)))
-                .max()
-                .unwrap_or(0)
-        });
-        let output = child.wait_with_output().unwrap();
-        let (seconds, printed) = (
-            started.elapsed().as_secs_f64(),
-            String::from_utf8_lossy(&output.stdout),
-        );
-        assert!(
-            output.status.success() && printed.contains(proof),
-            "{printed}"
-        );
-        (seconds, peak.join().unwrap())
+        command
     }
 
-    /// The same dry runs, prepared beforehand and sent 64 at a time, with nothing read, probed or checked.
+    /// Seconds for the same dry runs, prepared beforehand, with nothing read, probed or checked.
     fn floor(&self, port: u16, objects: usize) -> f64 {
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured((*self.plane.client_tls).clone())
             .no_proxy()
             .build()
             .unwrap();
-        let request = |object: Value| {
-            let [version, kind, name] = [
-                &object["apiVersion"],
-                &object["kind"],
-                &object["metadata"]["name"],
-            ]
-            .map(|it| it.as_str().unwrap().to_lowercase());
-            let root = if version == "v1" { "api" } else { "apis" };
-            let url = format!(
-                "https://127.0.0.1:{port}/{root}/{version}/namespaces/default/{kind}s/{name}?dryRun=All&fieldManager=kubectl"
-            );
-            client
-                .patch(url)
-                .bearer_auth("admin")
-                .header("content-type", "application/apply-patch+yaml")
-                .body(object.to_string())
-        };
-        let requests: Vec<_> = (0..objects / 4)
+        let requests: Vec<_> = (0..objects / OBJECTS_PER_APPLICATION)
             .flat_map(application)
-            .map(request)
+            .map(|object| dry_run(&client, port, &object))
             .collect();
+
         let started = Instant::now();
-        tokio::runtime::Runtime::new().unwrap().block_on(
-            stream::iter(requests).for_each_concurrent(64, async |request| {
-                request
-                    .send()
-                    .await
-                    .unwrap()
-                    .error_for_status()
-                    .unwrap()
-                    .bytes()
-                    .await
-                    .unwrap();
-            }),
-        );
+        let all_sent = stream::iter(requests).for_each_concurrent(FLOOR_CONCURRENCY, send);
+        tokio::runtime::Runtime::new().unwrap().block_on(all_sent);
         started.elapsed().as_secs_f64()
     }
 }
 
-fn application(number: usize) -> [Value; 4] {
-    let name = format!("service-{number}");
-    let labels = json!({"app.kubernetes.io/name": name});
-    let container = json!({"name": "server", "image": format!("example/{name}:4.2"), "ports": [{"name": "http", "containerPort": 3000}],
-        "envFrom": [{"configMapRef": {"name": name}}], "livenessProbe": {"tcpSocket": {"port": "http"}},
-        "resources": {"requests": {"cpu": "50m"}, "limits": {"memory": "128Mi"}}});
-    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
-    let settings: Value = (0..10)
-        .map(|key| (format!("SETTING_{key}"), "enabled"))
-        .collect();
-    [
-        ("apps/v1", "Deployment", "spec", json!({"selector": {"matchLabels": labels}, "template": template})),
-        ("v1", "Service", "spec", json!({"selector": labels, "ports": [{"port": 80, "targetPort": "http"}]})),
-        ("v1", "ConfigMap", "data", settings),
-        ("v1", "ServiceAccount", "automountServiceAccountToken", json!(false)),
-    ]
-    .map(|(version, kind, key, body)| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "labels": labels}, key: body}))
+fn dry_run(client: &reqwest::Client, port: u16, object: &Value) -> reqwest::RequestBuilder {
+    let version = object["apiVersion"].as_str().unwrap();
+    let kind = object["kind"].as_str().unwrap().to_lowercase();
+    let name = object["metadata"]["name"].as_str().unwrap();
+    let root = if version == "v1" { "api" } else { "apis" };
+    let url = format!(
+        "https://127.0.0.1:{port}/{root}/{version}/namespaces/default/{kind}s/{name}\
+         ?dryRun=All&fieldManager=kubectl"
+    );
+
+    client
+        .patch(url)
+        .bearer_auth("admin")
+        .header("content-type", "application/apply-patch+yaml")
+        .body(object.to_string())
 }
 
-fn median(runs: usize, mut measure: impl FnMut() -> f64) -> f64 {
-    let mut seconds: Vec<_> = (0..runs).map(|_| measure()).collect();
+async fn send(request: reqwest::RequestBuilder) {
+    let response = request.send().await.unwrap().error_for_status().unwrap();
+    response.bytes().await.unwrap();
+}
+
+fn application(number: usize) -> [Value; OBJECTS_PER_APPLICATION] {
+    let name = format!("service-{number}");
+    let labels = json!({"app.kubernetes.io/name": name});
+    let metadata = json!({"name": name, "labels": labels});
+    let object = |version: &str, kind: &str, key: &str, body: Value| json!({"apiVersion": version, "kind": kind, "metadata": metadata, key: body});
+
+    let container = json!({
+        "name": "server",
+        "image": format!("example/{name}:4.2"),
+        "ports": [{"name": "http", "containerPort": 3000}],
+        "envFrom": [{"configMapRef": {"name": name}}],
+        "livenessProbe": {"tcpSocket": {"port": "http"}},
+        "resources": {"requests": {"cpu": "50m"}, "limits": {"memory": "128Mi"}},
+    });
+    let deployment = json!({
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+    });
+    let service = json!({"selector": labels, "ports": [{"port": 80, "targetPort": "http"}]});
+    let settings = (0..10)
+        .map(|key| (format!("SETTING_{key}"), "enabled"))
+        .collect();
+
+    [
+        object("apps/v1", "Deployment", "spec", deployment),
+        object("v1", "Service", "spec", service),
+        object("v1", "ConfigMap", "data", settings),
+        object(
+            "v1",
+            "ServiceAccount",
+            "automountServiceAccountToken",
+            json!(false),
+        ),
+    ]
+}
+
+struct Cost {
+    seconds: f64,
+    /// Zero where the system does not tell.
+    peak_kilobytes: u64,
+}
+
+/// The median time and the highest memory of several runs.
+fn measure(runs: usize, command: &mut Command, proof: &str) -> Cost {
+    let mut peak_kilobytes = 0;
+    let seconds = median(runs, || {
+        let cost = measure_once(command, proof);
+        peak_kilobytes = peak_kilobytes.max(cost.peak_kilobytes);
+        cost.seconds
+    });
+    Cost {
+        seconds,
+        peak_kilobytes,
+    }
+}
+
+/// A run counts only if it succeeds and prints `proof`.
+fn measure_once(command: &mut Command, proof: &str) -> Cost {
+    let started = Instant::now();
+    let child = command.spawn().unwrap();
+    let id = child.id();
+    let watcher = thread::spawn(move || watch_memory(id));
+    let output = child.wait_with_output().unwrap();
+    let seconds = started.elapsed().as_secs_f64();
+
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && printed.contains(proof),
+        "{printed}"
+    );
+    Cost {
+        seconds,
+        peak_kilobytes: watcher.join().unwrap(),
+    }
+}
+
+/// Returns the peak in kB, when the process has ended.
+fn watch_memory(process: u32) -> u64 {
+    let mut peak = 0;
+    while let Some(so_far) = high_water_mark(process) {
+        peak = peak.max(so_far);
+        thread::sleep(MEMORY_POLL);
+    }
+    peak
+}
+
+fn high_water_mark(process: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let (_, rest) = status.split_once("VmHWM:")?;
+    rest.split_whitespace().next()?.parse().ok()
+}
+
+fn median(runs: usize, mut seconds_of_one: impl FnMut() -> f64) -> f64 {
+    let mut seconds: Vec<_> = (0..runs).map(|_| seconds_of_one()).collect();
     seconds.sort_by(f64::total_cmp);
     seconds[runs / 2]
 }
 
-/// Holds every chunk for half the round trip, and a new connection for a whole one, as TCP's handshake would.
+/// Returns its port. A new connection is held for a whole round trip, as TCP's handshake would be.
 fn delay_proxy(upstream: u16) -> u16 {
-    fn relay(mut from: TcpStream, mut to: TcpStream) {
-        to.set_nodelay(true).unwrap();
-        let (queue, queued) = mpsc::channel::<(Instant, Vec<u8>)>();
-        thread::spawn(move || {
-            for (due, chunk) in queued {
-                thread::sleep(due.saturating_duration_since(Instant::now()));
-                _ = to.write_all(&chunk);
-            }
-            to.shutdown(Shutdown::Write)
-        });
-        let mut chunk = vec![0; 256 << 10];
-        while let Ok(size @ 1..) = from.read(&mut chunk) {
-            _ = queue.send((Instant::now() + ROUND_TRIP / 2, chunk[..size].to_vec()));
-        }
-    }
-    support::http::listen(move |client| {
+    http::listen(move |client| {
         thread::sleep(ROUND_TRIP);
         let server = TcpStream::connect(("127.0.0.1", upstream)).unwrap();
-        let (to_client, from_server) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+
+        let to_client = client.try_clone().unwrap();
+        let from_server = server.try_clone().unwrap();
         thread::spawn(move || relay(from_server, to_client));
         relay(client, server);
     })
+}
+
+/// Bytes on their way.
+struct Delayed {
+    due: Instant,
+    bytes: Vec<u8>,
+}
+
+/// Holds every chunk for half the round trip, and reads on meanwhile.
+fn relay(mut from: TcpStream, to: TcpStream) {
+    const CHUNK_BYTES: usize = 256 * 1024;
+
+    let (queue, queued) = mpsc::channel();
+    thread::spawn(move || deliver(queued, to));
+
+    let mut chunk = vec![0; CHUNK_BYTES];
+    while let Ok(size @ 1..) = from.read(&mut chunk) {
+        let due = Instant::now() + ROUND_TRIP / 2;
+        queue
+            .send(Delayed {
+                due,
+                bytes: chunk[..size].to_vec(),
+            })
+            .ok();
+    }
+}
+
+fn deliver(queued: mpsc::Receiver<Delayed>, mut to: TcpStream) {
+    to.set_nodelay(true).unwrap();
+    for delayed in queued {
+        thread::sleep(delayed.due.saturating_duration_since(Instant::now()));
+        http::send(&mut to, &delayed.bytes);
+    }
+    to.shutdown(Shutdown::Write).ok();
 }
