@@ -256,7 +256,11 @@ fn application(number: usize) -> [Value; OBJECTS_PER_APPLICATION] {
     let name = format!("service-{number}");
     let labels = json!({"app.kubernetes.io/name": name});
     let metadata = json!({"name": name, "labels": labels});
-    let object = |version: &str, kind: &str, key: &str, body: Value| json!({"apiVersion": version, "kind": kind, "metadata": metadata, key: body});
+    let object = |version: &str, kind: &str, key: &str, body: Value| {
+        let mut object = json!({"apiVersion": version, "kind": kind, "metadata": metadata});
+        object[key] = body;
+        object
+    };
 
     let container = json!({
         "name": "server",

@@ -56,7 +56,11 @@ fn outline(request: &http::Request) -> String {
     "PATCH apply-patch+yaml own&fieldValidation=Strict"
 )]
 #[case::argocd(&["--deployer=argocd"], "", "PATCH strategic-merge-patch+json argocd-controller")]
-#[case::argocd_server_side(&[ARGOCD_SSA], "", "PATCH apply-patch+yaml argocd-controller&force=true")]
+#[case::argocd_server_side(
+    &[ARGOCD_SSA],
+    "",
+    "PATCH apply-patch+yaml argocd-controller&force=true"
+)]
 #[case::argocd_object_opts_out(
     &[ARGOCD_SSA],
     "argocd.argoproj.io/sync-options: ServerSideApply=false",
