@@ -39,7 +39,7 @@ pub fn shortened(text: &str, max_bytes: usize) -> String {
     format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
 }
 
-/// CI runners obey `##[name]` anywhere, and `::name::` at the start of a line, even an indented one.
+/// CI runners obey `##[name]` anywhere, and `::name::` at the start of a line, even if indented.
 pub fn defused(text: &str) -> String {
     let text = text.replace("##[", "## [").replace("##vso[", "## vso[");
 

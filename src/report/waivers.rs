@@ -76,7 +76,7 @@ pub fn apply(waivers: &[Waiver], today: Date, report: &mut Report) {
 }
 
 fn waive(waivers: &[&Waiver], object: Option<&ObjectKey>, finding: &Finding) -> Option<Waived> {
-    // Waivers come with the change, so they can neither give a run a verdict nor hide their own edit.
+    // Waivers come with the change, so they cannot give a run a verdict or hide their own edit.
     if finding.effect == Effect::NoVerdict || finding.rule == Rule::ConfigChanged {
         return None;
     }

@@ -103,13 +103,13 @@ impl ControlPlane {
             .args(flags)
             .current_dir(self.folder.path())
             .env_clear()
-            // Variables, since a version without these settings ignores them, and would refuse flags.
+            // Variables, since a version that lacks a setting would refuse its flag.
             .env("ETCD_UNSAFE_NO_FSYNC", "true")
             .env("GOGC", "200")
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
             .stderr(log)
-            // In a group of its own, so that Ctrl-C reaches only kubevet, which has reports to write.
+            // Its own group, so that Ctrl-C reaches only kubevet, which has reports to write.
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot start {}", path.display()))?;

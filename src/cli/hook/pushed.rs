@@ -90,7 +90,7 @@ impl RefUpdate {
         Some(Push { name, commit, base })
     }
 
-    /// `None` for a new ref, and for one that was moved to a commit that this clone has not fetched.
+    /// `None` for a new ref, and for one at a commit that this clone has not fetched.
     fn merge_base(&self, git: &Git, commit: &str) -> Option<String> {
         let theirs = self.remote.as_deref().filter(|id| is_commit(id))?;
         git.merge_base(theirs, commit).ok()
