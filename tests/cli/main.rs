@@ -23,6 +23,7 @@ mod rehearsal;
 mod rendering;
 mod reports;
 mod sandbox;
+mod sandbox_breakdown;
 mod snapshots;
 mod support;
 mod whole_change;
