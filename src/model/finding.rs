@@ -1,17 +1,21 @@
 //! One thing that kubevet has to say, with its place and the next step.
 
-use std::ops::Range;
+use std::{fmt, ops::Range};
 
 use serde::Serialize;
 
 use super::{Effect, FieldPath, Rule};
 
+/// One thing that kubevet has to say. Its `rule` tells what it is about, and its `effect` what it
+/// does to the verdict.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub effect: Effect,
     pub rule: Rule,
     pub message: String,
+    /// The next step.
     pub hint: Option<String>,
+    /// The field of the object that is at fault.
     pub field: Option<FieldPath>,
     /// Worked out from `field` once the verdict is in, unless set before.
     pub place: Option<Place>,
@@ -20,6 +24,7 @@ pub struct Finding {
     pub existing: bool,
 }
 
+/// Where the author must edit. Lines and columns count from 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place {
     /// As the user would type it.
@@ -38,6 +43,7 @@ pub struct Excerpt {
     pub span: Range<usize>,
 }
 
+/// Why the configuration lets a finding pass, and until when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Waived {
     pub reason: String,
@@ -46,11 +52,10 @@ pub struct Waived {
 
 impl Finding {
     pub fn new(effect: Effect, rule: Rule, message: impl Into<String>) -> Self {
-        let message = message.into();
         Self {
             effect,
             rule,
-            message,
+            message: message.into(),
             hint: None,
             field: None,
             place: None,
@@ -108,6 +113,7 @@ impl Finding {
         Self { effect, ..self }
     }
 
+    /// Puts `prefix` and a colon before the message.
     pub fn prefixed(self, prefix: &str) -> Self {
         Self {
             message: format!("{prefix}: {}", self.message),
@@ -121,13 +127,14 @@ impl Finding {
 }
 
 impl Place {
+    /// The file as a forge knows it, or else as the user does.
     pub fn committed_path(&self) -> &str {
         self.repo_path.as_deref().unwrap_or(&self.file)
     }
 }
 
-impl std::fmt::Display for Place {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}:{}", self.file, self.line)
     }
 }

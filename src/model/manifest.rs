@@ -6,15 +6,18 @@ use serde_json::Value;
 
 use super::{FieldPath, Finding, Place};
 
+/// The text that manifests were read from.
 #[derive(Debug, Default)]
 pub struct SourceFile {
     /// As the user would type it.
     pub name: String,
+    /// From the repository's root, if it is in one.
     pub repo_path: Option<String>,
     pub text: String,
 }
 
 impl SourceFile {
+    /// The start of a line.
     pub fn place(&self, line: usize) -> Place {
         Place {
             file: self.name.clone(),
@@ -26,7 +29,8 @@ impl SourceFile {
     }
 }
 
-/// A document of a file. Positions of fields are not kept: the few that findings need are worked out afterwards.
+/// A document of a file. Positions of fields are not kept: the few that findings need are worked
+/// out afterwards.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub file: Arc<SourceFile>,
@@ -37,6 +41,7 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// The file as one document.
     pub fn whole(file: Arc<SourceFile>) -> Self {
         Self {
             bytes: 0..file.text.len(),
@@ -51,8 +56,10 @@ impl Origin {
     }
 }
 
+/// Why a manifest is part of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// It gets a result of its own.
     Check,
     /// Deployed with the rest, but unchanged: it can meet a need, and gets no result.
     Context,
@@ -60,9 +67,11 @@ pub enum Role {
     Implied,
 }
 
+/// One object to deploy.
 #[derive(Clone, Debug)]
 pub struct Manifest {
     pub object: Value,
+    /// `None` if no file holds it.
     pub origin: Option<Origin>,
     pub role: Role,
     /// What reading or rendering it turned up.

@@ -32,20 +32,30 @@ pub use unit::{ClusterRef, Provenance, UnitId};
 
 /// "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    match number {
+        1 => format!("1 {noun}"),
+        _ => format!("{number} {noun}s"),
+    }
 }
 
-/// The first `most` items, then how many more there are.
+/// The first `most` items, then how many more there are: "a, b and 3 more".
 pub fn list_some<T: AsRef<str>>(items: &[T], most: usize) -> String {
-    let shown = items
-        .iter()
-        .take(most)
-        .map(AsRef::as_ref)
-        .collect::<Vec<_>>()
-        .join(", ");
-    if items.len() > most {
-        format!("{shown} and {} more", items.len() - most)
-    } else {
-        shown
+    let shown: Vec<_> = items.iter().take(most).map(AsRef::as_ref).collect();
+    let list = shown.join(", ");
+
+    match items.len() - shown.len() {
+        0 => list,
+        more => format!("{list} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_is_cut_and_says_by_how_much() {
+        assert_eq!(list_some(&["a", "b"], 2), "a, b");
+        assert_eq!(list_some(&["a", "b", "c"], 2), "a, b and 1 more");
     }
 }

@@ -1,76 +1,107 @@
-//! Kubernetes objects stay raw JSON, so that a misspelt key reaches the server. These are the accessors.
+//! Kubernetes objects stay raw JSON, so that a misspelt key reaches the server. These are the
+//! accessors.
 
 use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-/// Forgiving access to an object that nobody has validated yet: what is absent or of another type reads as empty.
-/// Paths are dotted, so keys that hold a dot go through `label`, `annotation` or `set`.
+/// Forgiving access to an object that nobody has validated yet: what is absent or of another type
+/// reads as empty.
+///
+/// Paths are dotted, and the empty path is the value itself. Keys that hold a dot go through
+/// `label`, `annotation` or `set`.
 pub trait Object {
     fn at(&self, path: &str) -> &Value;
+
     fn at_mut(&mut self, path: &str) -> Option<&mut Value>;
+
     /// Creates the maps on the way. A value of another type stays, for the server to refuse.
     fn set(&mut self, path: &[&str], value: impl Into<Value>);
+
+    /// Removes a map's entry, and returns what it held.
     fn unset(&mut self, path: &[&str]) -> Option<Value>;
 
     fn text(&self, path: &str) -> &str {
         self.at(path).as_str().unwrap_or_default()
     }
+
+    /// Empty text is absent too, as it is to the server.
     fn optional_text(&self, path: &str) -> Option<&str> {
         Some(self.text(path)).filter(|text| !text.is_empty())
     }
+
     fn is_true(&self, path: &str) -> bool {
         self.at(path) == true
     }
+
     fn list(&self, path: &str) -> &[Value] {
         self.at(path).as_array().map_or(&[], Vec::as_slice)
     }
+
     fn list_mut(&mut self, path: &str) -> &mut [Value] {
         self.at_mut(path)
             .and_then(Value::as_array_mut)
             .map_or(&mut [], Vec::as_mut_slice)
     }
+
+    /// The strings in a list.
     fn texts(&self, path: &str) -> impl Iterator<Item = &str> {
         self.list(path).iter().filter_map(Value::as_str)
     }
+
+    /// The keys and values of a map.
     fn entries(&self, path: &str) -> impl Iterator<Item = (&String, &Value)> {
         self.at(path).as_object().into_iter().flatten()
     }
+
     fn kind(&self) -> &str {
         self.text("kind")
     }
+
     fn api_version(&self) -> &str {
         self.text("apiVersion")
     }
+
+    /// Empty for the core group.
     fn group(&self) -> &str {
-        self.api_version()
-            .rsplit_once('/')
-            .map_or("", |(group, _)| group)
+        group_of(self.api_version())
     }
+
     fn version(&self) -> &str {
-        self.api_version().rsplit('/').next().unwrap_or_default()
+        match self.api_version().rsplit_once('/') {
+            Some((_, version)) => version,
+            None => self.api_version(),
+        }
     }
+
     fn is(&self, group: &str, kind: &str) -> bool {
         self.kind() == kind && self.group() == group
     }
+
     fn is_crd(&self) -> bool {
         self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
+
     fn name(&self) -> &str {
         self.text("metadata.name")
     }
+
     fn namespace(&self) -> Option<&str> {
         self.optional_text("metadata.namespace")
     }
+
     fn label(&self, key: &str) -> Option<&str> {
         self.at("metadata.labels")[key].as_str()
     }
+
     fn annotation(&self, key: &str) -> Option<&str> {
         self.at("metadata.annotations")[key].as_str()
     }
+
     fn set_label(&mut self, key: &str, value: impl Into<Value>) {
         self.set(&["metadata", "labels", key], value);
     }
+
     fn set_annotation(&mut self, key: &str, value: impl Into<Value>) {
         self.set(&["metadata", "annotations", key], value);
     }
@@ -78,15 +109,19 @@ pub trait Object {
 
 impl Object for Value {
     fn at(&self, path: &str) -> &Value {
-        path.split('.')
-            .filter(|key| !key.is_empty())
-            .fold(self, |value, key| &value[key])
+        let mut node = self;
+        for key in keys_of(path) {
+            node = &node[key];
+        }
+        node
     }
 
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
-        path.split('.')
-            .filter(|key| !key.is_empty())
-            .try_fold(self, |value, key| value.get_mut(key))
+        let mut node = self;
+        for key in keys_of(path) {
+            node = node.get_mut(key)?;
+        }
+        Some(node)
     }
 
     fn set(&mut self, path: &[&str], value: impl Into<Value>) {
@@ -105,12 +140,24 @@ impl Object for Value {
 
     fn unset(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        parents
-            .iter()
-            .try_fold(self, |value, key| value.get_mut(key))?
-            .as_object_mut()?
-            .remove(*last)
+
+        let mut node = self;
+        for key in parents {
+            node = node.get_mut(key)?;
+        }
+        node.as_object_mut()?.remove(*last)
     }
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
+    match api_version.rsplit_once('/') {
+        Some((group, _)) => group,
+        None => "",
+    }
+}
+
+fn keys_of(path: &str) -> impl Iterator<Item = &str> {
+    path.split('.').filter(|key| !key.is_empty())
 }
 
 /// What makes two manifests the same object. The version is no part of it.
@@ -159,6 +206,7 @@ impl fmt::Display for ObjectKey {
     }
 }
 
+/// A Namespace with nothing but its name.
 pub fn bare_namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
@@ -167,8 +215,9 @@ pub fn bare_namespace(name: &str) -> Value {
 pub fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
-            over.iter()
-                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
         }
         (base, over) => base.clone_from(over),
     }
@@ -180,5 +229,49 @@ pub fn plain(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
         other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_absent_or_of_another_type_reads_as_empty() {
+        let object = json!({"metadata": "oops", "spec": {"ports": 80}});
+
+        assert_eq!(object.name(), "");
+        assert_eq!(object.label("team"), None);
+        assert!(object.list("spec.ports").is_empty());
+    }
+
+    #[test]
+    fn setting_a_field_creates_maps_and_leaves_a_mistake_for_the_server() {
+        let mut object = json!({"metadata": {"labels": ["oops"]}});
+
+        object.set_label("team", "shop");
+        object.set_annotation("example.com/team", "shop");
+
+        assert_eq!(
+            object["metadata"],
+            json!({"labels": ["oops"], "annotations": {"example.com/team": "shop"}})
+        );
+    }
+
+    #[test]
+    fn two_versions_of_a_kind_are_the_same_object() {
+        let key_in = |api_version| ObjectKey::of(&json!({"apiVersion": api_version, "kind": "A"}));
+
+        assert_eq!(key_in("example.com/v1"), key_in("example.com/v2"));
+        assert_ne!(key_in("example.com/v1"), key_in("v1"));
+    }
+
+    #[test]
+    fn maps_merge_and_lists_replace() {
+        let mut base = json!({"map": {"a": 1}, "list": [1]});
+
+        merge(&mut base, &json!({"map": {"b": 2}, "list": [2]}));
+
+        assert_eq!(base, json!({"map": {"a": 1, "b": 2}, "list": [2]}));
     }
 }

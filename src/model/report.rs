@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{ClusterInfo, Effect, Finding, ObjectKey, Place, Rule};
 
+/// What one run found out. Every format prints this.
 #[derive(Debug, Default)]
 pub struct Report {
     pub clusters: Vec<ClusterInfo>,
@@ -17,8 +18,10 @@ pub struct Report {
     pub gates: Gates,
 }
 
+/// What a report says of one object.
 #[derive(Clone, Debug)]
 pub struct ObjectResult {
+    /// The label of its unit.
     pub unit: String,
     pub api_version: String,
     pub key: ObjectKey,
@@ -31,6 +34,7 @@ pub struct ObjectResult {
     pub findings: Vec<Finding>,
 }
 
+/// Whether an object would deploy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Accepted(Action),
@@ -41,6 +45,7 @@ pub enum Verdict {
     Skipped,
 }
 
+/// What the deploy would do to an object that is accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Create,
@@ -49,14 +54,20 @@ pub enum Action {
     Unchanged,
 }
 
+/// Who answered for an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Checker {
+    /// A dry run on the cluster.
     Server,
+    /// A dry run on the cluster, in another namespace than the object's own.
     StandIn,
+    /// A control plane that kubevet has started.
     Sandbox,
+    /// kubevet itself, by the kind's schema.
     Client,
 }
 
+/// One field that the deploy would change. A side is `None` where the field is absent.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FieldChange {
     pub field: String,
@@ -64,6 +75,7 @@ pub struct FieldChange {
     pub after: Option<Value>,
 }
 
+/// Whether a kind of finding keeps the run from passing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Gate {
@@ -77,9 +89,11 @@ pub struct Gates {
     pub fallback: Gate,
     pub unchecked: Gate,
     pub warning: Gate,
+    /// For a finding that the merge base has too.
     pub existing: Gate,
 }
 
+/// What a run comes to, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Pass,
@@ -87,15 +101,19 @@ pub enum Outcome {
     Fail,
 }
 
+/// The objects of a report by their verdict, and its findings by kind.
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
     pub accepted: usize,
     pub rejected: usize,
     pub unchecked: usize,
     pub skipped: usize,
+    /// Objects that got a weaker check than usual.
     pub fell_back: usize,
+    /// Those that are not waived.
     pub warnings: usize,
     pub waived: usize,
+    /// Findings that the merge base has too.
     pub already_failing: usize,
 }
 
@@ -130,59 +148,73 @@ impl Gates {
 impl Report {
     /// Every finding with its object: those of the run first.
     pub fn all_findings(&self) -> impl Iterator<Item = (Option<&ObjectResult>, &Finding)> {
-        let of_objects = self
-            .results
-            .iter()
-            .flat_map(|result| result.findings.iter().map(move |it| (Some(result), it)));
-        self.findings
-            .iter()
-            .map(|finding| (None, finding))
-            .chain(of_objects)
+        let of_run = self.findings.iter().map(|finding| (None, finding));
+        let of_objects = self.results.iter().flat_map(|result| {
+            let findings = result.findings.iter();
+            findings.map(move |finding| (Some(result), finding))
+        });
+        of_run.chain(of_objects)
     }
 
+    /// The worst outcome that any finding gives.
     pub fn outcome(&self) -> Outcome {
-        if self
-            .findings
-            .iter()
-            .any(|finding| finding.rule == Rule::CanaryAccepted)
-        {
+        // A cluster that accepts what it must refuse cannot be believed about anything.
+        if self.has_run_finding(Rule::CanaryAccepted) {
             return Outcome::Undecided;
         }
+
         self.all_findings()
             .map(|(_, finding)| self.gates.outcome_of(finding))
             .max()
             .unwrap_or(Outcome::Pass)
     }
 
+    /// Whether the run was stopped before its end.
     pub fn is_incomplete(&self) -> bool {
-        self.findings
-            .iter()
-            .any(|finding| finding.rule == Rule::Incomplete)
+        self.has_run_finding(Rule::Incomplete)
     }
 
     pub fn summary(&self) -> Summary {
         let mut summary = Summary::default();
         for result in &self.results {
-            *match result.verdict {
-                Verdict::Accepted(_) => &mut summary.accepted,
-                Verdict::Rejected => &mut summary.rejected,
-                Verdict::Unchecked => &mut summary.unchecked,
-                Verdict::Skipped => &mut summary.skipped,
-            } += 1;
-            summary.fell_back += usize::from(
-                result
-                    .findings
-                    .iter()
-                    .any(|it| it.effect == Effect::Fallback),
-            );
+            summary.count_object(result);
         }
         for (_, finding) in self.all_findings() {
-            summary.warnings +=
-                usize::from(finding.effect == Effect::Warning && finding.waived.is_none());
-            summary.waived += usize::from(finding.waived.is_some());
-            summary.already_failing += usize::from(finding.existing);
+            summary.count_finding(finding);
         }
         summary
+    }
+
+    fn has_run_finding(&self, rule: Rule) -> bool {
+        self.findings.iter().any(|finding| finding.rule == rule)
+    }
+}
+
+impl Summary {
+    fn count_object(&mut self, result: &ObjectResult) {
+        match result.verdict {
+            Verdict::Accepted(_) => self.accepted += 1,
+            Verdict::Rejected => self.rejected += 1,
+            Verdict::Unchecked => self.unchecked += 1,
+            Verdict::Skipped => self.skipped += 1,
+        }
+
+        let mut findings = result.findings.iter();
+        if findings.any(|finding| finding.effect == Effect::Fallback) {
+            self.fell_back += 1;
+        }
+    }
+
+    fn count_finding(&mut self, finding: &Finding) {
+        if finding.waived.is_some() {
+            self.waived += 1;
+        } else if finding.effect == Effect::Warning {
+            self.warnings += 1;
+        }
+
+        if finding.existing {
+            self.already_failing += 1;
+        }
     }
 }
 
@@ -241,5 +273,57 @@ impl Checker {
             Self::Sandbox => "sandbox",
             Self::Client => "client",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::model::Waived;
+
+    fn report_of(findings: Vec<Finding>) -> Report {
+        Report {
+            findings,
+            ..Report::default()
+        }
+    }
+
+    fn finding(effect: Effect) -> Finding {
+        Finding::new(effect, Rule::QuotaExceeded, "")
+    }
+
+    #[rstest]
+    #[case::warnings_pass(&[Effect::Warning, Effect::Fallback, Effect::Note], Outcome::Pass)]
+    #[case::unchecked_is_no_pass(&[Effect::Warning, Effect::Unchecked], Outcome::Undecided)]
+    #[case::a_rejection_is_certain(&[Effect::Rejects, Effect::NoVerdict], Outcome::Fail)]
+    fn the_worst_finding_decides(#[case] effects: &[Effect], #[case] expected: Outcome) {
+        let report = report_of(effects.iter().copied().map(finding).collect());
+
+        assert_eq!(report.outcome(), expected);
+    }
+
+    #[test]
+    fn an_accepted_canary_voids_even_a_rejection() {
+        let canary = Finding::no_verdict(Rule::CanaryAccepted, "");
+        let report = report_of(vec![finding(Effect::Rejects), canary]);
+
+        assert_eq!(report.outcome(), Outcome::Undecided);
+    }
+
+    #[test]
+    fn a_waived_warning_is_counted_once_and_fails_no_gate() {
+        let mut warning = finding(Effect::Warning);
+        warning.waived = Some(Waived {
+            reason: "known".into(),
+            expires: None,
+        });
+        let mut report = report_of(vec![warning]);
+        report.gates.warning = Gate::Fail;
+
+        assert_eq!(report.outcome(), Outcome::Pass);
+        assert_eq!(report.summary().waived, 1);
+        assert_eq!(report.summary().warnings, 0);
     }
 }

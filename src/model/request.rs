@@ -4,21 +4,28 @@ use serde_json::Value;
 
 use super::{Object, Resource};
 
+/// One write to one object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub resource: Resource,
     pub namespace: Option<String>,
     pub name: String,
     pub verb: Verb,
+    /// The whole object, or for a patch the patch.
     pub body: Value,
+    /// The field manager.
     pub manager: String,
     /// `fieldValidation=Strict`.
     pub strict: bool,
 }
 
+/// How the server is to read a request's body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
-    Apply { force: bool },
+    /// Server-side apply. With `force` it takes fields from other managers.
+    Apply {
+        force: bool,
+    },
     Create,
     Update,
     MergePatch,
@@ -28,12 +35,15 @@ pub enum Verb {
 impl Request {
     /// A request whose body is the whole object, named by its own metadata.
     pub fn new(resource: &Resource, verb: Verb, body: Value, manager: &str) -> Self {
+        let namespace = if resource.namespaced {
+            body.namespace().map(Into::into)
+        } else {
+            None
+        };
+
         Self {
             resource: resource.clone(),
-            namespace: body
-                .namespace()
-                .filter(|_| resource.namespaced)
-                .map(Into::into),
+            namespace,
             name: body.name().into(),
             verb,
             body,

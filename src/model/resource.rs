@@ -1,12 +1,14 @@
 //! A cluster and the kinds that it serves.
 
-use std::collections::BTreeMap;
+use std::{any::TypeId, collections::BTreeMap};
 
+use k8s_openapi::NamespaceResourceScope;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Object, ObjectKey};
+use super::{Object, ObjectKey, object::group_of};
 
+/// What a report says of a cluster that was asked.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ClusterInfo {
     /// The kubeconfig context, or "sandbox".
@@ -16,11 +18,14 @@ pub struct ClusterInfo {
     pub identity: Option<String>,
 }
 
+/// A kind in one version, and how the server serves it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Resource {
+    /// Empty for the core group.
     pub group: String,
     pub version: String,
     pub kind: String,
+    /// Its name in URLs and in RBAC.
     pub plural: String,
     pub namespaced: bool,
     pub patchable: bool,
@@ -29,18 +34,17 @@ pub struct Resource {
 impl Resource {
     /// A kind that every supported server has.
     pub fn of<K: k8s_openapi::Resource<Scope: 'static>>() -> Self {
-        use std::any::TypeId;
         Self {
             group: K::GROUP.into(),
             version: K::VERSION.into(),
             kind: K::KIND.into(),
             plural: K::URL_PATH_SEGMENT.into(),
-            namespaced: TypeId::of::<K::Scope>()
-                == TypeId::of::<k8s_openapi::NamespaceResourceScope>(),
+            namespaced: TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>(),
             patchable: true,
         }
     }
 
+    /// The kind that a CRD adds, in one of its versions.
     pub fn defined_by(crd: &Value, version: &str) -> Self {
         Self {
             group: crd.text("spec.group").into(),
@@ -95,10 +99,12 @@ impl Kinds {
         self.by_kind.values().flatten()
     }
 
+    /// The kinds of this name, in every group and version.
     pub fn named(&self, kind: &str) -> &[Resource] {
         self.by_kind.get(kind).map_or(&[], Vec::as_slice)
     }
 
+    /// The kind in the version that the server prefers.
     pub fn preferred(&self, group: &str, kind: &str) -> Option<&Resource> {
         self.named(kind)
             .iter()
@@ -107,13 +113,51 @@ impl Kinds {
 
     /// A version of the group whose server does not answer.
     pub fn unavailable_version_of(&self, group: &str) -> Option<&str> {
-        let mut versions = self.unavailable.iter().map(String::as_str);
-        versions.find(|version| version.rsplit_once('/').map_or("", |(group, _)| group) == group)
+        let mut api_versions = self.unavailable.iter().map(String::as_str);
+        api_versions.find(|api_version| group_of(api_version) == group)
     }
 
+    /// The object's kind, if it is served in the object's own version.
     pub fn of(&self, object: &Value) -> Option<&Resource> {
+        let group = object.group();
+        let version = object.version();
+
         self.named(object.kind())
             .iter()
-            .find(|it| it.group == object.group() && it.version == object.version())
+            .find(|resource| resource.group == group && resource.version == version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::apps::v1::Deployment;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_is_served_only_in_its_own_group_and_version() {
+        let mut kinds = Kinds::default();
+        kinds.add(Resource::of::<Deployment>());
+        let serves = |api_version| {
+            let object = json!({"apiVersion": api_version, "kind": "Deployment"});
+            kinds.of(&object).is_some()
+        };
+
+        assert!(serves("apps/v1"));
+        assert!(!serves("apps/v1beta1"));
+        assert!(!serves("v1"));
+    }
+
+    #[test]
+    fn an_outage_is_of_one_group_only() {
+        let mut kinds = Kinds::default();
+        kinds.unavailable.push("example.com/v1".into());
+
+        assert_eq!(
+            kinds.unavailable_version_of("example.com"),
+            Some("example.com/v1")
+        );
+        assert_eq!(kinds.unavailable_version_of(""), None);
     }
 }
