@@ -1,21 +1,36 @@
 //! Resource quantities such as `500m` and `1.5Gi`, exact to a thousandth as in quota.
 
-use std::{fmt, ops};
+use std::{fmt, iter::Sum, ops};
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
+/// An amount of a resource, in thousandths. Arithmetic saturates, as the numbers come from the
+/// change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(i128);
 
-const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const THOUSANDTHS: i128 = 1000;
+/// The server caps quantities at 2^63 too.
+const LARGEST: i128 = i64::MAX as i128 * THOUSANDTHS;
+/// As many as still fit an `i128` when multiplied by the largest binary suffix.
+const MAX_DIGITS: usize = 20;
+
+/// Each with its factor, the largest first.
+const BINARY_SUFFIXES: [(&str, i128); 6] = [
+    ("Ei", 1 << 60),
+    ("Pi", 1 << 50),
+    ("Ti", 1 << 40),
+    ("Gi", 1 << 30),
+    ("Mi", 1 << 20),
+    ("Ki", 1 << 10),
+];
 
 impl Quantity {
     pub const ZERO: Self = Self(0);
 
     pub fn whole(number: i64) -> Self {
-        Self(i128::from(number) * 1000)
+        Self(i128::from(number) * THOUSANDTHS)
     }
 
     pub fn of(value: &Value) -> Option<Self> {
@@ -26,40 +41,93 @@ impl Quantity {
         }
     }
 
+    /// Reads a sign, a number and a suffix. What is finer than a thousandth is rounded up.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
+        let sign = if text.starts_with('-') { -1 } else { 1 };
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let number_length = unsigned
-            .find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(unsigned.len());
-        let (number, suffix) = unsigned.split_at(number_length);
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let mut digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-        let mut exponent = 3 - i32::try_from(fraction.len()).ok()?;
-        if let Some(power) = BINARY.iter().position(|it| *it == suffix) {
-            digits = digits.saturating_mul(1 << (10 * (power + 1)));
-        } else if let Some(power) = DECIMAL.iter().position(|it| *it == suffix) {
-            exponent += 3 * power as i32 - 9;
-        } else {
-            exponent = exponent.saturating_add(suffix.strip_prefix(['e', 'E'])?.parse().ok()?);
-        }
-        let scale = 10u128.saturating_pow(exponent.unsigned_abs());
-        let thousandths = if exponent < 0 {
-            digits.div_ceil(scale)
-        } else {
-            digits.saturating_mul(scale)
-        };
-        // The server caps quantities at 2^63 too.
-        let thousandths = thousandths.min(i64::MAX as u128 * 1000) as i128;
-        Some(Self(if text.starts_with('-') {
-            -thousandths
-        } else {
-            thousandths
-        }))
+
+        let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let number = unsigned.strip_suffix(suffix)?;
+
+        let amount = Decimal::parse(number)?.scaled_by(suffix)?;
+        Some(Self(sign * amount.thousandths().min(LARGEST)))
     }
 
     pub fn times(self, factor: i64) -> Self {
         Self(self.0.saturating_mul(factor.into()))
+    }
+}
+
+/// The number `digits` × 10^`exponent`.
+struct Decimal {
+    digits: i128,
+    exponent: i32,
+}
+
+impl Decimal {
+    /// Reads `12`, `1.5` or `.5`.
+    fn parse(number: &str) -> Option<Self> {
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let all_digits = format!("{whole}{fraction}");
+        if all_digits.is_empty() || fraction.contains('.') {
+            return None;
+        }
+
+        // The server takes any number of digits. Those that do not fit round the rest up.
+        let significant = all_digits.trim_start_matches('0');
+        let (kept, dropped) = significant.split_at(significant.len().min(MAX_DIGITS));
+        let mut digits = if kept.is_empty() {
+            0
+        } else {
+            kept.parse().ok()?
+        };
+        if dropped.contains(|digit| digit != '0') {
+            digits += 1;
+        }
+
+        let exponent = i32::try_from(dropped.len()).ok()? - i32::try_from(fraction.len()).ok()?;
+        Some(Self { digits, exponent })
+    }
+
+    fn scaled_by(mut self, suffix: &str) -> Option<Self> {
+        match BINARY_SUFFIXES.iter().find(|(name, _)| *name == suffix) {
+            Some((_, factor)) => self.digits = self.digits.saturating_mul(*factor),
+            None => self.exponent = self.exponent.saturating_add(power_of_ten(suffix)?),
+        }
+        Some(self)
+    }
+
+    fn thousandths(&self) -> i128 {
+        let exponent = self.exponent.saturating_add(THOUSANDTHS.ilog10() as i32);
+        let scale = 10_i128.saturating_pow(exponent.unsigned_abs());
+        if exponent >= 0 {
+            return self.digits.saturating_mul(scale);
+        }
+
+        let rounded_down = self.digits / scale;
+        if self.digits % scale == 0 {
+            rounded_down
+        } else {
+            rounded_down + 1
+        }
+    }
+}
+
+/// What a decimal suffix, or an exponent such as `e3`, stands for.
+fn power_of_ten(suffix: &str) -> Option<i32> {
+    match suffix {
+        "n" => Some(-9),
+        "u" => Some(-6),
+        "m" => Some(-3),
+        "" => Some(0),
+        "k" => Some(3),
+        "M" => Some(6),
+        "G" => Some(9),
+        "T" => Some(12),
+        "P" => Some(15),
+        "E" => Some(18),
+        _ => suffix.strip_prefix(['e', 'E'])?.parse().ok(),
     }
 }
 
@@ -79,7 +147,7 @@ impl ops::Sub for Quantity {
     }
 }
 
-impl std::iter::Sum for Quantity {
+impl Sum for Quantity {
     fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
         amounts.fold(Self::ZERO, ops::Add::add)
     }
@@ -88,47 +156,52 @@ impl std::iter::Sum for Quantity {
 /// Unlike k8s-openapi's, this takes a number too, as the server does.
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Self::of(&Value::deserialize(input)?).ok_or_else(|| D::Error::custom("expected a quantity"))
+        let value = Value::deserialize(input)?;
+        Self::of(&value).ok_or_else(|| D::Error::custom("expected a quantity"))
     }
 }
 
+/// In the largest binary unit that divides it, or in thousandths if it is not whole.
 impl fmt::Display for Quantity {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0 % 1000 != 0 {
+        if self.0 % THOUSANDTHS != 0 {
             return write!(out, "{}m", self.0);
         }
-        let whole = self.0 / 1000;
-        match (1..=BINARY.len())
-            .rev()
-            .find(|power| whole != 0 && whole % (1 << (10 * power)) == 0)
-        {
-            Some(power) => write!(out, "{}{}", whole >> (10 * power), BINARY[power - 1]),
-            None => write!(out, "{whole}"),
+
+        let whole = self.0 / THOUSANDTHS;
+        for (suffix, factor) in BINARY_SUFFIXES {
+            if whole != 0 && whole % factor == 0 {
+                return write!(out, "{}{suffix}", whole / factor);
+            }
         }
+        write!(out, "{whole}")
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+
     use super::*;
 
-    #[test]
-    fn every_notation_is_read() {
-        for (text, shown) in [
-            ("0.5", "500m"),
-            ("1.5Gi", "1536Mi"),
-            ("2k", "2000"),
-            ("1e3", "1000"),
-            ("1n", "1m"),
-        ] {
-            assert_eq!(Quantity::parse(text).unwrap().to_string(), shown);
-        }
+    #[rstest]
+    #[case::zero("0", "0")]
+    #[case::fraction("0.5", "500m")]
+    #[case::negative("-.5", "-500m")]
+    #[case::binary("1.5Gi", "1536Mi")]
+    #[case::decimal("2k", "2000")]
+    #[case::exponent("1e3", "1000")]
+    #[case::rounded_up("1n", "1m")]
+    #[case::many_digits("1.0000000000000000000000000000000000000000001", "1001m")]
+    #[case::capped("1e2147483647", "9223372036854775807")]
+    fn every_notation_is_read(#[case] text: &str, #[case] shown: &str) {
+        assert_eq!(Quantity::parse(text).unwrap().to_string(), shown);
     }
 
-    #[test]
-    fn what_the_server_refuses_is_no_quantity() {
-        for text in ["", "1GB", "1gi", "1 Gi", "one", "1.2.3"] {
-            assert_eq!(Quantity::parse(text), None, "{text}");
-        }
+    #[rstest]
+    fn what_the_server_refuses_is_no_quantity(
+        #[values("", "1GB", "1gi", "1 Gi", "one", "1.2.3")] text: &str,
+    ) {
+        assert_eq!(Quantity::parse(text), None);
     }
 }
