@@ -1,11 +1,11 @@
-//! What would change in the cluster: the live object against the server's answer, less the bookkeeping.
+//! What would change in the cluster: the live object against the server's answer, less the
+//! bookkeeping.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::k8s::generated::LAST_APPLIED;
-use crate::k8s::generated::without_generated;
+use super::generated::{LAST_APPLIED, without_generated};
 use crate::model::{FieldChange, Object};
 
 /// The first of these that tells all items of a list apart is what pairs them.
@@ -17,127 +17,228 @@ const LIST_KEYS: [&[&str]; 5] = [
     &["type"],
 ];
 
-/// `before` is null for an object that is created.
+/// Where a Secret's values can be. Tools copy them into annotations.
+const SECRET_FIELDS: [&str; 3] = [".data", ".stringData", ".metadata.annotations"];
+const MASK: &str = "***";
+
+/// The fields that differ, with a Secret's values masked. `before` is null for an object that is
+/// created.
 pub fn changes(before: &Value, after: &Value) -> Vec<FieldChange> {
-    let is_secret = after.is("", "Secret");
-    let [before, after] = [before, after].map(|object| {
-        let mut object = without_generated(object.clone(), &[object]);
-        object.unset(&["metadata", "annotations", LAST_APPLIED]);
-        for path in [
-            &["apiVersion"][..],
-            &["kind"],
-            &["metadata", "name"],
-            &["metadata", "namespace"],
-        ] {
-            object.unset(path);
-        }
-        object
-    });
     let mut changes = Vec::new();
-    compare(String::new(), &before, &after, &mut changes);
-    let holds_values = |change: &&mut FieldChange| {
-        is_secret
-            && [".data", ".stringData", ".metadata.annotations"]
-                .iter()
-                .any(|it| change.field.starts_with(it))
-    };
-    for change in changes.iter_mut().filter(holds_values) {
-        [&mut change.before, &mut change.after]
-            .into_iter()
-            .flatten()
-            .for_each(|value| *value = "***".into());
+    compare("", &comparable(before), &comparable(after), &mut changes);
+
+    if after.is("", "Secret") {
+        for change in &mut changes {
+            mask_secret_values(change);
+        }
     }
     changes
 }
 
-fn compare(field: String, before: &Value, after: &Value, changes: &mut Vec<FieldChange>) {
-    let (old, new) = (before.list(""), after.list(""));
-    let is_map = |value: &Value| value.is_object() || value.is_null();
-    let is_list = |value: &Value| {
-        value.list("").iter().all(Value::is_object) && (value.is_array() || value.is_null())
-    };
-    if before == after {
-    } else if is_map(before) && is_map(after) {
-        let keys: BTreeSet<_> = before
-            .entries("")
-            .chain(after.entries(""))
-            .map(|(key, _)| key)
-            .collect();
-        // An empty map can mean something, as `emptyDir: {}` does.
-        if keys.is_empty() && !field.contains(".metadata") {
-            changes.push(change(field.clone(), before, after));
-        }
-        keys.into_iter()
-            .for_each(|key| compare(format!("{field}.{key}"), &before[key], &after[key], changes));
-    } else if !is_list(before) || !is_list(after) {
-        changes.push(change(field, before, after));
-    } else if let Some((old_names, new_names)) = LIST_KEYS
+/// The object without its bookkeeping, and without what names it.
+fn comparable(object: &Value) -> Value {
+    let mut object = without_generated(object.clone(), &[object]);
+    object.unset(&["apiVersion"]);
+    object.unset(&["kind"]);
+    object.unset(&["metadata", "name"]);
+    object.unset(&["metadata", "namespace"]);
+    object.unset(&["metadata", "annotations", LAST_APPLIED]);
+    object
+}
+
+fn mask_secret_values(change: &mut FieldChange) {
+    let holds_values = SECRET_FIELDS
         .iter()
-        .find_map(|keys| names(old, keys).zip(names(new, keys)))
-    {
-        let item = |names: &[String], list: &Value, name: &String| {
-            names
-                .iter()
-                .position(|it| it == name)
-                .map(|at| list[at].clone())
-                .unwrap_or_default()
-        };
-        let count = changes.len();
-        for name in old_names
-            .iter()
-            .filter(|name| !new_names.contains(name))
-            .chain(&new_names)
-        {
-            compare(
-                format!("{field}[{name}]"),
-                &item(&old_names, before, name),
-                &item(&new_names, after, name),
-                changes,
-            );
-        }
-        if changes.len() == count && old_names != new_names {
-            changes.push(change(
-                format!("{field} (order)"),
-                &old_names.into(),
-                &new_names.into(),
-            ));
-        }
+        .any(|field| change.field.starts_with(field));
+    if !holds_values {
+        return;
+    }
+
+    if let Some(before) = &mut change.before {
+        *before = MASK.into();
+    }
+    if let Some(after) = &mut change.after {
+        *after = MASK.into();
+    }
+}
+
+/// A side that is absent is null, and compares as an empty map or list.
+fn compare(field: &str, before: &Value, after: &Value, changes: &mut Vec<FieldChange>) {
+    if before == after {
+        return;
+    }
+
+    if is_map(before) && is_map(after) {
+        compare_maps(field, before, after, changes);
+    } else if is_list_of_maps(before) && is_list_of_maps(after) {
+        compare_lists(field, before, after, changes);
     } else {
-        (0..old.len().max(new.len())).for_each(|index| {
-            compare(
-                format!("{field}[{index}]"),
-                &before[index],
-                &after[index],
-                changes,
-            )
+        changes.push(change(field, before, after));
+    }
+}
+
+fn is_map(value: &Value) -> bool {
+    value.is_object() || value.is_null()
+}
+
+fn is_list_of_maps(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(Value::is_object),
+        other => other.is_null(),
+    }
+}
+
+fn compare_maps(field: &str, before: &Value, after: &Value, changes: &mut Vec<FieldChange>) {
+    let entries = before.entries("").chain(after.entries(""));
+    let keys: BTreeSet<_> = entries.map(|(key, _)| key).collect();
+
+    // An empty map can mean something, as `emptyDir: {}` does.
+    if keys.is_empty() && !field.contains(".metadata") {
+        changes.push(change(field, before, after));
+    }
+    for key in keys {
+        let field = format!("{field}.{key}");
+        compare(&field, &before[key], &after[key], changes);
+    }
+}
+
+fn compare_lists(field: &str, before: &Value, after: &Value, changes: &mut Vec<FieldChange>) {
+    for keys in LIST_KEYS {
+        if let Some(old) = NamedItems::of(before, keys)
+            && let Some(new) = NamedItems::of(after, keys)
+        {
+            compare_by_name(field, &old, &new, changes);
+            return;
+        }
+    }
+
+    let length = before.list("").len().max(after.list("").len());
+    for index in 0..length {
+        let field = format!("{field}[{index}]");
+        compare(&field, &before[index], &after[index], changes);
+    }
+}
+
+/// The removed items come first. A new order is worth saying only if nothing else changes.
+fn compare_by_name(
+    field: &str,
+    old: &NamedItems<'_>,
+    new: &NamedItems<'_>,
+    changes: &mut Vec<FieldChange>,
+) {
+    let changes_so_far = changes.len();
+
+    let removed = old.names.iter().filter(|name| new.get(name).is_null());
+    for name in removed.chain(&new.names) {
+        let field = format!("{field}[{name}]");
+        compare(&field, old.get(name), new.get(name), changes);
+    }
+
+    if changes.len() == changes_so_far && old.names != new.names {
+        changes.push(FieldChange {
+            field: format!("{field} (order)"),
+            before: Some(old.names.clone().into()),
+            after: Some(new.names.clone().into()),
         });
     }
 }
 
-fn change(field: String, before: &Value, after: &Value) -> FieldChange {
-    let present = |value: &Value| Some(value.clone()).filter(|value| !value.is_null());
+fn change(field: &str, before: &Value, after: &Value) -> FieldChange {
     FieldChange {
-        field,
-        before: present(before),
-        after: present(after),
+        field: field.into(),
+        before: unless_null(before),
+        after: unless_null(after),
     }
 }
 
-fn names(items: &[Value], keys: &[&str]) -> Option<Vec<String>> {
-    let part = |item: &Value, key: &str| {
-        Some(format!(
-            "{key}={}",
-            item.get(key)?.to_string().trim_matches('"')
-        ))
-    };
-    let name = |item: &Value| {
-        Some(
-            keys.iter()
-                .map(|key| part(item, key))
-                .collect::<Option<Vec<_>>>()?
-                .join(","),
-        )
-    };
-    let names: Vec<_> = items.iter().map(name).collect::<Option<_>>()?;
-    (names.iter().collect::<BTreeSet<_>>().len() == names.len()).then_some(names)
+fn unless_null(value: &Value) -> Option<Value> {
+    match value {
+        Value::Null => None,
+        value => Some(value.clone()),
+    }
+}
+
+/// The items of a list, each under a name such as `port=80,protocol=TCP`.
+#[derive(Default)]
+struct NamedItems<'a> {
+    /// In the order of the list.
+    names: Vec<String>,
+    by_name: BTreeMap<String, &'a Value>,
+}
+
+impl<'a> NamedItems<'a> {
+    /// `None` unless `keys` tell all items apart.
+    fn of(list: &'a Value, keys: &[&str]) -> Option<Self> {
+        let mut named = Self::default();
+        for item in list.list("") {
+            let name = name_of(item, keys)?;
+            if named.by_name.contains_key(&name) {
+                return None;
+            }
+            named.names.push(name.clone());
+            named.by_name.insert(name, item);
+        }
+        Some(named)
+    }
+
+    fn get(&self, name: &str) -> &'a Value {
+        self.by_name.get(name).copied().unwrap_or(&Value::Null)
+    }
+}
+
+fn name_of(item: &Value, keys: &[&str]) -> Option<String> {
+    let mut parts = Vec::new();
+    for key in keys {
+        let json = item.get(key)?.to_string();
+        parts.push(format!("{key}={}", json.trim_matches('"')));
+    }
+    Some(parts.join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest]
+    #[case::bookkeeping(json!({}), json!({"metadata": {"uid": "1"}, "status": {"a": 1}}), &[])]
+    #[case::empty_map(json!({}), json!({"emptyDir": {}}), &[".emptyDir"])]
+    #[case::scalars(json!({"args": [1, 2]}), json!({"args": [1, 3]}), &[".args"])]
+    #[case::by_name(
+        json!({"env": [{"name": "a"}, {"name": "b", "value": "1"}]}),
+        json!({"env": [{"name": "b", "value": "2"}]}),
+        &[".env[name=a].name", ".env[name=b].value"]
+    )]
+    #[case::by_index_where_names_repeat(
+        json!({"env": [{"name": "a"}, {"name": "a"}]}),
+        json!({"env": [{"name": "a"}, {"name": "a", "value": "1"}]}),
+        &[".env[1].value"]
+    )]
+    #[case::order(
+        json!({"env": [{"name": "a"}, {"name": "b"}]}),
+        json!({"env": [{"name": "b"}, {"name": "a"}]}),
+        &[".env (order)"]
+    )]
+    fn a_change_names_the_smallest_field_that_differs(
+        #[case] before: Value,
+        #[case] after: Value,
+        #[case] expected: &[&str],
+    ) {
+        let changes = changes(&before, &after);
+
+        let fields: Vec<_> = changes.iter().map(|change| &change.field).collect();
+        assert_eq!(fields, expected);
+    }
+
+    #[test]
+    fn a_secrets_values_are_masked_on_both_sides() {
+        let secret = |value| json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": value}});
+
+        assert_eq!(
+            changes(&secret("b2xk"), &secret("bmV3")),
+            [change(".data.key", &MASK.into(), &MASK.into())]
+        );
+    }
 }
