@@ -1,90 +1,165 @@
-//! Runs a kubeconfig's credential plugin. kube would run it three times, blocking and with no time limit.
+//! Runs a kubeconfig's credential plugin. kube would run it three times, blocking and with no time
+//! limit.
 
-use std::{io::IsTerminal, process::Stdio, time::Duration};
+use std::{
+    io::{self, IsTerminal},
+    process::{Output, Stdio},
+    time::Duration,
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
+use serde::Deserialize;
 use serde_json::json;
-use tokio::process::Command;
 
-use crate::model::Object;
+use crate::{system::program, yaml};
 
 /// Long enough to sign in through a browser.
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// What a plugin prints.
+#[derive(Deserialize)]
+struct ExecCredential {
+    status: IssuedCredentials,
+}
+
+/// A token, a certificate with its key in PEM, or both.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct IssuedCredentials {
+    token: Option<String>,
+    client_certificate_data: Option<String>,
+    client_key_data: Option<String>,
+}
+
 /// Replaces the plugin by the token or certificate that it gives.
 pub async fn resolve(mut auth: AuthInfo) -> Result<AuthInfo, String> {
-    let Some(plugin) = auth
-        .exec
-        .take()
-        .filter(|_| auth.token.is_none() && auth.token_file.is_none())
-    else {
+    let Some(plugin) = auth.exec.take() else {
         return Ok(auth);
     };
-    let name = plugin
-        .command
-        .as_deref()
-        .ok_or("the credential plugin has no command")?;
-    let output = tokio::time::timeout(PLUGIN_TIMEOUT, async {
-        command(name, &plugin).spawn()?.wait_with_output().await
-    })
-    .await
-    .map_err(|_| format!("the credential plugin `{name}` did not finish"))?
-    .map_err(|error| {
-        let advice = plugin.install_hint.as_deref().unwrap_or_default();
-        format!("the credential plugin `{name}` does not start: {error} {advice}")
-            .trim()
-            .to_owned()
-    })?;
-    if !output.status.success() {
+    if auth.token.is_some() || auth.token_file.is_some() {
+        return Ok(auth);
+    }
+    let Some(name) = &plugin.command else {
+        return Err("the credential plugin has no command".into());
+    };
+
+    let printed = run(name, &plugin).await?;
+    let Some(issued) = IssuedCredentials::parse(&printed) else {
         return Err(format!(
-            "the credential plugin `{name}` failed ({})",
-            output.status
+            "the credential plugin `{name}` gave no credentials"
         ));
-    }
-    let credential =
-        crate::yaml::read_value(&String::from_utf8_lossy(&output.stdout)).unwrap_or_default();
-    let field = |key: &str| credential["status"].optional_text(key);
-    auth.token = field("token").map(Into::into);
-    match field("clientCertificateData").zip(field("clientKeyData")) {
-        Some((certificate, key)) => {
-            auth.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
-            auth.client_key_data = Some(BASE64_STANDARD.encode(key).into());
-        }
-        None if auth.token.is_none() => {
-            return Err(format!(
-                "the credential plugin `{name}` gave no credentials"
-            ));
-        }
-        None => {}
-    }
+    };
+    issued.add_to(&mut auth);
     Ok(auth)
 }
 
-fn command(name: &str, plugin: &ExecConfig) -> Command {
-    let interactive = plugin.interactive_mode != Some(ExecInteractiveMode::Never)
-        && std::io::stdin().is_terminal();
-    let mut info = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": interactive}});
-    if plugin.provide_cluster_info {
-        info.set(&["spec", "cluster"], json!(plugin.cluster));
+/// Returns what the plugin prints.
+async fn run(name: &str, plugin: &ExecConfig) -> Result<String, String> {
+    let problem = match tokio::time::timeout(PLUGIN_TIMEOUT, output_of(name, plugin)).await {
+        Ok(Ok(output)) if output.status.success() => {
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+        }
+        Ok(Ok(output)) => format!("failed ({})", output.status),
+        Ok(Err(error)) => {
+            let advice = plugin.install_hint.as_deref().unwrap_or_default();
+            format!("does not start: {error} {advice}")
+        }
+        Err(_) => "did not finish".into(),
+    };
+    Err(format!("the credential plugin `{name}` {}", problem.trim()))
+}
+
+/// The plugin keeps kubevet's standard error, where it may ask the user to sign in.
+async fn output_of(name: &str, plugin: &ExecConfig) -> io::Result<Output> {
+    let mut command = program::async_command(name);
+    command.args(plugin.args.iter().flatten());
+
+    for variable in plugin.env.iter().flatten() {
+        if let Some(name) = variable.get("name")
+            && let Some(value) = variable.get("value")
+        {
+            command.env(name, value);
+        }
     }
-    let variables = plugin
-        .env
-        .iter()
-        .flatten()
-        .filter_map(|entry| entry.get("name").zip(entry.get("value")));
-    let mut command = Command::new(name);
-    command
-        .args(plugin.args.iter().flatten())
-        .envs(variables)
-        .env("KUBERNETES_EXEC_INFO", info.to_string());
-    command
-        .stdin(if interactive {
-            Stdio::inherit()
-        } else {
-            Stdio::null()
+    command.env("KUBERNETES_EXEC_INFO", exec_info(plugin));
+
+    if is_interactive(plugin) {
+        command.stdin(Stdio::inherit());
+    } else {
+        command.stdin(Stdio::null());
+    }
+    command.stdout(Stdio::piped());
+
+    command.spawn()?.wait_with_output().await
+}
+
+/// The request that a plugin finds in its environment.
+fn exec_info(plugin: &ExecConfig) -> String {
+    let mut spec = json!({"interactive": is_interactive(plugin)});
+    if plugin.provide_cluster_info {
+        spec["cluster"] = json!(plugin.cluster);
+    }
+    json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}).to_string()
+}
+
+fn is_interactive(plugin: &ExecConfig) -> bool {
+    plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal()
+}
+
+impl IssuedCredentials {
+    /// `None` unless there is something to sign in with. Why the text does not parse stays unsaid,
+    /// since the error could quote a token.
+    fn parse(printed: &str) -> Option<Self> {
+        let document = yaml::read_value(printed).ok()?;
+        let issued = ExecCredential::deserialize(document).ok()?.status;
+
+        let token = unless_empty(issued.token);
+        let certificate = unless_empty(issued.client_certificate_data);
+        let key = unless_empty(issued.client_key_data);
+        if token.is_none() && (certificate.is_none() || key.is_none()) {
+            return None;
+        }
+
+        Some(Self {
+            token,
+            client_certificate_data: certificate,
+            client_key_data: key,
         })
-        .stdout(Stdio::piped())
-        .kill_on_drop(true);
-    command
+    }
+
+    fn add_to(self, auth: &mut AuthInfo) {
+        auth.token = self.token.map(Into::into);
+
+        if let Some(certificate) = self.client_certificate_data
+            && let Some(key) = self.client_key_data
+        {
+            auth.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
+            auth.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+        }
+    }
+}
+
+fn unless_empty(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::token(r#"{"status": {"token": "t", "clientKeyData": null}}"#, true)]
+    #[case::certificate("status: {clientCertificateData: c, clientKeyData: k}", true)]
+    #[case::certificate_without_key("status: {clientCertificateData: c}", false)]
+    #[case::empty_token(r#"{"status": {"token": ""}}"#, false)]
+    #[case::prose("please sign in", false)]
+    fn a_plugin_must_give_a_token_or_a_whole_certificate(
+        #[case] printed: &str,
+        #[case] is_usable: bool,
+    ) {
+        assert_eq!(IssuedCredentials::parse(printed).is_some(), is_usable);
+    }
 }

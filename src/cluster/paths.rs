@@ -1,4 +1,5 @@
-//! URLs and bodies of API calls. Names come from the change, so each is escaped: none can add a segment or a query.
+//! URLs and bodies of API calls. Names come from the change, so each is escaped: none can add a
+//! segment or a query.
 
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,49 +8,57 @@ use super::call::{Call, Expected};
 use crate::model::{Request, Resource, Verb};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// Escaped twice, so that it is still no dot after a server or proxy has decoded the path.
+const HARMLESS_DOT: &str = "%252E";
 
-fn escape(text: &str) -> String {
-    match text {
-        "." | ".." => text.replace('.', "%252E"),
-        _ => utf8_percent_encode(text, RESERVED).to_string(),
-    }
-}
-
+/// `api/v1` or `apis/apps/v1`.
 pub fn group_version(resource: &Resource) -> String {
+    let version = escape(&resource.version);
     match resource.group.as_str() {
-        "" => format!("api/{}", escape(&resource.version)),
-        group => format!("apis/{}/{}", escape(group), escape(&resource.version)),
+        "" => format!("api/{version}"),
+        group => format!("apis/{}/{version}", escape(group)),
     }
 }
 
+/// All objects of a kind: in one namespace, or with `None` in the whole cluster.
 pub fn collection(resource: &Resource, namespace: Option<&str>) -> String {
-    let scope = namespace
-        .filter(|_| resource.namespaced)
-        .map(|name| format!("/namespaces/{}", escape(name)));
-    format!(
-        "/{}{}/{}",
-        group_version(resource),
-        scope.unwrap_or_default(),
-        escape(&resource.plural)
-    )
+    let root = group_version(resource);
+    let plural = escape(&resource.plural);
+
+    match namespace {
+        Some(namespace) if resource.namespaced => {
+            format!("/{root}/namespaces/{}/{plural}", escape(namespace))
+        }
+        _ => format!("/{root}/{plural}"),
+    }
 }
 
 pub fn object(resource: &Resource, namespace: Option<&str>, name: &str) -> String {
     format!("{}/{}", collection(resource, namespace), escape(name))
 }
 
+/// One page of a list. `token` is from the page before, and empty for the first.
 pub fn page(resource: &Resource, namespace: Option<&str>, limit: usize, token: &str) -> String {
-    format!(
-        "{}?limit={limit}&continue={}",
-        collection(resource, namespace),
-        escape(token)
-    )
+    let collection = collection(resource, namespace);
+    format!("{collection}?limit={limit}&continue={}", escape(token))
 }
 
+/// The request as a write that the server checks and does not store.
 pub fn dry_run(request: &Request) -> Call {
     write(request, "", "dryRun=All&")
 }
 
+/// The request as a real write, which only a sandbox gets.
+pub fn store(request: &Request) -> Call {
+    write(request, "", "")
+}
+
+/// The request as a real write to the object's status, which only a sandbox gets.
+pub fn store_status(request: &Request) -> Call {
+    write(request, "/status", "")
+}
+
+/// `subresource` starts with its `/`, and `query` ends with its `&`. Either may be empty.
 pub fn write(request: &Request, subresource: &str, query: &str) -> Call {
     let (method, content_type) = match request.verb {
         Verb::Apply { .. } => (Method::PATCH, "application/apply-patch+yaml"),
@@ -58,24 +67,11 @@ pub fn write(request: &Request, subresource: &str, query: &str) -> Call {
         Verb::Create => (Method::POST, "application/json"),
         Verb::Update => (Method::PUT, "application/json"),
     };
-    let mut path = match request.verb {
-        Verb::Create => collection(&request.resource, request.namespace.as_deref()),
-        _ => object(
-            &request.resource,
-            request.namespace.as_deref(),
-            &request.name,
-        ),
-    };
-    path += &format!(
-        "{subresource}?{query}fieldManager={}",
-        escape(&request.manager)
-    );
-    if request.verb == (Verb::Apply { force: true }) {
-        path += "&force=true";
-    }
-    if request.strict {
-        path += "&fieldValidation=Strict";
-    }
+
+    let target = target_of(request);
+    let options = options_of(request);
+    let path = format!("{target}{subresource}?{query}{options}");
+
     Call {
         method,
         content_type,
@@ -84,24 +80,56 @@ pub fn write(request: &Request, subresource: &str, query: &str) -> Call {
     }
 }
 
+fn target_of(request: &Request) -> String {
+    let namespace = request.namespace.as_deref();
+    match request.verb {
+        Verb::Create => collection(&request.resource, namespace),
+        _ => object(&request.resource, namespace, &request.name),
+    }
+}
+
+fn options_of(request: &Request) -> String {
+    let mut query = format!("fieldManager={}", escape(&request.manager));
+    if matches!(request.verb, Verb::Apply { force: true }) {
+        query += "&force=true";
+    }
+    if request.strict {
+        query += "&fieldValidation=Strict";
+    }
+    query
+}
+
+fn escape(text: &str) -> String {
+    match text {
+        "." | ".." => text.replace('.', HARMLESS_DOT),
+        _ => utf8_percent_encode(text, RESERVED).to_string(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::Pod;
+    use k8s_openapi::api::core::v1::{Namespace, Pod};
+    use serde_json::json;
 
     use super::*;
 
     #[test]
     fn no_name_can_drop_the_dry_run_or_reach_another_path() {
-        let body = serde_json::json!({"metadata": {"name": "a/exec?x=#", "namespace": ".."}});
-        let request = Request::new(
-            &Resource::of::<Pod>(),
-            Verb::Apply { force: false },
-            body,
-            "m&dryRun=",
-        );
+        let body = json!({"metadata": {"name": "a/exec?x=#", "namespace": ".."}});
+        let verb = Verb::Apply { force: false };
+        let request = Request::new(&Resource::of::<Pod>(), verb, body, "m&dryRun=");
+
         assert_eq!(
             dry_run(&request).path,
-            "/api/v1/namespaces/%252E%252E/pods/a%2Fexec%3Fx%3D%23?dryRun=All&fieldManager=m%26dryRun%3D"
+            "/api/v1/namespaces/%252E%252E/pods/a%2Fexec%3Fx%3D%23\
+             ?dryRun=All&fieldManager=m%26dryRun%3D"
         );
+    }
+
+    #[test]
+    fn a_cluster_wide_kind_is_in_no_namespace() {
+        let path = object(&Resource::of::<Namespace>(), Some("default"), "shop");
+
+        assert_eq!(path, "/api/v1/namespaces/shop");
     }
 }

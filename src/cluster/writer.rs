@@ -1,15 +1,36 @@
 //! Real writes. A `Writer` is made from a port on loopback and a token, never from a kubeconfig.
 
-use super::Response;
-use super::call::{Call, Expected};
-use super::{Access, Endpoint, connection::Connection, discovery, paths};
-use crate::model::Failure;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{
+    Access, Endpoint, Response,
+    call::{Call, Expected},
+    connection::Connection,
+    discovery, paths,
+};
 use crate::{
-    model::{Kinds, Object, Request, Resource},
+    model::{Failure, Kinds, Object, Request, Resource},
     system::stop::Stop,
 };
 
-pub struct Writer(Connection);
+/// The user's limits are for their cluster. A sandbox has these.
+const SANDBOX_ACCESS: Access = Access {
+    kubeconfig: None,
+    context: None,
+    user: None,
+    groups: Vec::new(),
+    request_timeout: Duration::from_secs(30),
+    connect_timeout: None,
+    concurrency: 16,
+    qps: None,
+};
+
+/// A connection to a sandbox, and the only kind that can store an object.
+pub struct Writer {
+    connection: Connection,
+}
 
 impl Writer {
     pub async fn for_sandbox(
@@ -18,68 +39,50 @@ impl Writer {
         token: &str,
         stop: &Stop,
     ) -> Result<Self, Failure> {
-        let access = Access {
-            kubeconfig: None,
-            context: None,
-            user: None,
-            groups: Vec::new(),
-            request_timeout: std::time::Duration::from_secs(30),
-            connect_timeout: None,
-            concurrency: 16,
-            qps: None,
-        };
-        Connection::open(&Endpoint::loopback(port, certificate, token), &access, stop)
-            .await
-            .map(Self)
+        let endpoint = Endpoint::loopback(port, certificate, token);
+        let connection = Connection::open(&endpoint, &SANDBOX_ACCESS, stop).await?;
+        Ok(Self { connection })
     }
 
     pub async fn write(&self, request: &Request) -> Response {
-        self.0.response(&paths::write(request, "", "")).await
+        self.connection.response(&paths::store(request)).await
     }
 
     pub async fn write_status(&self, request: &Request) -> Response {
-        self.0.response(&paths::write(request, "/status", "")).await
+        let call = paths::store_status(request);
+        self.connection.response(&call).await
     }
 
     pub async fn dry_run(&self, request: &Request) -> Response {
-        self.0.response(&paths::dry_run(request)).await
+        self.connection.response(&paths::dry_run(request)).await
     }
 
     pub async fn kinds(&self) -> Result<Kinds, Failure> {
-        discovery::discover(&self.0).await
+        discovery::discover(&self.connection).await
     }
 
     pub async fn is_ready(&self) -> bool {
-        self.0.is_ready().await
+        self.connection.is_ready().await
     }
 
+    /// The objects of a kind, in all namespaces.
     pub async fn list(&self, resource: &Resource) -> Response {
-        self.0
-            .response(&Call::get(
-                paths::collection(resource, None),
-                Expected::List,
-            ))
-            .await
+        let call = Call::get(paths::collection(resource, None), Expected::List);
+        self.connection.response(&call).await
     }
 
     /// Returns once the watch cache, which feeds admission, has the stored object.
-    pub async fn await_cache(
-        &self,
-        request: &Request,
-        stored: &serde_json::Value,
-    ) -> Result<(), Failure> {
-        let path = paths::object(
-            &request.resource,
-            request.namespace.as_deref(),
-            stored.name(),
-        );
+    pub async fn await_cache(&self, request: &Request, stored: &Value) -> Result<(), Failure> {
+        let namespace = request.namespace.as_deref();
+        let path = paths::object(&request.resource, namespace, stored.name());
         let version = stored.text("metadata.resourceVersion");
-        self.0
-            .bytes(&Call::get(
-                format!("{path}?resourceVersion={version}"),
-                Expected::object(&request.resource.kind),
-            ))
-            .await?;
+
+        // The cache answers a read at a version, and holds it back until it has come that far.
+        let call = Call::get(
+            format!("{path}?resourceVersion={version}"),
+            Expected::object(&request.resource.kind),
+        );
+        self.connection.bytes(&call).await?;
         Ok(())
     }
 }
