@@ -154,7 +154,9 @@ fn argocd_file(file: &Arc<SourceFile>) -> Contents {
         let lost = contents
             .findings
             .iter()
-            .take(usize::from(yaml::looks_like_manifests(file, &contents)))
+            .take(usize::from(crate::source::files::holds_manifests(
+                file, &contents,
+            )))
             .cloned();
         let findings = lost
             .map(|it| {

@@ -336,14 +336,11 @@ fn read_named(file: &Arc<SourceFile>, dialect: Dialect) -> Contents {
 
 /// `None` for a file that is plainly no manifest.
 fn read_one(tree: &Tree, (path, named): &Found, dialect: Dialect) -> Option<Contents> {
-    let file = match tree.read(path) {
-        Ok(file) if *named => return Some(read_named(&file, dialect)),
-        Ok(file) => Some(file)
-            .filter(|file| file.text.contains("apiVersion") || file.text.contains("kind"))?,
-        Err(finding) => return Some((*finding).into()),
-    };
-    Some(yaml::read_manifests(&file, dialect))
-        .filter(|contents| yaml::looks_like_manifests(&file, contents))
+    match tree.read(path) {
+        Ok(file) if *named => Some(read_named(&file, dialect)),
+        Ok(file) => crate::source::files::read_if_manifests(&file, dialect),
+        Err(finding) => Some((*finding).into()),
+    }
 }
 
 fn read_all(tree: &Tree, files: &[Found], dialect: Dialect) -> Vec<Option<Contents>> {

@@ -3,6 +3,7 @@
 //! Charts and kustomizations are rendered by the real programs, on a temporary copy of just the
 //! files that were vetted. Each object is then traced back to the file that its author would edit.
 
+pub mod files;
 pub mod helm;
 pub mod kustomize;
 mod renderer;

@@ -1,8 +1,7 @@
 //! From a file's documents to its objects, with a finding for each document that is none.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::{Dialect, identity::missing_identity, locate::locate, read::read_documents};
@@ -32,31 +31,6 @@ impl From<Finding> for Contents {
             findings: vec![finding],
         }
     }
-}
-
-/// False for a file that plainly is something else, such as Helm values or a workflow. A manifest that is broken, or
-/// lacks its `kind` or name, is still one: it must be reported, not passed over.
-pub fn looks_like_manifests(file: &Arc<SourceFile>, contents: &Contents) -> bool {
-    static TYPE_KEY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)^(apiVersion|kind)\s*:|"apiVersion"\s*:"#).expect("a valid pattern")
-    });
-    if !contents.manifests.is_empty() {
-        return true;
-    }
-    let documents = read_documents(file, Dialect::Kubectl);
-    let resembles = |object: &Value| {
-        let has = |key: &&str| object.get(key).is_some();
-        // The files of tools such as kind and Helm have a type too, but nothing else of a manifest.
-        let parts = ["metadata", "spec", "data", "stringData", "items"]
-            .iter()
-            .filter(|key| has(key))
-            .count();
-        let types = ["apiVersion", "kind"].iter().filter(|key| has(key)).count();
-        (types == 2 && parts > 0) || (types == 1 && has(&"metadata"))
-    };
-    let mut objects = documents.manifests.iter().map(|document| &document.object);
-    objects.any(|object| resembles(object) || object.list("").iter().any(resembles))
-        || (!documents.findings.is_empty() && TYPE_KEY.is_match(&file.text))
 }
 
 /// The objects of a file, with each List replaced by its items.

@@ -23,7 +23,7 @@ use self::document::AliasBudget;
 pub use self::{
     decode::{MAX_FILE_BYTES, NotText, decode},
     locate::{locate, place_findings},
-    manifests::{Contents, looks_like_manifests, read_manifests},
+    manifests::{Contents, read_manifests},
     read::{pieces, read_documents, read_value},
 };
 

@@ -182,26 +182,6 @@ fn a_secrets_line_is_quoted_without_its_values() {
 }
 
 #[test]
-fn only_files_that_are_plainly_something_else_are_passed_over() {
-    let is_manifest = |text: &str| looks_like_manifests(&file(text), &read(text));
-    for other in [
-        "replicas: 1\nkind: Deployment",
-        "on: push\njobs: {}",
-        "kind: Cluster\napiVersion: k/v1\nnodes: []",
-        "a: [",
-    ] {
-        assert!(!is_manifest(other), "{other}");
-    }
-    for broken in [
-        "apiVersion: v1\nmetadata: {name: a}",
-        "apiVersion: v1\nkind: Pod\nspec: {}",
-        "kind: Pod\na: [",
-    ] {
-        assert!(is_manifest(broken), "{broken}");
-    }
-}
-
-#[test]
 fn written_yaml_keeps_strings_that_look_typed() {
     let value = json!({
         "data": {"a": "yes", "b": "0644", "c": "2024-01-02", "on": "1_000", "e": "x\n  y\n"},
