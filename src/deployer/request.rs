@@ -1,18 +1,18 @@
-//! From an write to the write that carries it out.
+//! From what a deployer means to do to the request that it sends.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Conflicts, Method, UnknownFields, Write};
-use crate::k8s::generated::LAST_APPLIED;
-use crate::k8s::generated::strip_bookkeeping;
 use crate::{
     k8s::{
+        generated::{LAST_APPLIED, strip_bookkeeping},
         patch::{MissingMergeKey, three_way},
         schema::{KindSchema, Schema},
     },
     model::{Finding, Object, Request, Resource, Rule, Verb},
 };
 
+/// Whether [`request`] works out a patch, for which it must know how the kind's lists merge.
 pub fn needs_schema(write: &Write, live: Option<&Value>) -> bool {
     write.method == Method::ClientSide && live.is_some()
 }
@@ -24,73 +24,66 @@ pub fn request(
     live: Option<&Value>,
     schema: Option<&KindSchema>,
 ) -> Result<Option<Request>, Box<Finding>> {
-    let whole = |verb, body| Request {
-        strict: write.unknown_fields == UnknownFields::Strict,
-        ..Request::new(resource, verb, body, &write.manager)
-    };
-    Ok(Some(match (write.method, live) {
-        (Method::ServerSide(conflicts), _) => whole(
-            Verb::Apply {
-                force: conflicts == Conflicts::Force,
-            },
-            write.object.clone(),
-        ),
-        (Method::Create, _) | (_, None) => whole(Verb::Create, body_for_create(write)),
+    let request = match (write.method, live) {
+        (Method::ServerSide(conflicts), _) => {
+            let force = conflicts == Conflicts::Force;
+            with_body(write, resource, Verb::Apply { force }, write.object.clone())
+        }
+        (Method::Create, _) | (_, None) => {
+            with_body(write, resource, Verb::Create, body_for_create(write))
+        }
         (Method::Replace, Some(live)) => {
             let mut body = write.object.clone();
-            body.set(
-                &["metadata", "resourceVersion"],
-                live.at("metadata.resourceVersion").clone(),
-            );
-            whole(Verb::Update, body)
+            let version = live.at("metadata.resourceVersion").clone();
+            body.set(&["metadata", "resourceVersion"], version);
+            with_body(write, resource, Verb::Update, body)
         }
         (Method::ClientSide, Some(live)) => {
-            let original = live
-                .annotation(LAST_APPLIED)
-                .and_then(|text| serde_json::from_str(text).ok())
-                .unwrap_or_default();
-            let modified = with_last_applied(&write.object);
-            let strategic = schema.filter(|schema| schema.built_in);
-            let patch = three_way(
-                &original,
-                &modified,
-                live,
-                strategic.map_or(Schema::UNKNOWN, KindSchema::root),
-            )
-            .map_err(|MissingMergeKey(field)| {
-                let finding = Finding::error(
-                    Rule::MissingField,
-                    format!("the list merges on {field}, which is absent"),
-                );
-                finding.hint("add the field").field(field)
-            })?;
-            if patch.is_empty() {
-                return Ok(None);
-            }
-            let verb = if strategic.is_some() {
-                Verb::StrategicPatch
-            } else {
-                Verb::MergePatch
-            };
-            Request {
-                body: patch.into(),
-                ..whole(verb, modified)
-            }
+            return client_side_patch(write, resource, live, schema);
         }
-    }))
+    };
+    Ok(Some(request))
 }
 
-pub fn body_for_create(write: &Write) -> Value {
-    fn drop_nulls(value: &mut Value) {
-        match value {
-            Value::Object(map) => {
-                map.retain(|_, value| !value.is_null());
-                map.values_mut().for_each(drop_nulls);
-            }
-            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-            _ => {}
-        }
+fn with_body(write: &Write, resource: &Resource, verb: Verb, body: Value) -> Request {
+    Request {
+        strict: write.unknown_fields == UnknownFields::Strict,
+        ..Request::new(resource, verb, body, &write.manager)
     }
+}
+
+fn client_side_patch(
+    write: &Write,
+    resource: &Resource,
+    live: &Value,
+    schema: Option<&KindSchema>,
+) -> Result<Option<Request>, Box<Finding>> {
+    // Only built-in kinds take a strategic patch.
+    let (verb, schema) = match schema {
+        Some(schema) if schema.built_in => (Verb::StrategicPatch, schema.root()),
+        _ => (Verb::MergePatch, Schema::UNKNOWN),
+    };
+
+    let wanted = with_last_applied(&write.object);
+    let patch = three_way(&last_applied(live), &wanted, live, schema).map_err(unmergeable)?;
+    if patch.is_empty() {
+        return Ok(None);
+    }
+
+    let mut request = with_body(write, resource, verb, wanted);
+    request.body = patch.into();
+    Ok(Some(request))
+}
+
+fn unmergeable(MissingMergeKey(field): MissingMergeKey) -> Finding {
+    let message = format!("the list merges on {field}, which is absent");
+    Finding::error(Rule::MissingField, message)
+        .hint("add the field")
+        .field(field)
+}
+
+/// The object as it is sent when there is no live one.
+pub fn body_for_create(write: &Write) -> Value {
     if write.method != Method::ClientSide {
         return write.object.clone();
     }
@@ -99,32 +92,65 @@ pub fn body_for_create(write: &Write) -> Value {
     body
 }
 
-/// The annotation is written byte for byte as Go writes it, since a patch is empty only if it is unchanged.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, child| !child.is_null());
+            for child in map.values_mut() {
+                drop_nulls(child);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Null if there is none, so that the patch deletes nothing.
+fn last_applied(live: &Value) -> Value {
+    let text = live.annotation(LAST_APPLIED).unwrap_or_default();
+    serde_json::from_str(text).unwrap_or_default()
+}
+
 fn with_last_applied(object: &Value) -> Value {
     let mut object = object.clone();
     object.unset(&["metadata", "annotations", LAST_APPLIED]);
     if object.at("metadata.annotations").is_null() {
-        object.set(&["metadata", "annotations"], serde_json::Map::new());
+        object.set(&["metadata", "annotations"], Map::new());
     }
-    let mut text = String::new();
-    for character in object.to_string().chars() {
-        match character {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
-                text += &format!("\\u{:04x}", u32::from(character))
-            }
-            _ => text.push(character),
-        }
-    }
-    object.set_annotation(LAST_APPLIED, text + "\n");
+    object.set_annotation(LAST_APPLIED, as_go_encodes(&object));
     object
 }
 
-/// A patch that turns `live` into exactly `next`. Unlike an update, it needs no other right than an apply does.
-pub fn transition(resource: &Resource, live: &Value, next: &Value, manager: &str) -> Request {
-    let [mut live, mut next] = [live, next].map(Value::clone);
-    for object in [&mut live, &mut next] {
-        strip_bookkeeping(object);
+/// Byte for byte, since a patch is empty only if the last-applied annotation is unchanged.
+fn as_go_encodes(object: &Value) -> String {
+    let mut text = String::new();
+    for character in object.to_string().chars() {
+        match character {
+            '<' => text.push_str(r"\u003c"),
+            '>' => text.push_str(r"\u003e"),
+            '&' => text.push_str(r"\u0026"),
+            '\u{2028}' => text.push_str(r"\u2028"),
+            '\u{2029}' => text.push_str(r"\u2029"),
+            _ => text.push(character),
+        }
     }
+    text.push('\n');
+    text
+}
+
+/// A patch that turns `live` into exactly `next`. Unlike an update, it needs no other right than an
+/// apply does.
+pub fn transition(resource: &Resource, live: &Value, next: &Value, manager: &str) -> Request {
+    let mut live = live.clone();
+    let mut next = next.clone();
+    strip_bookkeeping(&mut live);
+    strip_bookkeeping(&mut next);
+
+    // Without a schema no list merges, so no merge key can be missing.
     let patch = three_way(&live, &next, &live, Schema::UNKNOWN).unwrap_or_default();
     Request {
         body: patch.into(),
@@ -134,46 +160,43 @@ pub fn transition(resource: &Resource, live: &Value, next: &Value, manager: &str
 
 /// The write as it is once `live` is deleted, without the addresses that `live` still holds.
 pub fn as_create(write: &Write, live: &Value) -> Write {
-    let mut write = Write {
-        takeover: None,
-        ..write.clone()
-    };
-    let object = &mut write.object;
-    if object.is("", "Service") {
-        let held = |port: &Value| {
-            live.list("spec.ports")
-                .iter()
-                .map(|it| &it["nodePort"])
-                .chain([live.at("spec.healthCheckNodePort")])
-                .any(|it| it == port)
-        };
-        for port in object
-            .list_mut("spec.ports")
-            .iter_mut()
-            .filter(|port| held(&port["nodePort"]))
-        {
-            port.unset(&["nodePort"]);
-        }
-        if held(object.at("spec.healthCheckNodePort")) {
-            object.unset(&["spec", "healthCheckNodePort"]);
-        }
-        if object.at("spec.clusterIP") == live.at("spec.clusterIP")
-            && object.text("spec.clusterIP") != "None"
-        {
-            object.unset(&["spec", "clusterIP"]);
-            object.unset(&["spec", "clusterIPs"]);
-        }
+    let mut write = write.clone();
+    write.takeover = None;
+    if write.object.is("", "Service") {
+        drop_held_addresses(&mut write.object, live);
     }
     write
 }
 
-/// As long as `name` and with the same start, so that limits and policies on names see no difference.
+fn drop_held_addresses(service: &mut Value, live: &Value) {
+    let live_ports = live.list("spec.ports").iter();
+    let mut held: Vec<_> = live_ports.map(|port| &port["nodePort"]).collect();
+    held.push(live.at("spec.healthCheckNodePort"));
+
+    for port in service.list_mut("spec.ports") {
+        if held.contains(&&port["nodePort"]) {
+            port.unset(&["nodePort"]);
+        }
+    }
+    if held.contains(&service.at("spec.healthCheckNodePort")) {
+        service.unset(&["spec", "healthCheckNodePort"]);
+    }
+
+    let address = service.at("spec.clusterIP");
+    if address == live.at("spec.clusterIP") && address != "None" {
+        service.unset(&["spec", "clusterIP"]);
+        service.unset(&["spec", "clusterIPs"]);
+    }
+}
+
+/// Another name, as long as `name` and with the same start, so that limits and policies on names
+/// see no difference.
 pub fn spare_name(name: &str) -> String {
+    let ending = if name.ends_with('q') { "zqz" } else { "qzq" };
     let length = name.chars().count();
-    let tail = if name.ends_with('q') { "zqz" } else { "qzq" };
-    let replaced = (length / 2).clamp(1, tail.len());
-    name.chars()
-        .take(length.saturating_sub(replaced))
-        .chain(tail.chars().skip(tail.len() - replaced))
-        .collect()
+    let replaced = (length / 2).clamp(1, ending.len());
+
+    let mut spare: String = name.chars().take(length.saturating_sub(replaced)).collect();
+    spare.push_str(&ending[ending.len() - replaced..]);
+    spare
 }

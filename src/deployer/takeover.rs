@@ -1,12 +1,12 @@
-//! Works out an object as it will be after a takeover of field ownership. A dry run cannot show it: the change of
-//! owners is never stored, and an apply may not carry `managedFields`.
+//! Works out an object as it will be after a takeover of field ownership. A dry run cannot show it:
+//! the change of owners is never stored, and an apply may not carry `managedFields`.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{Takeover, Write};
-use crate::k8s::generated::LAST_APPLIED;
+use super::{Takeover, Write, kubectl};
 use crate::{
     k8s::{
+        generated::LAST_APPLIED,
         managed_fields::{child, find_member},
         patch::apply_merge,
         schema::Schema,
@@ -14,87 +14,94 @@ use crate::{
     model::{Object, Segment},
 };
 
+/// The live object once the deployer has taken the fields over and applied its manifest.
 pub fn predict(write: &Write, takeover: &Takeover, live: &Value, schema: Schema<'_>) -> Value {
-    let is_ours = |index: usize, entry: &Value| {
-        takeover.entries.contains(&index)
-            || (entry.text("manager") == write.manager && entry.text("operation") == "Apply")
-    };
-    let (mut ours, mut others) = (Value::Null, Value::Null);
+    let mut ours = Value::Null;
+    let mut theirs = Value::Null;
     for (index, entry) in live.list("metadata.managedFields").iter().enumerate() {
-        union(
-            if is_ours(index, entry) {
-                &mut ours
-            } else {
-                &mut others
-            },
-            &entry["fieldsV1"],
-        );
+        let is_own = entry.text("manager") == write.manager && entry.text("operation") == "Apply";
+        if is_own || takeover.entries.contains(&index) {
+            add_fields(&mut ours, &entry["fieldsV1"]);
+        } else {
+            add_fields(&mut theirs, &entry["fieldsV1"]);
+        }
     }
+
     let mut next = live.clone();
-    prune(&mut next, &ours, &others, &write.object);
+    remove_omitted(&mut next, &ours, &theirs, &write.object);
     apply_merge(&mut next, &write.object, schema);
-    // For this one manager the server keeps the annotation, so that client-side apply stays possible.
-    if let (Some(text), "kubectl") = (live.annotation(LAST_APPLIED), write.manager.as_str()) {
+
+    // For this one manager the server keeps the annotation, so that client-side apply stays
+    // possible.
+    if write.manager == kubectl::SERVER_SIDE_MANAGER
+        && let Some(text) = live.annotation(LAST_APPLIED)
+    {
         next.set_annotation(LAST_APPLIED, text);
     }
     next
 }
 
-fn union(into: &mut Value, set: &Value) {
-    if into.is_null() {
-        *into = serde_json::Map::new().into();
+/// Both are sets of fields, in the form of `fieldsV1`.
+fn add_fields(set: &mut Value, more: &Value) {
+    if set.is_null() {
+        *set = Map::new().into();
     }
-    for (name, subset) in set.entries("") {
-        union(&mut into[name], subset);
+    for (name, subset) in more.entries("") {
+        add_fields(&mut set[name], subset);
     }
 }
 
-/// Removes what only we own and the manifest omits.
-fn prune(value: &mut Value, ours: &Value, others: &Value, manifest: &Value) {
-    for (name, subset) in ours.entries("") {
-        let Some(segment) = find_member(name, value) else {
+/// Removes from `value` what only we own and the manifest omits.
+fn remove_omitted(value: &mut Value, ours: &Value, theirs: &Value, manifest: &Value) {
+    for (name, our_part) in ours.entries("") {
+        let Some(member) = find_member(name, value) else {
             continue;
         };
-        let applied = find_member(name, manifest).map(|segment| child(manifest, &segment));
-        let theirs = &others[name];
-        // Owning a field inside a list item does not keep the item.
-        let kept_by_others = match segment {
-            Segment::Key(_) => !theirs.is_null(),
-            Segment::Index(_) => theirs
-                .as_object()
-                .is_some_and(|it| it.is_empty() || it.contains_key(".")),
-        };
-        let owns_whole = subset.entries("").next().is_none() || subset.get(".").is_some();
-        match (
-            segment,
-            applied.is_none() && !kept_by_others && owns_whole,
-            &mut *value,
-        ) {
-            (Segment::Key(key), true, Value::Object(map)) => _ = map.remove(&key),
-            (Segment::Index(index), true, Value::Array(items)) => _ = items.remove(index),
-            (Segment::Key(key), false, value) => {
-                prune(
-                    &mut value[&key],
-                    subset,
-                    theirs,
-                    applied.unwrap_or(&Value::Null),
-                );
-                if applied.is_none()
-                    && value[&key]
-                        .as_object()
-                        .is_some_and(serde_json::Map::is_empty)
-                    && !kept_by_others
-                {
-                    value.unset(&[&key]);
-                }
-            }
-            (Segment::Index(index), false, value) => prune(
-                &mut value[index],
-                subset,
-                theirs,
-                applied.unwrap_or(&Value::Null),
-            ),
-            _ => {}
+        let their_part = &theirs[name];
+        let applied = find_member(name, manifest).map(|member| child(manifest, &member));
+
+        let is_unwanted = applied.is_none() && !keeps(their_part, &member);
+        if is_unwanted && owns_whole(our_part) {
+            remove(value, &member);
+            continue;
         }
+
+        let inner = match &member {
+            Segment::Key(key) => &mut value[key],
+            Segment::Index(index) => &mut value[index],
+        };
+        remove_omitted(inner, our_part, their_part, applied.unwrap_or(&Value::Null));
+
+        let is_emptied = inner.as_object().is_some_and(Map::is_empty);
+        if is_unwanted && is_emptied && matches!(member, Segment::Key(_)) {
+            remove(value, &member);
+        }
+    }
+}
+
+/// Owning a field inside a map keeps the map, but owning one inside a list item does not keep the
+/// item.
+fn keeps(owned: &Value, member: &Segment) -> bool {
+    match member {
+        Segment::Key(_) => !owned.is_null(),
+        Segment::Index(_) => owns_whole(owned),
+    }
+}
+
+/// An empty set stands for a leaf, and `.` for a map or list item itself.
+fn owns_whole(owned: &Value) -> bool {
+    let fields = owned.as_object();
+    fields.is_some_and(|fields| fields.is_empty() || fields.contains_key("."))
+}
+
+fn remove(value: &mut Value, member: &Segment) {
+    match (value, member) {
+        (Value::Object(map), Segment::Key(key)) => {
+            map.remove(key);
+        }
+        (Value::Array(items), Segment::Index(index)) => {
+            items.remove(*index);
+        }
+        _ => {}
     }
 }
