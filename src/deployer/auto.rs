@@ -2,11 +2,16 @@
 
 use serde_json::Value;
 
-use super::Conduct;
-use super::{Advice, Deployer, Duplicates, Position, WriteContext, conduct::is_definition};
-use super::{Conflicts, Method, UnknownFields, Write, argocd, flux, helm, kubectl, spinnaker};
-use crate::deployer::argocd::ArgoCd;
-use crate::deployer::flux::Flux;
+use super::{
+    Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, UnknownFields, Write,
+    WriteContext,
+    argocd::{self, ArgoCd},
+    conduct::is_definition,
+    flux::{self, Flux},
+    helm,
+    kubectl::{self, Kubectl},
+    spinnaker::{self, Spinnaker},
+};
 use crate::model::Object;
 
 pub const MANAGER: &str = "kubevet";
@@ -25,6 +30,7 @@ const CONDUCT: Conduct = Conduct {
     },
 };
 
+/// Stands for an unknown deployer, and guesses it for each object.
 #[derive(Debug)]
 pub struct Auto;
 
@@ -34,18 +40,13 @@ impl Deployer for Auto {
     }
 
     fn write(&self, object: Value, context: &WriteContext<'_>) -> Write {
-        let (mut write, reason) = match context
-            .live
-            .and_then(from_live)
-            .or_else(|| from_annotations(&object))
-        {
-            Some((deployer, reason)) => (deployer.write(object, context), reason),
-            None => (
-                last_resort(object),
-                "no known deployer manages the object".into(),
-            ),
+        let guess = context.live.and_then(guess_from_live);
+        let Some(guess) = guess.or_else(|| guess_from_manifest(&object)) else {
+            return last_resort(object);
         };
-        write.reason = Some(reason);
+
+        let mut write = guess.deployer.write(object, context);
+        write.reason = Some(guess.reason);
         write
     }
 
@@ -62,97 +63,115 @@ fn position(object: &Value, index: usize) -> Position {
     }
 }
 
-pub fn last_resort(object: Value) -> Write {
-    let method = if object.name().is_empty() {
-        Method::Create
-    } else {
-        Method::ServerSide(Conflicts::Warn)
-    };
-    let write = Write {
-        unknown_fields: UnknownFields::Strict,
-        ..Write::new(&CONDUCT, object, method, MANAGER)
-    };
-    if method == Method::Create {
-        write
-    } else {
-        helm::with_hooks(write)
+struct Guess {
+    deployer: Box<dyn Deployer>,
+    reason: String,
+}
+
+impl Guess {
+    fn new(deployer: impl Deployer + 'static, reason: &str) -> Self {
+        Self {
+            deployer: Box::new(deployer),
+            reason: reason.into(),
+        }
+    }
+
+    fn by_manager(deployer: impl Deployer + 'static) -> Self {
+        let reason = format!("{} manages the live object", deployer.manager());
+        Self::new(deployer, &reason)
     }
 }
 
-fn from_live(live: &Value) -> Option<(Box<dyn Deployer>, String)> {
-    let entries = || {
-        live.list("metadata.managedFields")
-            .iter()
-            .filter(|entry| entry.text("subresource").is_empty())
-    };
-    let wrote = |manager: &str, operation: &str| {
-        entries().any(|it| it.text("manager") == manager && it.text("operation") == operation)
-    };
-    let managed_by = |manager: &str| format!("{manager} manages the live object");
-    let argocd = |options: &[&str]| {
-        boxed(ArgoCd {
-            sync_options: options.iter().map(|it| (*it).into()).collect(),
+/// A GitOps controller outranks kubectl, which may only have been used once by hand.
+fn guess_from_live(live: &Value) -> Option<Guess> {
+    by_controller(live)
+        .or_else(|| by_marks(live))
+        .or_else(|| by_kubectl(live))
+}
+
+fn by_controller(live: &Value) -> Option<Guess> {
+    if has_written(live, argocd::MANAGER, "Apply") {
+        Some(Guess::by_manager(ArgoCd {
+            sync_options: vec!["ServerSideApply=true".into()],
             ..ArgoCd::default()
-        })
-    };
-    let kubectl = |server_side| {
-        boxed(kubectl::Kubectl {
-            server_side,
-            force_conflicts: false,
-        })
-    };
-    // A GitOps controller outranks kubectl, which may only have been used once by hand.
-    Some(if wrote(argocd::MANAGER, "Apply") {
-        (
-            argocd(&["ServerSideApply=true"]),
-            managed_by(argocd::MANAGER),
-        )
-    } else if wrote(flux::MANAGER, "Apply") {
-        (boxed(Flux::default()), managed_by(flux::MANAGER))
-    } else if wrote(argocd::MANAGER, "Update") {
-        (argocd(&[]), managed_by(argocd::MANAGER))
-    } else if live.annotation(argocd::TRACKING_ID).is_some() {
-        (
-            argocd(&[]),
-            "the live object has Argo CD's tracking annotation".into(),
-        )
-    } else if live.label(&format!("{}name", flux::PREFIX)).is_some() {
-        (
-            boxed(Flux::default()),
-            "the live object has Flux's labels".into(),
-        )
-    } else if live.label("app.kubernetes.io/managed-by") == Some("spinnaker") {
-        (
-            boxed(spinnaker::Spinnaker),
-            "the live object has Spinnaker's label".into(),
-        )
-    } else if wrote(kubectl::SERVER_SIDE_MANAGER, "Apply") {
-        (kubectl(true), managed_by(kubectl::SERVER_SIDE_MANAGER))
-    } else if wrote(kubectl::CLIENT_SIDE_MANAGER, "Update") {
-        (kubectl(false), managed_by(kubectl::CLIENT_SIDE_MANAGER))
+        }))
+    } else if has_written(live, flux::MANAGER, "Apply") {
+        Some(Guess::by_manager(Flux::default()))
+    } else if has_written(live, argocd::MANAGER, "Update") {
+        Some(Guess::by_manager(ArgoCd::default()))
     } else {
-        return None;
-    })
-}
-
-fn from_annotations(object: &Value) -> Option<(Box<dyn Deployer>, String)> {
-    if object["sops"].is_object() {
-        return Some((
-            boxed(Flux::default()),
-            "the manifest is encrypted with SOPS".into(),
-        ));
+        None
     }
-    object.entries("metadata.annotations").find_map(|(key, _)| {
-        let deployer = match key {
-            _ if key.starts_with("argocd.argoproj.io/") => boxed(ArgoCd::default()),
-            _ if key.starts_with(flux::PREFIX) => boxed(Flux::default()),
-            _ if key.starts_with(spinnaker::PREFIX) => boxed(spinnaker::Spinnaker),
-            _ => return None,
-        };
-        Some((deployer, format!("the manifest has the annotation {key}")))
+}
+
+fn by_marks(live: &Value) -> Option<Guess> {
+    if live.annotation(argocd::TRACKING_ID).is_some() {
+        let reason = "the live object has Argo CD's tracking annotation";
+        Some(Guess::new(ArgoCd::default(), reason))
+    } else if live.label(flux::NAME_LABEL).is_some() {
+        let reason = "the live object has Flux's labels";
+        Some(Guess::new(Flux::default(), reason))
+    } else if live.label(spinnaker::MANAGED_BY) == Some("spinnaker") {
+        let reason = "the live object has Spinnaker's label";
+        Some(Guess::new(Spinnaker, reason))
+    } else {
+        None
+    }
+}
+
+fn by_kubectl(live: &Value) -> Option<Guess> {
+    if has_written(live, kubectl::SERVER_SIDE_MANAGER, "Apply") {
+        Some(Guess::by_manager(Kubectl {
+            server_side: true,
+            force_conflicts: false,
+        }))
+    } else if has_written(live, kubectl::CLIENT_SIDE_MANAGER, "Update") {
+        Some(Guess::by_manager(Kubectl::default()))
+    } else {
+        None
+    }
+}
+
+fn has_written(live: &Value, manager: &str, operation: &str) -> bool {
+    live.list("metadata.managedFields").iter().any(|entry| {
+        entry.text("manager") == manager
+            && entry.text("operation") == operation
+            && entry.text("subresource").is_empty()
     })
 }
 
-fn boxed(deployer: impl Deployer + 'static) -> Box<dyn Deployer> {
-    Box::new(deployer)
+fn guess_from_manifest(object: &Value) -> Option<Guess> {
+    if object["sops"].is_object() {
+        let reason = "the manifest is encrypted with SOPS";
+        return Some(Guess::new(Flux::default(), reason));
+    }
+    let mut annotations = object.entries("metadata.annotations");
+    annotations.find_map(|(key, _)| by_annotation(key))
+}
+
+fn by_annotation(key: &str) -> Option<Guess> {
+    let reason = format!("the manifest has the annotation {key}");
+    if key.starts_with(argocd::PREFIX) {
+        Some(Guess::new(ArgoCd::default(), &reason))
+    } else if key.starts_with(flux::PREFIX) {
+        Some(Guess::new(Flux::default(), &reason))
+    } else if key.starts_with(spinnaker::PREFIX) {
+        Some(Guess::new(Spinnaker, &reason))
+    } else {
+        None
+    }
+}
+
+fn last_resort(object: Value) -> Write {
+    let mut write = Write {
+        unknown_fields: UnknownFields::Strict,
+        reason: Some("no known deployer manages the object".into()),
+        ..Write::new(&CONDUCT, object, Method::Create, MANAGER)
+    };
+    // With only `generateName`, it can be created but not applied.
+    if write.object.name().is_empty() {
+        return write;
+    }
+    write.method = Method::ServerSide(Conflicts::Warn);
+    helm::following_hooks(write)
 }

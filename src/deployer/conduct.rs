@@ -43,6 +43,15 @@ pub enum Stage {
     Wave { phase: i8, wave: i64 },
 }
 
+/// When a hook runs. Its number is the phase of a [`Stage::Wave`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Before = -1,
+    Main = 0,
+    After = 1,
+    OnFailure = 2,
+}
+
 /// What becomes of two manifests of one object in a unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duplicates {

@@ -1,13 +1,20 @@
-//! Helm's hooks, and a release as Flux's helm-controller installs it.
+//! Helm's hooks and order, and a release as Flux's helm-controller installs it.
 
 use serde_json::Value;
 
-use super::Conduct;
-use super::{Advice, Deployer, Duplicates, Position, Removal, WriteContext, conduct::rank_by_kind};
-use super::{Conflicts, Method, Write, kubectl};
+use super::{
+    Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, Removal, Write,
+    WriteContext,
+    annotations::comma_list,
+    argocd,
+    conduct::{Phase, rank_by_kind},
+};
 use crate::model::Object;
 
-pub const MANAGER: &str = "helm-controller";
+pub(super) const HOOK: &str = "helm.sh/hook";
+pub(super) const HOOK_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+
+const MANAGER: &str = "helm-controller";
 
 const CONDUCT: Conduct = Conduct {
     name: "helm",
@@ -30,7 +37,8 @@ impl Deployer for HelmController {
     }
 
     fn write(&self, object: Value, _: &WriteContext<'_>) -> Write {
-        write(object)
+        let method = Method::ServerSide(Conflicts::Force);
+        following_hooks(Write::new(&CONDUCT, object, method, MANAGER))
     }
 
     fn manager(&self) -> &'static str {
@@ -42,72 +50,56 @@ impl Deployer for HelmController {
     }
 }
 
-pub fn is_kept(object: &Value) -> bool {
+pub(super) fn is_kept(object: &Value) -> bool {
     object.annotation("helm.sh/resource-policy") == Some("keep")
 }
 
-pub fn position(object: &Value, _: usize) -> Position {
+pub(super) fn position(object: &Value, _: usize) -> Position {
     if object.is_crd() {
         return Position::DEFINITIONS;
     }
+    let phase = hook_phase(object).unwrap_or(Phase::Main);
     let rank = if object.kind().ends_with("Class") {
         0
     } else {
         rank_by_kind(object)
     };
-    Position::in_wave(
-        phase(object).unwrap_or(0),
-        super::argocd::wave(object),
-        rank,
-    )
+    Position::in_wave(phase as i8, argocd::wave(object), rank)
 }
 
-pub fn write(object: Value) -> Write {
-    with_hooks(Write::new(
-        &CONDUCT,
-        object,
-        Method::ServerSide(Conflicts::Force),
-        MANAGER,
-    ))
-}
-
-pub fn with_hooks(write: Write) -> Write {
-    if write.object.annotation("helm.sh/hook").is_none() {
-        return kubectl::needing_a_name(write);
+/// A hook is created and never applied, and only if it runs on an install or an upgrade.
+pub(super) fn following_hooks(mut write: Write) -> Write {
+    if write.object.annotation(HOOK).is_none() {
+        return write.requiring_a_name();
     }
-    if phase(&write.object).is_none() {
+    if hook_phase(&write.object).is_none() {
         return write.skipped("this Helm hook does not run on install or upgrade");
     }
-    let policy = write.object.annotation("helm.sh/hook-delete-policy");
-    let recreates = policy.is_none_or(|policy| {
+
+    let policy = write.object.annotation(HOOK_DELETE_POLICY);
+    write.recreates = policy.is_none_or(|policy| {
         policy.contains("before-hook-creation") || policy.contains("hook-succeeded")
     });
-    Write {
-        method: Method::Create,
-        recreates,
-        ..write
-    }
+    write.method = Method::Create;
+    write
 }
 
-/// Before the release's own objects, or after them.
-pub fn phase(object: &Value) -> Option<i8> {
-    let phases = comma_list(object, "helm.sh/hook").filter_map(|hook| match hook {
-        "pre-install" | "pre-upgrade" => Some(-1),
-        "crd-install" => Some(0),
-        "post-install" | "post-upgrade" => Some(1),
+/// The first phase in which an install or upgrade runs the hook.
+pub(super) fn hook_phase(object: &Value) -> Option<Phase> {
+    let phases = comma_list(object, HOOK).filter_map(|hook| match hook {
+        "pre-install" | "pre-upgrade" => Some(Phase::Before),
+        "crd-install" => Some(Phase::Main),
+        "post-install" | "post-upgrade" => Some(Phase::After),
         _ => None,
     });
     phases.min()
 }
 
-pub fn comma_list<'a>(
-    object: &'a Value,
-    annotation: &str,
-) -> impl Iterator<Item = &'a str> + use<'a> {
-    object
-        .annotation(annotation)
-        .unwrap_or_default()
-        .split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty())
+/// What follows `--set`. Commas are escaped, unless the value is a list in braces.
+pub(super) fn set_argument(name: &str, value: &str) -> String {
+    if value.starts_with('{') && value.ends_with('}') {
+        return format!("{name}={value}");
+    }
+    let escaped = value.replace("\\,", ",").replace(',', "\\,");
+    format!("{name}={escaped}")
 }

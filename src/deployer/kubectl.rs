@@ -1,19 +1,19 @@
-//! `kubectl apply`, with or without `--server-side`.
+//! `kubectl apply`, with or without `--server-side`. Argo CD and Spinnaker build on it.
 
 use serde_json::Value;
 
-use super::Conduct;
-use super::{Advice, Deployer, Duplicates, Position, WriteContext};
-use super::{Conflicts, Method, Takeover, Timing, UnknownFields, Write};
-use crate::k8s::generated::LAST_APPLIED;
-use crate::model::{FieldPath, Finding, Object, Rule};
+use super::{
+    Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, Takeover, Timing,
+    UnknownFields, Write, WriteContext,
+};
+use crate::{k8s::generated::LAST_APPLIED, model::Object};
 
 pub const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
 pub const SERVER_SIDE_MANAGER: &str = "kubectl";
 
 const CONDUCT: Conduct = Conduct {
     name: "kubectl",
-    position,
+    position: in_the_order_given,
     dry_runs_each_stage: false,
     waits_for_dependencies: false,
     waits_for_pods: false,
@@ -22,7 +22,8 @@ const CONDUCT: Conduct = Conduct {
     advice: Advice::KUBECTL,
 };
 
-#[derive(Debug)]
+/// `kubectl apply` with its flags.
+#[derive(Debug, Default)]
 pub struct Kubectl {
     pub server_side: bool,
     pub force_conflicts: bool,
@@ -34,7 +35,12 @@ impl Deployer for Kubectl {
     }
 
     fn write(&self, object: Value, context: &WriteContext<'_>) -> Write {
-        write(object, context.live, self.server_side, self.force_conflicts)
+        let mut write = Write::new(&CONDUCT, object, self.method(), self.manager());
+        write.unknown_fields = UnknownFields::Strict;
+        if self.server_side {
+            write.takeover = takeover_after_apply(context.live);
+        }
+        write.requiring_a_name()
     }
 
     fn manager(&self) -> &'static str {
@@ -46,54 +52,30 @@ impl Deployer for Kubectl {
     }
 }
 
-fn position(_: &Value, index: usize) -> Position {
+impl Kubectl {
+    fn method(&self) -> Method {
+        if !self.server_side {
+            Method::ClientSide
+        } else if self.force_conflicts {
+            Method::ServerSide(Conflicts::Force)
+        } else {
+            Method::ServerSide(Conflicts::Refuse)
+        }
+    }
+}
+
+fn in_the_order_given(_: &Value, index: usize) -> Position {
     Position::in_wave(0, 0, index)
 }
 
-pub fn write(
-    object: Value,
-    live: Option<&Value>,
-    server_side: bool,
-    force_conflicts: bool,
-) -> Write {
-    let (method, manager) = match (server_side, force_conflicts) {
-        (false, _) => (Method::ClientSide, CLIENT_SIDE_MANAGER),
-        (true, false) => (Method::ServerSide(Conflicts::Refuse), SERVER_SIDE_MANAGER),
-        (true, true) => (Method::ServerSide(Conflicts::Force), SERVER_SIDE_MANAGER),
-    };
-    let takeover = migration_after_apply(live).filter(|_| server_side);
-    needing_a_name(Write {
-        unknown_fields: UnknownFields::Strict,
-        takeover,
-        ..Write::new(&CONDUCT, object, method, manager)
-    })
-}
-
 /// After a server-side apply, kubectl takes over from whoever wrote the last-applied annotation.
-pub fn migration_after_apply(live: Option<&Value>) -> Option<Takeover> {
+pub(super) fn takeover_after_apply(live: Option<&Value>) -> Option<Takeover> {
     Takeover::of(live, Timing::AfterApply, |entry| {
         entry.text("operation") == "Update" && owns_last_applied(entry)
     })
 }
 
-pub fn owns_last_applied(entry: &Value) -> bool {
-    entry
-        .at("fieldsV1.f:metadata.f:annotations")
-        .get(format!("f:{LAST_APPLIED}"))
-        .is_some()
-}
-
-pub fn needing_a_name(write: Write) -> Write {
-    if !write.object.name().is_empty() {
-        return write;
-    }
-    let finding = Finding::error(
-        Rule::MissingField,
-        "an apply needs `metadata.name`, and this object has only `generateName`",
-    );
-    write.stopped_by(
-        finding
-            .hint("give it a name, or make it a hook of your deployer")
-            .field(FieldPath::of("metadata.generateName")),
-    )
+fn owns_last_applied(entry: &Value) -> bool {
+    let annotations = entry.at("fieldsV1.f:metadata.f:annotations");
+    annotations.get(format!("f:{LAST_APPLIED}")).is_some()
 }

@@ -1,12 +1,16 @@
 //! All that is known of each deployer: which units its objects declare, and what it sends for them.
+//!
+//! A [`Deployer`] turns one object into a [`Write`]. A [`Declarer`] turns one object, such as an
+//! Application, into drafts of units.
 
+mod annotations;
 pub mod argocd;
 pub mod auto;
 pub mod clusters;
 mod conduct;
-pub mod declaration;
+mod declare;
 pub mod flux;
-pub mod helm;
+mod helm;
 pub mod kubectl;
 mod request;
 pub mod spinnaker;
@@ -20,12 +24,21 @@ use serde_json::Value;
 
 pub use self::{
     conduct::{Advice, Conduct, Duplicates, Position},
+    declare::{Catalog, DeclareContext, Declarer, LiveDeclarations, UnitDraft},
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Unit, implied_namespace},
     write::{Conflicts, Method, OnInvalid, Takeover, Timing, UnknownFields, Write},
 };
 use crate::{model::Role, yaml::Dialect};
+
+/// Every kind of object that declares units.
+pub const DECLARERS: &[&dyn Declarer] = &[
+    &argocd::Applications,
+    &argocd::ApplicationSets,
+    &flux::Kustomizations,
+    &flux::HelmReleases,
+];
 
 /// Names the field manager of one manifest, so that several appliers can each own part of an
 /// object.

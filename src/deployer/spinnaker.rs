@@ -2,12 +2,18 @@
 
 use serde_json::Value;
 
-use super::Conduct;
-use super::{Advice, Deployer, Duplicates, Position, WriteContext, conduct::rank_by_kind};
-use super::{Method, UnknownFields, Write, kubectl};
+use super::{
+    Advice, Conduct, Deployer, Duplicates, Method, Position, UnknownFields, Write, WriteContext,
+    conduct::rank_by_kind,
+    kubectl::{CLIENT_SIDE_MANAGER, Kubectl},
+};
 use crate::model::{FieldPath, Finding, Object, Rule};
 
-pub const PREFIX: &str = "strategy.spinnaker.io/";
+pub(super) const PREFIX: &str = "strategy.spinnaker.io/";
+pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+const CREATE_MANAGER: &str = "kubectl-create";
+const REPLACE_MANAGER: &str = "kubectl-replace";
 
 const CONDUCT: Conduct = Conduct {
     name: "spinnaker",
@@ -24,6 +30,7 @@ const CONDUCT: Conduct = Conduct {
     },
 };
 
+/// The stage "Deploy (Manifest)". Its options are annotations of each object.
 #[derive(Debug)]
 pub struct Spinnaker;
 
@@ -32,12 +39,41 @@ impl Deployer for Spinnaker {
         &CONDUCT
     }
 
-    fn write(&self, object: Value, context: &WriteContext<'_>) -> Write {
-        write(object, context.live)
+    fn write(&self, mut object: Value, context: &WriteContext<'_>) -> Write {
+        object.set_label(MANAGED_BY, "spinnaker");
+        keep_live_capacity(&mut object, context.live);
+        if object.name().is_empty() {
+            return strict_write(object, Method::Create, CREATE_MANAGER);
+        }
+
+        let mut same_version = context.live;
+        if is_versioned(&object) {
+            // Each deploy makes a new version, so the last number stands for the next.
+            object.set(&["metadata", "name"], format!("{}-v999", object.name()));
+            same_version = None;
+        }
+
+        if is_on(&object, "recreate") {
+            let mut write = strict_write(object, Method::ClientSide, CLIENT_SIDE_MANAGER);
+            write.recreates = true;
+            return write;
+        }
+        if is_on(&object, "replace") {
+            let manager = match context.live {
+                Some(_) => REPLACE_MANAGER,
+                None => CREATE_MANAGER,
+            };
+            return strict_write(object, Method::Replace, manager);
+        }
+        let context = WriteContext {
+            live: same_version,
+            ..*context
+        };
+        apply(object, &context)
     }
 
     fn manager(&self) -> &'static str {
-        kubectl::CLIENT_SIDE_MANAGER
+        CLIENT_SIDE_MANAGER
     }
 }
 
@@ -45,72 +81,60 @@ fn position(object: &Value, _: usize) -> Position {
     Position::in_wave(0, 0, rank_by_kind(object))
 }
 
-pub fn write(mut object: Value, live: Option<&Value>) -> Write {
-    let strategy = |object: &Value, key: &str| {
-        object
-            .annotation(&format!("{PREFIX}{key}"))
-            .map(str::to_owned)
-    };
-    let is_on = |object: &Value, key: &str| {
-        strategy(object, key).map(|value| value.eq_ignore_ascii_case("true"))
-    };
-    object.set_label("app.kubernetes.io/managed-by", "spinnaker");
-    if let (Some(true), Some(replicas)) = (
-        is_on(&object, "use-source-capacity"),
-        live.and_then(|it| it["spec"].get("replicas")),
-    ) {
+fn keep_live_capacity(object: &mut Value, live: Option<&Value>) {
+    if is_on(object, "use-source-capacity")
+        && let Some(live) = live
+        && let Some(replicas) = live["spec"].get("replicas")
+    {
         object.set(&["spec", "replicas"], replicas.clone());
     }
-    let versioned_kind = matches!(
+}
+
+fn is_versioned(object: &Value) -> bool {
+    if strategy(object, "versioned").is_some() {
+        return is_on(object, "versioned");
+    }
+    matches!(
         (object.group(), object.kind()),
         ("", "ConfigMap" | "Secret" | "Pod") | ("apps", "ReplicaSet")
-    );
-    let versioned =
-        is_on(&object, "versioned").unwrap_or(versioned_kind) && !object.name().is_empty();
-    if versioned {
-        // Each deploy makes a new version, so the last number that is still free stands for the next.
-        object.set(&["metadata", "name"], format!("{}-v999", object.name()));
-    }
-    let plain = |object, method, manager| Write {
-        unknown_fields: UnknownFields::Strict,
-        ..Write::new(&CONDUCT, object, method, manager)
+    )
+}
+
+fn apply(object: Value, context: &WriteContext<'_>) -> Write {
+    let mode = strategy(&object, "server-side-apply").unwrap_or("false");
+    let mode = mode.to_owned();
+    let force_conflicts = mode == "force-conflicts";
+    let kubectl = Kubectl {
+        server_side: force_conflicts || mode.eq_ignore_ascii_case("true"),
+        force_conflicts,
     };
-    if object.name().is_empty() {
-        return plain(object, Method::Create, "kubectl-create");
-    }
-    if is_on(&object, "recreate") == Some(true) {
-        return Write {
-            recreates: true,
-            ..plain(object, Method::ClientSide, kubectl::CLIENT_SIDE_MANAGER)
-        };
-    }
-    if is_on(&object, "replace") == Some(true) {
-        return plain(
-            object,
-            Method::Replace,
-            if live.is_some() {
-                "kubectl-replace"
-            } else {
-                "kubectl-create"
-            },
-        );
-    }
-    let mode = strategy(&object, "server-side-apply").unwrap_or_else(|| "false".into());
-    let force = mode == "force-conflicts";
-    let server_side = force || mode.eq_ignore_ascii_case("true");
-    let mut write = Write {
-        conduct: &CONDUCT,
-        ..kubectl::write(object, live.filter(|_| !versioned), server_side, force)
-    };
-    if !server_side && !mode.eq_ignore_ascii_case("false") {
-        write.findings.push(
-            Finding::warning(
-                Rule::DeployerOption,
-                format!("Spinnaker does not know `{mode}`, and applies client-side"),
-            )
-            .hint("use `true`, `force-conflicts` or `false`")
-            .field(FieldPath::annotation(&format!("{PREFIX}server-side-apply"))),
-        );
+
+    let mut write = kubectl.write(object, context);
+    write.conduct = &CONDUCT;
+    if !kubectl.server_side && !mode.eq_ignore_ascii_case("false") {
+        write.findings.push(unknown_mode(&mode));
     }
     write
+}
+
+fn unknown_mode(mode: &str) -> Finding {
+    let message = format!("Spinnaker does not know `{mode}`, and applies client-side");
+    Finding::warning(Rule::DeployerOption, message)
+        .hint("use `true`, `force-conflicts` or `false`")
+        .field(FieldPath::annotation(&format!("{PREFIX}server-side-apply")))
+}
+
+fn strict_write(object: Value, method: Method, manager: &str) -> Write {
+    Write {
+        unknown_fields: UnknownFields::Strict,
+        ..Write::new(&CONDUCT, object, method, manager)
+    }
+}
+
+fn strategy<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object.annotation(&format!("{PREFIX}{key}"))
+}
+
+fn is_on(object: &Value, key: &str) -> bool {
+    strategy(object, key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }

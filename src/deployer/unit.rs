@@ -23,7 +23,7 @@ pub struct Unit {
     pub prunes: bool,
     /// Whether its objects are deleted when the unit itself is.
     pub cascades: bool,
-    /// A chart that could not be rendered, and so may bring any kind or namespace.
+    /// A chart that is not or could not be rendered, and so may bring any kind or namespace.
     pub is_opaque: bool,
     /// The object that declares the unit.
     pub declared_at: Option<Origin>,
@@ -46,6 +46,13 @@ impl Default for Unit {
             declared_at: None,
             manifests: Vec::new(),
         }
+    }
+}
+
+impl Unit {
+    /// The namespace that it gives to objects that name none, if it is known to give one.
+    pub fn default_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|name| !name.is_empty())
     }
 }
 

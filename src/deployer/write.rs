@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::Conduct;
-use crate::model::{Finding, Object, Rule};
+use crate::model::{FieldPath, Finding, Object, Rule};
 
+/// One object, and how its deployer sends it.
 #[derive(Clone, Debug)]
 pub struct Write {
     /// Of the deployer that sends it, which under `auto` differs from object to object.
@@ -27,6 +28,7 @@ pub struct Write {
     pub reason: Option<String>,
 }
 
+/// The kind of request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     ServerSide(Conflicts),
@@ -35,6 +37,7 @@ pub enum Method {
     Create,
 }
 
+/// What a server-side apply does about a field that another manager owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conflicts {
     Refuse,
@@ -43,11 +46,13 @@ pub enum Conflicts {
     Warn,
 }
 
+/// What becomes of a field that the schema lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnknownFields {
     /// `fieldValidation=Strict`.
     Strict,
-    /// No `fieldValidation`: server-side apply refuses them, and other writes drop them with a warning.
+    /// No `fieldValidation`: server-side apply refuses them, and other writes drop them with a
+    /// warning.
     ServerDefault,
     /// The deployer drops them from built-in kinds before it sends.
     DroppedFirst,
@@ -68,6 +73,7 @@ pub struct Takeover {
     pub timing: Timing,
 }
 
+/// When a takeover happens, which decides what must pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timing {
     /// Only the apply after the takeover is ever sent.
@@ -109,14 +115,27 @@ impl Write {
         self.stopped_by(Finding::note(Rule::NotSent, why))
     }
 
+    /// Stops an apply of an object that has only `generateName`.
+    pub(super) fn requiring_a_name(self) -> Self {
+        if !self.object.name().is_empty() {
+            return self;
+        }
+        let message = "an apply needs `metadata.name`, and this object has only `generateName`";
+        let finding = Finding::error(Rule::MissingField, message)
+            .hint("give it a name, or make it a hook of your deployer")
+            .field(FieldPath::of("metadata.generateName"));
+        self.stopped_by(finding)
+    }
+
     pub fn is_server_side(&self) -> bool {
         self.stop.is_none() && matches!(self.method, Method::ServerSide(_))
     }
 
+    /// As reports show it, such as `flux: forced server-side apply as kustomize-controller`.
     pub fn describe(&self) -> String {
-        let tool = self.conduct.name;
+        let deployer = self.conduct.name;
         if self.stop.is_some() {
-            return tool.into();
+            return deployer.into();
         }
         let method = match self.method {
             Method::ServerSide(Conflicts::Force) => "forced server-side apply",
@@ -125,23 +144,30 @@ impl Write {
             Method::Replace => "replace",
             Method::Create => "create",
         };
-        let reason = self
-            .reason
-            .as_ref()
-            .map(|reason| format!(", since {reason}"))
-            .unwrap_or_default();
-        format!("{tool}: {method} as {}{reason}", self.manager)
+        let description = format!("{deployer}: {method} as {}", self.manager);
+        match &self.reason {
+            Some(reason) => format!("{description}, since {reason}"),
+            None => description,
+        }
     }
 }
 
 impl Takeover {
-    /// Of the entries that `owns` picks. Entries for subresources, such as `status`, always stay.
-    pub fn of(live: Option<&Value>, timing: Timing, owns: impl Fn(&Value) -> bool) -> Option<Self> {
-        let entries = live?.list("metadata.managedFields").iter().enumerate();
-        let entries: Vec<_> = entries
-            .filter(|(_, entry)| entry.text("subresource").is_empty() && owns(entry))
-            .map(|(index, _)| index)
-            .collect();
-        (!entries.is_empty()).then_some(Self { entries, timing })
+    /// Of the entries that `is_taken` picks. Those for subresources, such as `status`, always stay.
+    pub fn of(
+        live: Option<&Value>,
+        timing: Timing,
+        is_taken: impl Fn(&Value) -> bool,
+    ) -> Option<Self> {
+        let mut entries = Vec::new();
+        for (index, entry) in live?.list("metadata.managedFields").iter().enumerate() {
+            if entry.text("subresource").is_empty() && is_taken(entry) {
+                entries.push(index);
+            }
+        }
+        if entries.is_empty() {
+            return None;
+        }
+        Some(Self { entries, timing })
     }
 }

@@ -1,9 +1,15 @@
-//! From paths to units with their manifests: finds what the repository deploys, and renders it.
+//! From paths to units with their manifests: finds what a repository deploys, selects what a change
+//! touches, and renders that. It names no deployer.
+//!
+//! A walk finds the *bare* units: plain files, kustomizations and charts. What they render may
+//! declare further units, and so on, which makes a graph.
 
-pub mod expand;
-pub mod job;
-pub mod known;
-pub mod scan;
+mod bare;
+mod graph;
+mod loaded;
+mod plain;
+mod secrets;
+mod walk;
 
 use std::{
     collections::HashSet,
@@ -12,61 +18,18 @@ use std::{
     time::Duration,
 };
 
-use serde_json::Value;
-
-use crate::cluster::LiveClusters;
-use crate::deployer::Unit;
-use crate::{deployer::clusters::Mapping, model::Finding, repo::tree::Tree, system::stop::Stop};
-pub use scan::{SNAPSHOT_HEADER, Start, read_plain, read_stream};
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The destination and deployer of whatever no Application or Kustomization declares.
-    pub bare: Unit,
-    pub excludes: Vec<String>,
-    /// Canonical paths that hold manifests for kubevet's own use: the sandbox's state and the canary.
-    pub not_deployed: Vec<PathBuf>,
-    pub values: Vec<PathBuf>,
-    pub sets: Vec<String>,
-    pub release_name: Option<String>,
-    pub repo_urls: Vec<String>,
-    pub allowed_hosts: Vec<String>,
-    pub apps_from_cluster: bool,
-    pub clusters: Vec<Mapping>,
-    pub render_timeout: Duration,
-}
-
-/// The paths that differ from the merge base, and every folder above them.
-pub struct Changed(HashSet<PathBuf>);
-
-impl Changed {
-    pub fn new(files: &[PathBuf]) -> Self {
-        Self(
-            files
-                .iter()
-                .flat_map(|file| file.ancestors())
-                .map(Into::into)
-                .collect(),
-        )
-    }
-
-    pub fn touches(&self, path: &Path) -> bool {
-        self.0.contains(path)
-    }
-}
-
-#[derive(Default)]
-pub struct Loaded {
-    pub units: Vec<Unit>,
-    pub findings: Vec<Finding>,
-    pub files_passed_over: usize,
-    /// Units that exist, but whose contents were not or could not be rendered.
-    pub unknown_units: Vec<crate::model::UnitId>,
-    /// Secrets in the sources of a failed rendering, which the renderer's message may quote.
-    pub secrets: Vec<Value>,
-    /// Whether anything but plain files was found.
-    pub has_structure: bool,
-}
+use self::graph::{Discovery, Wanted};
+pub use self::{
+    loaded::Loaded,
+    plain::{SNAPSHOT_HEADER, read_plain, read_stream},
+};
+use crate::{
+    cluster::LiveClusters,
+    deployer::{Unit, clusters::Mapping},
+    model::SourceFile,
+    repo::Tree,
+    system::stop::Stop,
+};
 
 /// All that loading one repository goes by.
 pub struct Loader<'a> {
@@ -79,12 +42,23 @@ pub struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// `name` is the unit of the plain files.
-    pub async fn load(&self, starts: &[Start], name: &str) -> Loaded {
-        let scan = scan::scan(self, starts, name);
-        let mut loaded = expand::expand(self, scan.jobs).await;
-        loaded.findings.splice(..0, scan.findings);
-        loaded.files_passed_over += scan.passed_over;
+    /// `label` is that of the unit of the plain files.
+    pub async fn load(&self, starts: &[Start], label: &str) -> Loaded {
+        let found = bare::find(self, starts, label);
+        let mut discovery = Discovery::new(self, found.units);
+        if self.options.apps_from_cluster {
+            discovery.add_live_declarations().await;
+        }
+
+        // Which unit deploys which files must be known in full before any bare chart or overlay is
+        // rendered for nothing.
+        discovery.render(Wanted::Declarations).await;
+        let undeployed = discovery.drop_covered();
+        discovery.render(Wanted::Selected).await;
+
+        let mut loaded = discovery.finish();
+        loaded.findings.splice(..0, found.findings);
+        loaded.files_passed_over = found.passed_over + undeployed;
         loaded
     }
 
@@ -93,21 +67,43 @@ impl Loader<'_> {
     }
 }
 
-impl Loaded {
-    /// Plain files of one name and cluster are one unit, wherever they came from.
-    pub fn add_unit(&mut self, mut unit: Unit) {
-        match self.units.iter_mut().find(|it| it.id == unit.id) {
-            Some(same) => same.manifests.append(&mut unit.manifests),
-            None => self.units.push(unit),
-        }
+/// What the command line and the configuration say about finding and rendering units.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The destination and deployer of whatever nothing declares.
+    pub bare: Unit,
+    pub excludes: Vec<String>,
+    /// Canonical paths that hold manifests for kubevet's own use: the sandbox's state and the
+    /// canary.
+    pub not_deployed: Vec<PathBuf>,
+    pub values: Vec<PathBuf>,
+    pub sets: Vec<String>,
+    pub release_name: Option<String>,
+    pub repo_urls: Vec<String>,
+    pub allowed_hosts: Vec<String>,
+    pub apps_from_cluster: bool,
+    pub clusters: Vec<Mapping>,
+    pub render_timeout: Duration,
+}
+
+/// What the command line names.
+pub enum Start {
+    /// Relative to the tree.
+    Path(PathBuf),
+    /// Standard input or a pipe, read already.
+    Stream(Arc<SourceFile>),
+}
+
+/// The paths that differ from the merge base, and every folder above them.
+pub struct Changed(HashSet<PathBuf>);
+
+impl Changed {
+    pub fn new(files: &[PathBuf]) -> Self {
+        let paths = files.iter().flat_map(|file| file.ancestors());
+        Self(paths.map(Path::to_owned).collect())
     }
 
-    pub fn extend(&mut self, other: Self) {
-        other.units.into_iter().for_each(|unit| self.add_unit(unit));
-        self.findings.extend(other.findings);
-        self.unknown_units.extend(other.unknown_units);
-        self.secrets.extend(other.secrets);
-        self.files_passed_over += other.files_passed_over;
-        self.has_structure |= other.has_structure;
+    pub fn touches(&self, path: &Path) -> bool {
+        self.0.contains(path)
     }
 }

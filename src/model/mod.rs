@@ -28,7 +28,7 @@ pub use request::{Request, Verb};
 pub use resource::{ClusterInfo, Kinds, Resource};
 pub use rule::{Effect, Rule};
 pub use suggest::{closest, did_you_mean};
-pub use unit::{ClusterRef, Provenance, UnitId};
+pub use unit::{ClusterRef, Provenance, Twin, UnitId};
 
 /// "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {

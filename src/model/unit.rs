@@ -32,20 +32,35 @@ pub enum Provenance {
     LooseFiles,
     /// A chart or kustomization that nothing declares.
     Folder(PathBuf),
-    /// An object of the repository or the cluster declares it.
-    Declared {
-        by: ObjectKey,
-        /// Counts declarations that have one key and differ, as those of two overlays do.
-        variant: usize,
-    },
+    /// An object of the repository or the cluster declares it. Moving that object's file leaves the
+    /// unit the same.
+    Declared { by: ObjectKey, twin: Option<Twin> },
+}
+
+/// Tells apart declarations that have one key and differ, as those of two overlays do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Twin {
+    /// The file, chart or kustomization that leads to the declaration. Unlike a count of all the
+    /// twins, it stays the same when another one comes or goes.
+    pub found_through: PathBuf,
+    /// Counts those that one file leads to.
+    pub index: usize,
 }
 
 impl UnitId {
     pub fn declared(cluster: ClusterRef, by: ObjectKey) -> Self {
-        let provenance = Provenance::Declared { by, variant: 0 };
+        let provenance = Provenance::Declared { by, twin: None };
         Self {
             cluster,
             provenance,
+        }
+    }
+
+    /// The object that declares the unit.
+    pub fn declaration(&self) -> Option<&ObjectKey> {
+        match &self.provenance {
+            Provenance::Declared { by, .. } => Some(by),
+            Provenance::LooseFiles | Provenance::Folder(_) => None,
         }
     }
 }

@@ -3,43 +3,52 @@
 use serde_json::Value;
 
 use crate::{
-    deployer::{
-        Write,
-        helm::{self, comma_list},
-        kubectl,
-    },
+    deployer::{Write, annotations::comma_list, conduct::Phase, helm},
     model::Object,
 };
 
 const HOOK: &str = "argocd.argoproj.io/hook";
-const RECOGNISED: [&str; 7] = [
-    "PreSync",
-    "Sync",
-    "PostSync",
-    "SyncFail",
-    "Skip",
-    "PreDelete",
-    "PostDelete",
-];
+const HOOK_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
 
-fn is_hook(object: &Value) -> bool {
-    object.annotation(HOOK).is_some()
-        || object
-            .annotation("helm.sh/hook")
-            .is_some_and(|hook| hook != "crd-install")
+/// The hooks that a sync runs.
+const SYNC_HOOKS: [(&str, Phase); 4] = [
+    ("PreSync", Phase::Before),
+    ("Sync", Phase::Main),
+    ("PostSync", Phase::After),
+    ("SyncFail", Phase::OnFailure),
+];
+const OTHER_HOOKS: [&str; 3] = ["Skip", "PreDelete", "PostDelete"];
+
+/// A hook is skipped if no sync runs it, and else is deleted first unless its policy says otherwise.
+pub fn following_hooks(mut write: Write) -> Write {
+    let Some(phase) = phase(&write.object) else {
+        return write.skipped("a sync does not run this hook");
+    };
+    if !is_hook(&write.object) {
+        return write.requiring_a_name();
+    }
+
+    if write.object.name().is_empty() {
+        let name = generated_name(&write.object, phase);
+        write.object.set(&["metadata", "name"], name);
+    }
+    if write.stop.is_none() && is_deleted_first(&write.object) {
+        write.recreates = true;
+    }
+    write
 }
 
-/// The first phase in which a sync sends the object: PreSync is -1, and Sync is 0.
-pub fn phase(object: &Value) -> Option<i8> {
+/// The first phase in which a sync sends the object.
+pub fn phase(object: &Value) -> Option<Phase> {
     if !is_hook(object) {
-        return Some(0);
+        return Some(Phase::Main);
     }
-    if !comma_list(object, HOOK).any(|hook| RECOGNISED.contains(&hook)) {
-        return helm::phase(object);
+    // Helm's annotation counts only where Argo CD's own names no hook that it knows.
+    let mut hooks = comma_list(object, HOOK);
+    if !hooks.any(|hook| phase_named(hook).is_some() || OTHER_HOOKS.contains(&hook)) {
+        return helm::hook_phase(object);
     }
-    let phases = comma_list(object, HOOK)
-        .filter_map(|hook| RECOGNISED[..4].iter().position(|phase| *phase == hook));
-    phases.min().map(|position| position as i8 - 1)
+    comma_list(object, HOOK).filter_map(phase_named).min()
 }
 
 pub fn wave(object: &Value) -> i64 {
@@ -49,37 +58,33 @@ pub fn wave(object: &Value) -> i64 {
         .unwrap_or(0)
 }
 
-pub fn apply(mut write: Write) -> Write {
-    let Some(phase) = phase(&write.object) else {
-        return write.skipped("a sync does not run this hook");
+fn is_hook(object: &Value) -> bool {
+    let helm_hook = object.annotation(helm::HOOK);
+    object.annotation(HOOK).is_some() || helm_hook.is_some_and(|hook| hook != "crd-install")
+}
+
+fn phase_named(hook: &str) -> Option<Phase> {
+    let (_, phase) = SYNC_HOOKS.iter().find(|(name, _)| *name == hook)?;
+    Some(*phase)
+}
+
+/// As long as the real name, which has the revision, the phase and the time.
+fn generated_name(object: &Value, phase: Phase) -> String {
+    let prefix = object.text("metadata.generateName");
+    let phase = match phase {
+        Phase::Before => "presync",
+        Phase::Main => "sync",
+        Phase::After => "postsync",
+        Phase::OnFailure => "syncfail",
     };
-    if !is_hook(&write.object) {
-        return kubectl::needing_a_name(write);
-    }
-    let object = &mut write.object;
-    if object.name().is_empty() {
-        // As long as the real name: the revision, the phase and the time.
-        let phase = RECOGNISED[(phase + 1) as usize].to_lowercase();
-        object.set(
-            &["metadata", "name"],
-            format!(
-                "{}0000000-{phase}-1000000000",
-                object.text("metadata.generateName")
-            ),
-        );
-    }
-    let annotations = [
-        "argocd.argoproj.io/hook-delete-policy",
-        "helm.sh/hook-delete-policy",
-    ];
-    let policies: Vec<_> = annotations
-        .iter()
-        .flat_map(|key| comma_list(object, key))
+    format!("{prefix}0000000-{phase}-1000000000")
+}
+
+fn is_deleted_first(object: &Value) -> bool {
+    let policies: Vec<_> = comma_list(object, HOOK_DELETE_POLICY)
+        .chain(comma_list(object, helm::HOOK_DELETE_POLICY))
         .collect();
-    let deleted_first = policies.is_empty()
-        || policies
-            .iter()
-            .any(|it| matches!(*it, "BeforeHookCreation" | "before-hook-creation"));
-    write.recreates |= deleted_first && write.stop.is_none();
-    write
+    policies.is_empty()
+        || policies.contains(&"BeforeHookCreation")
+        || policies.contains(&"before-hook-creation")
 }

@@ -1,89 +1,110 @@
 //! `RespectIgnoreDifferences=true`: ignored fields are sent with their live values.
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::project::glob_matches;
-use crate::deployer::argocd::IgnoredFields;
-use crate::model::{FieldPath, Finding, Object, Rule};
+use super::glob_matches;
+use crate::{
+    k8s::managed_fields::shared_leaves,
+    model::{FieldPath, Finding, Object, Rule},
+};
 
+/// An entry of an Application's `ignoreDifferences`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IgnoredFields {
+    group: String,
+    kind: String,
+    name: Option<String>,
+    namespace: Option<String>,
+    json_pointers: Vec<String>,
+    jq_path_expressions: Vec<String>,
+    managed_fields_managers: Vec<String>,
+}
+
+/// The findings are about expressions that kubevet cannot evaluate.
 pub fn keep_live_values(object: &mut Value, live: &Value, rules: &[IgnoredFields]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for rule in rules.iter().filter(|rule| applies(rule, live)) {
-        let mut fields: Vec<_> = rule
-            .json_pointers
-            .iter()
-            .map(|pointer| from_pointer(pointer, object))
-            .collect();
+    for rule in rules.iter().filter(|rule| rule.applies_to(live)) {
+        let mut fields = Vec::new();
+        for pointer in &rule.json_pointers {
+            fields.push(field_of_pointer(pointer, object));
+        }
         for expression in &rule.jq_path_expressions {
-            match from_simple_jq(expression, object) {
-                Some(field) => fields.push(field),
-                None => findings.push(
-                    Finding::warning(
-                        Rule::PartlyChecked,
-                        format!("the jq expression `{expression}` of ignoreDifferences was not applied"),
-                    )
-                    .hint("the manifest's own values were checked; use jsonPointers to have the live ones checked"),
-                ),
+            if is_plain_path(expression) {
+                fields.push(FieldPath::resolve(expression, object));
+            } else {
+                findings.push(not_applied(expression));
             }
         }
-        let entries = live.list("metadata.managedFields").iter();
-        for entry in entries.filter(|entry| {
-            rule.managed_fields_managers
-                .iter()
-                .any(|it| it == entry.text("manager"))
-        }) {
-            for (field, value) in
-                crate::k8s::managed_fields::shared_leaves(&entry["fieldsV1"], object, live)
-            {
-                if let Some(slot) = field.get_mut(object) {
-                    *slot = value;
-                }
-            }
-        }
-        for field in fields
-            .iter()
-            .filter(|field| !field.0.is_empty() && !field.starts_with(&FieldPath::of("status")))
-        {
-            match (field.get(live), field.get_mut(object)) {
-                (Some(value), Some(slot)) => slot.clone_from(value),
-                (None, Some(_)) => _ = field.remove(object),
-                (_, None) => {}
-            }
+
+        keep_managed_fields(object, live, &rule.managed_fields_managers);
+        for field in &fields {
+            keep_field(object, live, field);
         }
     }
     findings
 }
 
-fn applies(rule: &IgnoredFields, object: &Value) -> bool {
-    glob_matches(&rule.group, object.group())
-        && glob_matches(&rule.kind, object.kind())
-        && rule
-            .name
-            .as_deref()
-            .is_none_or(|name| name == object.name())
-        && rule
-            .namespace
-            .as_deref()
-            .is_none_or(|namespace| Some(namespace) == object.namespace())
+impl IgnoredFields {
+    fn applies_to(&self, object: &Value) -> bool {
+        let name = self.name.as_deref();
+        let namespace = self.namespace.as_deref();
+        glob_matches(&self.group, object.group())
+            && glob_matches(&self.kind, object.kind())
+            && (name.is_none() || name == Some(object.name()))
+            && (namespace.is_none() || namespace == object.namespace())
+    }
 }
 
-fn from_pointer(pointer: &str, object: &Value) -> FieldPath {
-    pointer
-        .split('/')
-        .skip(1)
-        .fold(FieldPath::default(), |path, token| {
-            match (path.get(object), token.parse()) {
-                (Some(Value::Array(_)), Ok(index)) => path.index(index),
-                _ => path.key(&token.replace("~1", "/").replace("~0", "~")),
+fn keep_managed_fields(object: &mut Value, live: &Value, managers: &[String]) {
+    for entry in live.list("metadata.managedFields") {
+        let manager = entry.text("manager");
+        if !managers.iter().any(|ignored| ignored == manager) {
+            continue;
+        }
+        for (field, live_value) in shared_leaves(&entry["fieldsV1"], object, live) {
+            if let Some(value) = field.get_mut(object) {
+                *value = live_value;
             }
-        })
+        }
+    }
 }
 
-/// Only plain paths, such as `.spec.template.spec.containers[0].image`.
-fn from_simple_jq(expression: &str, object: &Value) -> Option<FieldPath> {
-    let plain = expression
-        .chars()
-        .all(|c| c.is_alphanumeric() || "._[]".contains(c))
-        && !expression.contains("[]");
-    plain.then(|| FieldPath::resolve(expression, object))
+fn keep_field(object: &mut Value, live: &Value, field: &FieldPath) {
+    if field.0.is_empty() || field.starts_with(&FieldPath::of("status")) {
+        return;
+    }
+    let Some(live_value) = field.get(live) else {
+        field.remove(object);
+        return;
+    };
+    if let Some(value) = field.get_mut(object) {
+        value.clone_from(live_value);
+    }
+}
+
+/// Only the object can tell whether a number in a JSON pointer is an index or a key.
+fn field_of_pointer(pointer: &str, object: &Value) -> FieldPath {
+    let mut field = FieldPath::default();
+    for token in pointer.split('/').skip(1) {
+        field = match (field.get(object), token.parse()) {
+            (Some(Value::Array(_)), Ok(index)) => field.index(index),
+            _ => field.key(&token.replace("~1", "/").replace("~0", "~")),
+        };
+    }
+    field
+}
+
+/// Such as `.spec.template.spec.containers[0].image`.
+fn is_plain_path(expression: &str) -> bool {
+    let is_plain = |character: char| character.is_alphanumeric() || "._[]".contains(character);
+    expression.chars().all(is_plain) && !expression.contains("[]")
+}
+
+fn not_applied(expression: &str) -> Finding {
+    let message = format!("the jq expression `{expression}` of ignoreDifferences was not applied");
+    Finding::warning(Rule::PartlyChecked, message).hint(
+        "the manifest's own values were checked; use jsonPointers to have the live ones checked",
+    )
 }

@@ -1,99 +1,173 @@
-//! What an AppProject permits, and what `resource.exclusions` hides.
+//! An AppProject, and what it permits.
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::deployer::argocd::Application;
-use crate::model::{Finding, Object, Rule};
+use super::{application::Destination, glob_matches};
+use crate::{
+    deployer::declare::typed::Metadata,
+    model::{Finding, Object, Rule},
+};
 
-/// As in Argo CD, `*` crosses every character.
-pub fn glob_matches(pattern: &str, text: &str) -> bool {
-    pattern == "*"
-        || pattern == text
-        || globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(text))
+/// Limits what its Applications may deploy, and where.
+#[derive(Debug, Deserialize)]
+pub struct AppProject {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: ProjectSpec,
 }
 
-pub fn is_excluded(object: &Value, application: &Application) -> bool {
-    application.exclusions.iter().any(|exclusion| {
-        let covers = |key: &str, value: &str| {
-            exclusion.list(key).is_empty() || exclusion.texts(key).any(|it| glob_matches(it, value))
-        };
-        covers("apiGroups", object.group())
-            && covers("kinds", object.kind())
-            && covers("clusters", &application.destination.0)
-    })
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ProjectSpec {
+    /// Each field is a pattern, which `!` negates.
+    destinations: Vec<Destination>,
+    cluster_resource_whitelist: Vec<KindPattern>,
+    cluster_resource_blacklist: Vec<KindPattern>,
+    /// Without it, every namespaced kind is permitted.
+    namespace_resource_whitelist: Option<Vec<KindPattern>>,
+    namespace_resource_blacklist: Vec<KindPattern>,
 }
 
-pub fn denial(object: &Value, application: &Application) -> Option<Finding> {
-    let project = application.project.as_ref()?;
-    let lists = |key: &str| {
-        project["spec"].list(key).iter().any(|entry| {
-            glob_matches(entry.text("group"), object.group())
-                && glob_matches(entry.kind(), object.kind())
-                && entry
-                    .optional_text("name")
-                    .is_none_or(|name| glob_matches(name, object.name()))
-        })
-    };
-    let (what, list) = match object.namespace() {
-        None if !lists("clusterResourceWhitelist") => {
-            (object.kind().into(), "clusterResourceWhitelist")
-        }
-        None if lists("clusterResourceBlacklist") => {
-            (object.kind().into(), "clusterResourceBlacklist")
-        }
-        Some(_)
-            if project.at("spec.namespaceResourceWhitelist").is_array()
-                && !lists("namespaceResourceWhitelist") =>
-        {
-            (object.kind().into(), "namespaceResourceWhitelist")
-        }
-        Some(_) if lists("namespaceResourceBlacklist") => {
-            (object.kind().into(), "namespaceResourceBlacklist")
-        }
-        Some(namespace) if !permits_destination(project, &application.destination, namespace) => {
-            (format!("the namespace {namespace}"), "destinations")
-        }
-        _ => return None,
-    };
-    let finding = Finding::error(
-        Rule::ProjectDenied,
-        format!("the AppProject `{}` does not permit {what}", project.name()),
-    );
-    Some(finding.hint(format!(
-        "change the project's `{list}`, or use another project"
-    )))
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct KindPattern {
+    group: String,
+    kind: String,
+    name: Option<String>,
 }
 
-fn permits_destination(
-    project: &Value,
-    (server, name): &(String, String),
-    namespace: &str,
-) -> bool {
-    let matches = |pattern: &str, value: &str| match pattern.strip_prefix('!') {
-        Some(denied) => !glob_matches(denied, value),
-        None => glob_matches(pattern, value),
-    };
-    let mut permitted = false;
-    for entry in project.list("spec.destinations") {
-        // Only Argo CD knows which name goes with which server, so an entry that uses the other one may match.
-        let known: Vec<_> = [("server", server), ("name", name)]
-            .into_iter()
-            .filter_map(|(key, value)| {
-                entry
-                    .optional_text(key)
-                    .zip(Some(value).filter(|value| !value.is_empty()))
-            })
-            .collect();
-        let cluster =
-            known.is_empty() || known.iter().any(|(pattern, value)| matches(pattern, value));
-        let in_namespace = matches(entry.text("namespace"), namespace);
-        let denies_cluster = !cluster && known.iter().any(|(pattern, _)| pattern.starts_with('!'));
-        if (denies_cluster && in_namespace)
-            || (cluster && !in_namespace && entry.text("namespace").starts_with('!'))
-        {
-            return false;
+impl AppProject {
+    /// The finding for an object that the project does not permit.
+    pub fn denial(&self, object: &Value, destination: &Destination) -> Option<Finding> {
+        if let Some(list) = self.spec.list_that_denies_kind(object) {
+            return Some(self.denied(object.kind(), list));
         }
-        permitted |= cluster && in_namespace;
+        let namespace = object.namespace()?;
+        if self.spec.permits_destination(destination, namespace) {
+            return None;
+        }
+        Some(self.denied(&format!("the namespace {namespace}"), "destinations"))
     }
-    permitted
+
+    fn denied(&self, what: &str, list: &str) -> Finding {
+        let name = &self.metadata.name;
+        let message = format!("the AppProject `{name}` does not permit {what}");
+        let hint = format!("change the project's `{list}`, or use another project");
+        Finding::error(Rule::ProjectDenied, message).hint(hint)
+    }
+}
+
+impl ProjectSpec {
+    fn list_that_denies_kind(&self, object: &Value) -> Option<&'static str> {
+        let is_in = |list: &[KindPattern]| list.iter().any(|pattern| pattern.matches(object));
+
+        if object.namespace().is_none() {
+            if !is_in(&self.cluster_resource_whitelist) {
+                return Some("clusterResourceWhitelist");
+            }
+            if is_in(&self.cluster_resource_blacklist) {
+                return Some("clusterResourceBlacklist");
+            }
+            return None;
+        }
+
+        if let Some(whitelist) = &self.namespace_resource_whitelist
+            && !is_in(whitelist)
+        {
+            return Some("namespaceResourceWhitelist");
+        }
+        if is_in(&self.namespace_resource_blacklist) {
+            return Some("namespaceResourceBlacklist");
+        }
+        None
+    }
+
+    /// One entry must match, and an entry that negates the cluster or the namespace beats it.
+    fn permits_destination(&self, destination: &Destination, namespace: &str) -> bool {
+        let mut is_permitted = false;
+        for entry in &self.destinations {
+            match (
+                match_cluster(entry, destination),
+                match_pattern(&entry.namespace, namespace),
+            ) {
+                (Fit::Matches, Fit::Matches) => is_permitted = true,
+                (Fit::Negated, Fit::Matches) | (Fit::Matches, Fit::Negated) => return false,
+                _ => {}
+            }
+        }
+        is_permitted
+    }
+}
+
+impl KindPattern {
+    fn matches(&self, object: &Value) -> bool {
+        let name = self.name.as_deref().unwrap_or("*");
+        glob_matches(&self.group, object.group())
+            && glob_matches(&self.kind, object.kind())
+            && glob_matches(name, object.name())
+    }
+}
+
+/// How a value stands to a pattern. Of several patterns, the first in this order counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Matches,
+    /// The pattern is `!` and one that matches.
+    Negated,
+    Differs,
+}
+
+fn match_pattern(pattern: &str, value: &str) -> Fit {
+    match pattern.strip_prefix('!') {
+        Some(denied) if glob_matches(denied, value) => Fit::Negated,
+        Some(_) => Fit::Matches,
+        None if glob_matches(pattern, value) => Fit::Matches,
+        None => Fit::Differs,
+    }
+}
+
+/// Only Argo CD knows which name goes with which server, so an entry that uses the other of the two
+/// may match.
+fn match_cluster(entry: &Destination, destination: &Destination) -> Fit {
+    let pairs = [
+        (&entry.server, &destination.server),
+        (&entry.name, &destination.name),
+    ];
+    pairs
+        .into_iter()
+        .filter(|(pattern, value)| !pattern.is_empty() && !value.is_empty())
+        .map(|(pattern, value)| match_pattern(pattern, value))
+        .min()
+        .unwrap_or(Fit::Matches)
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::deployer::declare::typed;
+
+    #[rstest]
+    #[case::any(json!([{"name": "*", "namespace": "*"}]), true)]
+    #[case::none(json!(null), false)]
+    #[case::other_namespace(json!([{"name": "*", "namespace": "team-*"}]), false)]
+    #[case::other_cluster(json!([{"name": "test", "namespace": "*"}]), false)]
+    #[case::by_server(json!([{"server": "https://a", "namespace": "shop"}]), true)]
+    #[case::negated_namespace(json!([{"namespace": "*"}, {"namespace": "!shop"}]), false)]
+    #[case::negated_cluster(json!([{"namespace": "*"}, {"name": "!live", "namespace": "*"}]), false)]
+    fn a_destination_must_match_and_not_be_negated(
+        #[case] destinations: Value,
+        #[case] is_permitted: bool,
+    ) {
+        let spec: ProjectSpec = typed::read(&json!({"destinations": destinations})).unwrap();
+        let live = Destination {
+            name: "live".into(),
+            ..Destination::default()
+        };
+
+        assert_eq!(spec.permits_destination(&live, "shop"), is_permitted);
+    }
 }

@@ -2,57 +2,98 @@
 
 use serde_json::Value;
 
-use crate::deployer::argocd::ArgoCd;
-use crate::model::{Finding, Object, Rule};
+use super::{application::Application, settings::ArgoCdConfig};
+use crate::model::Object;
 
 pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 
-/// Marks the object, and reports if another Application has it.
-pub fn track(
-    object: &mut Value,
-    live: Option<&Value>,
-    app: &ArgoCd,
-    destination: Option<&str>,
-) -> Option<Finding> {
-    let live_id = live.and_then(|live| live.annotation(TRACKING_ID));
-    let Some(application) = app.application.as_ref().filter(|_| !object.is_crd()) else {
-        // Without an Application to name, the live mark stays, as it would.
-        object.set_annotation(TRACKING_ID, live_id?);
-        return None;
-    };
-    let (instance, tracking) = (&application.instance, &application.tracking);
-    let mut owner = None;
-    if let Some(key) = &tracking.label {
-        let cut: String = instance.chars().take(63).collect();
-        let value = if tracking.annotation {
-            cut.trim_end_matches(['-', '.', '_'])
-        } else {
-            instance
+const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
+const DEFAULT_LABEL: &str = "app.kubernetes.io/instance";
+const MAX_LABEL_LENGTH: usize = 63;
+
+/// How the objects of one Application are marked.
+#[derive(Debug)]
+pub struct Tracking {
+    /// The Application's name, after its namespace if that is not Argo CD's own.
+    instance: String,
+    uses_annotation: bool,
+    label: Option<String>,
+    installation_id: Option<String>,
+}
+
+impl Tracking {
+    pub fn new(application: &Application, config: Option<&ArgoCdConfig>) -> Self {
+        let name = &application.metadata.name;
+        let own_namespace = application.metadata.namespace.as_deref();
+        let instance = match (own_namespace, config.and_then(ArgoCdConfig::namespace)) {
+            (Some(own), Some(argocds)) if own != argocds => format!("{own}_{name}"),
+            _ => name.clone(),
         };
-        object.set_label(key, value);
-        owner = live.and_then(|live| live.label(key));
+        let mut tracking = Self {
+            instance,
+            uses_annotation: true,
+            label: None,
+            installation_id: None,
+        };
+
+        if let Some(ArgoCdConfig { data, .. }) = config {
+            let method = data.tracking_method.as_deref().unwrap_or("annotation");
+            tracking.uses_annotation = method != "label";
+            if method.contains("label") {
+                let key = data.instance_label.as_deref().unwrap_or(DEFAULT_LABEL);
+                tracking.label = Some(key.into());
+            }
+            tracking.installation_id = data.installation_id.as_deref().map(Into::into);
+        }
+        tracking
     }
-    if tracking.annotation {
-        let namespace = object.namespace().or(destination).unwrap_or_default();
+
+    /// `destination` is the namespace by which an object without one is tracked.
+    pub fn mark(&self, object: &mut Value, destination: Option<&str>) {
+        if let Some(key) = &self.label {
+            object.set_label(key, self.label_value());
+        }
+        if !self.uses_annotation {
+            return;
+        }
+
         let id = format!(
-            "{instance}:{}/{}:{namespace}/{}",
+            "{}:{}/{}:{}/{}",
+            self.instance,
             object.group(),
             object.kind(),
+            object.namespace().or(destination).unwrap_or_default(),
             object.name()
         );
         object.set_annotation(TRACKING_ID, id);
-        if let Some(installation) = &tracking.installation_id {
-            object.set_annotation("argocd.argoproj.io/installation-id", installation.as_str());
+        if let Some(installation) = &self.installation_id {
+            object.set_annotation(INSTALLATION_ID, installation.as_str());
         }
-        owner = live_id.and_then(|id| id.split(':').next());
     }
-    let message = format!(
-        "the Application `{}` already tracks this object",
-        owner.filter(|owner| owner != instance)?
-    );
-    let finding = match app.has("FailOnSharedResource=true") {
-        true => Finding::error(Rule::SharedResource, message),
-        false => Finding::warning(Rule::SharedResource, message),
-    };
-    Some(finding.hint("keep the object in one Application only"))
+
+    /// It is cut to fit only where the annotation has the whole name.
+    fn label_value(&self) -> String {
+        if !self.uses_annotation {
+            return self.instance.clone();
+        }
+        let cut: String = self.instance.chars().take(MAX_LABEL_LENGTH).collect();
+        cut.trim_end_matches(['-', '.', '_']).into()
+    }
+
+    /// The Application that tracks the live object, unless it is this one.
+    pub fn other_owner<'a>(&self, live: &'a Value) -> Option<&'a str> {
+        let owner = if self.uses_annotation {
+            live.annotation(TRACKING_ID)?.split(':').next()
+        } else {
+            live.label(self.label.as_ref()?)
+        };
+        owner.filter(|owner| *owner != self.instance)
+    }
+}
+
+/// Without an Application to name, the live mark stays, as it would.
+pub fn keep_live_mark(object: &mut Value, live: Option<&Value>) {
+    if let Some(id) = live.and_then(|live| live.annotation(TRACKING_ID)) {
+        object.set_annotation(TRACKING_ID, id);
+    }
 }

@@ -2,145 +2,280 @@
 
 use std::collections::BTreeMap;
 
+use globset::{Glob, GlobSet};
+
+use crate::{deployer::declare::typed::Unquoted, model::SECRET_PLACEHOLDER};
+
+/// Of defaults within defaults.
+const MAX_DEPTH: usize = 16;
+/// Of the name that an error quotes.
+const MAX_QUOTED_LENGTH: usize = 40;
+
+/// The variables of one Kustomization.
 #[derive(Default)]
 pub struct Variables {
-    pub values: BTreeMap<String, String>,
-    /// A Secret is among the sources. It is never read, so any name may be in it.
-    pub has_secret: bool,
+    values: BTreeMap<String, String>,
+    pub undefined: Undefined,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+/// What it means that a variable has no value here. Of several sources, the last in this order
+/// counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Undefined {
+    /// All sources are known, so it is a mistake.
+    #[default]
+    IsMistake,
+    MayBeInUnreadMap,
+    /// A Secret is never read, so any name may be in it.
+    MayBeInSecret,
+}
+
+impl Variables {
+    pub fn define(&mut self, values: &BTreeMap<String, Unquoted>) {
+        for (name, value) in values {
+            self.values.insert(name.clone(), value.replace('\n', ""));
+        }
+    }
+
+    /// Whether there certainly are none.
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.undefined == Undefined::IsMistake
+    }
+}
+
+/// A text with its variables replaced, and the names of those that had no value.
+#[derive(Debug, Default)]
 pub struct Substituted {
     pub text: String,
     pub undefined: Vec<String>,
 }
 
-/// The error is the start of an expression that Flux cannot parse.
-pub fn substitute(text: &str, variables: &Variables) -> Result<Substituted, String> {
+/// It quotes only the name, since the rest may be a secret value.
+#[derive(Debug, thiserror::Error)]
+#[error("`${{{name}…` is no valid expression")]
+pub struct BadExpression {
+    name: String,
+}
+
+pub fn substitute(text: &str, variables: &Variables) -> Result<Substituted, BadExpression> {
     expand(text, variables, 0)
 }
 
-fn expand(text: &str, variables: &Variables, depth: usize) -> Result<Substituted, String> {
-    let (mut result, mut rest) = (Substituted::default(), text);
+fn expand(text: &str, variables: &Variables, depth: usize) -> Result<Substituted, BadExpression> {
+    let mut result = Substituted::default();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         result.text += before;
-        let Some(inner) = after.strip_prefix('{') else {
+        let Some(inside) = after.strip_prefix('{') else {
+            // `$name` stays as it is, and `$$` is one `$`.
             result.text.push('$');
             rest = after.strip_prefix('$').unwrap_or(after);
             continue;
         };
-        let bad = || {
-            format!(
-                "${{{}",
-                inner
-                    .chars()
-                    .take_while(|c| c.is_alphanumeric() || *c == '_')
-                    .take(40)
-                    .collect::<String>()
-            )
+
+        let end = match closing_brace(inside) {
+            Some(end) if depth < MAX_DEPTH => end,
+            _ => return Err(BadExpression::at(inside)),
         };
-        let end = closing_brace(inner)
-            .filter(|_| depth < 16)
-            .ok_or_else(bad)?;
-        let (counts, body) = inner[..end]
-            .strip_prefix('#')
-            .map_or((false, &inner[..end]), |body| (true, body));
-        let (name, operation) = body.split_at(
-            body.find(|c: char| !c.is_alphanumeric() && c != '_')
-                .unwrap_or(body.len()),
-        );
-        let operation = expand(operation, variables, depth + 1)?;
-        let default = [":=", ":-", "=", "-"]
-            .iter()
-            .find_map(|operator| operation.text.strip_prefix(operator));
-        let value = match (variables.values.get(name).map(String::as_str), default) {
-            _ if name.is_empty() => return Err(bad()),
-            (None | Some(""), Some(default)) => {
-                result.undefined.extend(operation.undefined.iter().cloned());
-                default.to_owned()
-            }
-            (Some(value), Some(_)) => value.to_owned(),
-            (Some(value), None) if counts => value.len().to_string(),
-            (Some(value), None) => operate(value, &operation.text).ok_or_else(bad)?,
-            (None, None) if variables.has_secret => crate::model::SECRET_PLACEHOLDER.into(),
-            (None, None) => {
-                result.undefined.push(name.into());
-                operate("", &operation.text).ok_or_else(bad)?
-            }
-        };
-        result.text += &value;
-        rest = &inner[end + 1..];
+        let value = evaluate(&inside[..end], variables, depth)?;
+        result.text += &value.text;
+        result.undefined.extend(value.undefined);
+        rest = &inside[end + 1..];
     }
     result.text += rest;
     Ok(result)
 }
 
+/// `expression` is what stands between the braces.
+fn evaluate(
+    expression: &str,
+    variables: &Variables,
+    depth: usize,
+) -> Result<Substituted, BadExpression> {
+    let bad = || BadExpression::at(expression);
+    let wants_length = expression.starts_with('#');
+    let (name, operation) = split_name(expression.strip_prefix('#').unwrap_or(expression));
+    let operation = expand(operation, variables, depth + 1)?;
+    if name.is_empty() {
+        return Err(bad());
+    }
+
+    let mut undefined = Vec::new();
+    let value = variables.values.get(name).map(String::as_str);
+    let text = match (value, default_in(&operation.text)) {
+        (None | Some(""), Some(default)) => {
+            undefined = operation.undefined;
+            default.into()
+        }
+        (Some(value), Some(_)) => value.into(),
+        (Some(value), None) if wants_length => value.len().to_string(),
+        (Some(value), None) => operate(value, &operation.text).ok_or_else(bad)?,
+        (None, None) => match variables.undefined {
+            Undefined::MayBeInSecret => SECRET_PLACEHOLDER.into(),
+            // With a word in its place, the text still parses.
+            Undefined::MayBeInUnreadMap => {
+                undefined.push(name.into());
+                "unknown".into()
+            }
+            Undefined::IsMistake => {
+                undefined.push(name.into());
+                operate("", &operation.text).ok_or_else(bad)?
+            }
+        },
+    };
+    Ok(Substituted { text, undefined })
+}
+
+impl BadExpression {
+    fn at(expression: &str) -> Self {
+        let (name, _) = split_name(expression);
+        let name = name.chars().take(MAX_QUOTED_LENGTH).collect();
+        Self { name }
+    }
+}
+
+fn split_name(expression: &str) -> (&str, &str) {
+    let end = expression.find(|character: char| !character.is_alphanumeric() && character != '_');
+    expression.split_at(end.unwrap_or(expression.len()))
+}
+
+fn default_in(operation: &str) -> Option<&str> {
+    let mut operators = [":=", ":-", "=", "-"].into_iter();
+    operators.find_map(|operator| operation.strip_prefix(operator))
+}
+
 fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 0;
-    text.char_indices().find_map(|(at, character)| {
+    for (at, character) in text.char_indices() {
         match character {
             '{' if text[..at].ends_with('$') => open += 1,
             '}' if open == 0 => return Some(at),
             '}' => open -= 1,
             _ => {}
         }
-        None
-    })
+    }
+    None
 }
 
+/// `None` for an operation that is none.
 fn operate(value: &str, operation: &str) -> Option<String> {
-    let operators = [
-        "^^", "^", ",,", ",", "##", "#", "%%", "%", "//", "/#", "/%", "/", ":", "",
+    // Each comes before those that it starts with.
+    const OPERATORS: [&str; 13] = [
+        "^^", "^", ",,", ",", "##", "#", "%%", "%", "//", "/#", "/%", "/", ":",
     ];
-    let (operator, operand) = operators
-        .iter()
-        .find_map(|operator| Some((*operator, operation.strip_prefix(operator)?)))?;
-    let (first, tail) = value.split_at(value.chars().next().map_or(0, char::len_utf8));
-    let (from, to) = operand.split_once('/').unwrap_or((operand, ""));
-    let matches = |part: &str| {
-        globset::Glob::new(operand).is_ok_and(|glob| glob.compile_matcher().is_match(part))
-    };
-    let mut cuts = (0..=value.len()).filter(|at| value.is_char_boundary(*at));
-    Some(match operator {
-        "" if operand.is_empty() => value.into(),
+    if operation.is_empty() {
+        return Some(value.into());
+    }
+
+    let mut operators = OPERATORS.into_iter();
+    let operator = operators.find(|operator| operation.starts_with(operator))?;
+    let operand = &operation[operator.len()..];
+    match operator {
+        "^^" | "^" | ",," | "," => Some(change_case(value, operator)),
+        "##" | "#" | "%%" | "%" => Some(strip_match(value, operator, operand).into()),
+        ":" => substring(value, operand),
+        _ => Some(replace(value, operator, operand)),
+    }
+}
+
+/// `^` is upper case and `,` lower case, of the first letter or, if doubled, of all.
+fn change_case(value: &str, operator: &str) -> String {
+    let (first, rest) = value.split_at(value.chars().next().map_or(0, char::len_utf8));
+    match operator {
         "^^" => value.to_uppercase(),
-        "^" => first.to_uppercase() + tail,
+        "^" => first.to_uppercase() + rest,
         ",," => value.to_lowercase(),
-        "," => first.to_lowercase() + tail,
-        "#" => value[cuts.find(|at| matches(&value[..*at])).unwrap_or(0)..].into(),
-        "##" => value[cuts.rfind(|at| matches(&value[..*at])).unwrap_or(0)..].into(),
-        "%" => value[..cuts
-            .rfind(|at| matches(&value[*at..]))
-            .unwrap_or(value.len())]
-            .into(),
-        "%%" => value[..cuts
-            .find(|at| matches(&value[*at..]))
-            .unwrap_or(value.len())]
-            .into(),
-        "//" => value.replace(from, to),
-        "/" => value.replacen(from, to, 1),
-        "/#" => value
-            .strip_prefix(from)
-            .map_or_else(|| value.into(), |rest| format!("{to}{rest}")),
-        "/%" => value
-            .strip_suffix(from)
-            .map_or_else(|| value.into(), |rest| format!("{rest}{to}")),
-        ":" => {
-            let (start, length) = operand
-                .split_once(':')
-                .map_or((operand, None), |(start, length)| (start, Some(length)));
-            let start: isize = start.trim().parse().ok()?;
-            let start = if start < 0 {
-                value.chars().count().saturating_add_signed(start)
-            } else {
-                start.unsigned_abs()
-            };
-            value
-                .chars()
-                .skip(start)
-                .take(length.map_or(Some(usize::MAX), |length| length.parse().ok())?)
-                .collect()
+        _ => first.to_lowercase() + rest,
+    }
+}
+
+/// `#` strips a start and `%` an end that matches: the shortest or, if doubled, the longest.
+fn strip_match<'a>(value: &'a str, operator: &str, pattern: &str) -> &'a str {
+    let glob = GlobSet::new(Glob::new(pattern)).unwrap_or_default();
+    let mut splits = (0..=value.len()).filter_map(|at| value.split_at_checked(at));
+    let start_matches = |(start, _): &(&str, &str)| glob.is_match(start);
+    let end_matches = |(_, end): &(&str, &str)| glob.is_match(end);
+
+    let kept = match operator {
+        "#" => splits.find(start_matches).map(|(_, end)| end),
+        "##" => splits.rfind(start_matches).map(|(_, end)| end),
+        "%" => splits.rfind(end_matches).map(|(start, _)| start),
+        _ => splits.find(end_matches).map(|(start, _)| start),
+    };
+    kept.unwrap_or(value)
+}
+
+/// `/old/new` replaces the first, `//` all, `/#` one at the start, and `/%` one at the end.
+fn replace(value: &str, operator: &str, operand: &str) -> String {
+    let (old, new) = operand.split_once('/').unwrap_or((operand, ""));
+    match operator {
+        "//" => value.replace(old, new),
+        "/" => value.replacen(old, new, 1),
+        "/#" if let Some(rest) = value.strip_prefix(old) => format!("{new}{rest}"),
+        "/%" if let Some(rest) = value.strip_suffix(old) => format!("{rest}{new}"),
+        _ => value.into(),
+    }
+}
+
+/// `:start` or `:start:length`, where a negative start counts from the end.
+fn substring(value: &str, operand: &str) -> Option<String> {
+    let (start, length) = match operand.split_once(':') {
+        Some((start, length)) => (start, length.parse().ok()?),
+        None => (operand, usize::MAX),
+    };
+    let start: isize = start.trim().parse().ok()?;
+    let skipped = if start < 0 {
+        value.chars().count().saturating_add_signed(start)
+    } else {
+        start.unsigned_abs()
+    };
+    Some(value.chars().skip(skipped).take(length).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    fn with_a(value: &str) -> Variables {
+        Variables {
+            values: [("a".into(), value.into())].into(),
+            ..Variables::default()
         }
-        _ => return None,
-    })
+    }
+
+    #[test]
+    fn substitution_nests_defaults_and_names_what_is_undefined() {
+        let result = substitute("${b:=${a}-y} $a $${a} ${c}", &with_a("x")).unwrap();
+
+        assert_eq!(result.text, "x-y $a ${a} ");
+        assert_eq!(result.undefined, ["c"]);
+    }
+
+    #[test]
+    fn an_error_quotes_only_the_name() {
+        let error = substitute("${a sesame", &with_a("x")).unwrap_err();
+
+        assert_eq!(error.to_string(), "`${a…` is no valid expression");
+    }
+
+    #[rstest]
+    #[case("${#a}", "8")]
+    #[case("${a^}", "Ab.cd.ab")]
+    #[case("${a^^}", "AB.CD.AB")]
+    #[case("${a#*.}", "cd.ab")]
+    #[case("${a##*.}", "ab")]
+    #[case("${a%.*}", "ab.cd")]
+    #[case("${a%%.*}", "ab")]
+    #[case("${a/ab/x}", "x.cd.ab")]
+    #[case("${a//ab/x}", "x.cd.x")]
+    #[case("${a/%ab/x}", "ab.cd.x")]
+    #[case("${a:3:2}", "cd")]
+    #[case("${a: -2}", "ab")]
+    fn string_operations_are_those_of_bash(#[case] text: &str, #[case] expected: &str) {
+        let result = substitute(text, &with_a("ab.cd.ab")).unwrap();
+
+        assert_eq!(result.text, expected);
+    }
 }

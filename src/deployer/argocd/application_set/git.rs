@@ -1,0 +1,170 @@
+//! The git generator: a row for each folder, or for each entry of each file, that a pattern matches.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashMap},
+    path::Path,
+    rc::Rc,
+    slice,
+};
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde_json::{Value, json};
+
+use super::{
+    generators::{Generated, Generators},
+    parameters::{flatten, normalize},
+    spec::{GitGenerator, PathPattern},
+};
+use crate::{
+    model::merge,
+    repo::{Listing, Obstacle, Tree},
+    yaml,
+};
+
+/// The repository's files, by revision. A matrix asks for them again for each of its rows.
+#[derive(Default)]
+pub struct Listings(RefCell<HashMap<String, Rc<[String]>>>);
+
+impl Listings {
+    fn of(&self, tree: &Tree, revision: &str) -> Rc<[String]> {
+        let mut listings = self.0.borrow_mut();
+        let listing = listings.entry(revision.into()).or_insert_with(|| {
+            let files = tree.list(Path::new(""), Listing::Committable).into_iter();
+            files.map(|file| file.display().to_string()).collect()
+        });
+        listing.clone()
+    }
+}
+
+impl Generators<'_> {
+    pub(super) fn git(&self, generator: &GitGenerator) -> Generated {
+        let revision = &generator.revision;
+        let tree = self.context.tree_at(&generator.repo_url, revision)?;
+        let files = self.listings.of(&tree, revision);
+
+        let Some(patterns) = &generator.files else {
+            return self.rows_of_folders(generator, &files);
+        };
+        let wanted = PathFilter::new(patterns, Star::CrossesSlashes);
+        let mut rows = Vec::new();
+        for file in files.iter().filter(|file| wanted.takes(file)) {
+            rows.extend(self.rows_of_file(generator, &tree, file)?);
+        }
+        Ok(rows)
+    }
+
+    fn rows_of_folders(&self, generator: &GitGenerator, files: &[String]) -> Generated {
+        let wanted = PathFilter::new(&generator.directories, Star::StopsAtSlash);
+        let mut rows = Vec::new();
+        for folder in folders_of(files) {
+            if wanted.takes(folder) && !is_hidden(folder) {
+                let parameters = self.path_parameters(generator, folder, None);
+                rows.push(self.row(parameters, generator.values.as_ref())?);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// A file holds one map of parameters, or a list of them.
+    fn rows_of_file(&self, generator: &GitGenerator, tree: &Tree, path: &str) -> Generated {
+        let file = tree.read_reference(Path::new(""), path);
+        let content = yaml::read_value(&file.map_err(Obstacle::from)?.text)
+            .map_err(|why| Obstacle::Broken(format!("{path}: {why}")))?;
+        let entries = match &content {
+            Value::Array(entries) => entries,
+            only => slice::from_ref(only),
+        };
+
+        let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
+        let of_path = self.path_parameters(generator, folder, Some(name));
+        let mut rows = Vec::new();
+        for entry in entries {
+            let mut parameters = self.templates.shape(entry.clone());
+            merge(&mut parameters, &of_path);
+            let mut row = self.row(parameters, generator.values.as_ref())?;
+            row.files.push(path.into());
+            rows.push(row);
+        }
+        Ok(rows)
+    }
+
+    fn path_parameters(&self, generator: &GitGenerator, folder: &str, file: Option<&str>) -> Value {
+        let segments: Vec<_> = folder.split('/').collect();
+        let basename = segments.last().unwrap_or(&folder);
+        let mut path = json!({"basename": basename, "basenameNormalized": normalize(basename)});
+        if let Some(file) = file {
+            path["filename"] = file.into();
+            path["filenameNormalized"] = normalize(file).into();
+        }
+
+        let mut parameters = json!({"path": path});
+        if self.templates.is_go() {
+            parameters["path"]["path"] = folder.into();
+            parameters["path"]["segments"] = segments.into();
+        } else {
+            parameters = flatten(&parameters);
+            parameters["path"] = folder.into();
+            for (index, segment) in segments.into_iter().enumerate() {
+                parameters[format!("path[{index}]")] = segment.into();
+            }
+        }
+
+        match &generator.path_param_prefix {
+            Some(prefix) => json!({prefix: parameters}),
+            None => parameters,
+        }
+    }
+}
+
+fn folders_of(files: &[String]) -> BTreeSet<&str> {
+    let mut folders = BTreeSet::new();
+    for file in files {
+        for (slash, _) in file.match_indices('/') {
+            folders.insert(&file[..slash]);
+        }
+    }
+    folders
+}
+
+fn is_hidden(folder: &str) -> bool {
+    folder.split('/').any(|name| name.starts_with('.'))
+}
+
+/// What `*` does in a pattern. Those for files are git's pathspecs, and those for folders are not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Star {
+    CrossesSlashes,
+    StopsAtSlash,
+}
+
+#[derive(Default)]
+struct PathFilter {
+    included: Vec<GlobMatcher>,
+    excluded: Vec<GlobMatcher>,
+}
+
+impl PathFilter {
+    fn new(patterns: &[PathPattern], star: Star) -> Self {
+        let mut filter = Self::default();
+        for pattern in patterns {
+            let mut builder = GlobBuilder::new(&pattern.path);
+            builder.literal_separator(star == Star::StopsAtSlash);
+            // As in Argo CD, a broken pattern matches nothing.
+            let Ok(glob) = builder.build() else {
+                continue;
+            };
+            if pattern.exclude {
+                filter.excluded.push(glob.compile_matcher());
+            } else {
+                filter.included.push(glob.compile_matcher());
+            }
+        }
+        filter
+    }
+
+    fn takes(&self, path: &str) -> bool {
+        self.included.iter().any(|glob| glob.is_match(path))
+            && !self.excluded.iter().any(|glob| glob.is_match(path))
+    }
+}

@@ -1,0 +1,156 @@
+//! An ApplicationSet: generators give rows of parameters, and each row fills in the template of one
+//! Application.
+
+mod functions;
+mod generators;
+mod git;
+mod parameters;
+mod spec;
+mod template;
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use serde_json::Value;
+
+use self::{
+    generators::{GeneratorError, Generators, ParameterRow},
+    spec::ApplicationSet,
+    template::Templates,
+};
+use super::{
+    GROUP,
+    application::CASCADING_FINALIZER,
+    declare::{self, MARK, REFERRED_KINDS, WrittenApplication},
+};
+use crate::{
+    deployer::{
+        Unit,
+        declare::{
+            DeclareContext, Declarer, GroupKind, UnitDraft,
+            typed::{self, Malformed},
+        },
+    },
+    model::{FieldPath, Manifest, Object, ObjectKey, UnitId, merge},
+    repo::Obstacle,
+    yaml,
+};
+
+/// Each Application that an ApplicationSet generates is one unit.
+pub struct ApplicationSets;
+
+impl Declarer for ApplicationSets {
+    fn kind(&self) -> GroupKind {
+        GroupKind::new(GROUP, "ApplicationSet")
+    }
+
+    fn refers_to(&self) -> &'static [GroupKind] {
+        REFERRED_KINDS
+    }
+
+    fn mark(&self) -> &'static str {
+        MARK
+    }
+
+    fn declare<'a>(
+        &'a self,
+        manifest: &'a Manifest,
+        context: &'a DeclareContext<'a>,
+    ) -> LocalBoxFuture<'a, Vec<UnitDraft>> {
+        declare_all(manifest, context).boxed_local()
+    }
+}
+
+/// A generator or a row that fails does not hide the others.
+async fn declare_all(manifest: &Manifest, context: &DeclareContext<'_>) -> Vec<UnitDraft> {
+    let set: ApplicationSet = match typed::read(&manifest.object) {
+        Ok(set) => set,
+        Err(malformed) => return vec![failed(manifest, context, malformed.into())],
+    };
+    let templates = Templates::of(&set.spec);
+    let generators = Generators::new(&templates, context);
+
+    let mut drafts = Vec::new();
+    for (index, generator) in set.spec.generators.iter().enumerate() {
+        let field = FieldPath::of("spec.generators").index(index);
+        let rows = generators.rows(generator, &field).unwrap_or_else(|error| {
+            drafts.push(failed(manifest, context, error));
+            Vec::new()
+        });
+
+        let template = template_for(&set, generator);
+        for row in rows {
+            drafts.push(match fill_in(&set, &templates, &template, &row) {
+                Ok(application) => declare_one(&application, row, manifest, context).await,
+                Err(error) => failed(manifest, context, error),
+            });
+        }
+    }
+    drafts
+}
+
+/// A generator may override parts of the set's template.
+fn template_for(set: &ApplicationSet, generator: &Value) -> Value {
+    let mut template = Value::Object(set.spec.template.clone());
+    for (_, options) in generator.entries("") {
+        if options["template"].is_object() {
+            merge(&mut template, &options["template"]);
+        }
+    }
+    template
+}
+
+fn fill_in(
+    set: &ApplicationSet,
+    templates: &Templates,
+    template: &Value,
+    row: &ParameterRow,
+) -> Result<Value, GeneratorError> {
+    let mut application = templates.render_all(template, &row.parameters)?;
+    if let Some(patch) = &set.spec.template_patch {
+        let patch = templates.render(patch, &row.parameters)?;
+        let patch = yaml::read_value(&patch).map_err(Obstacle::Broken)?;
+        if patch.is_object() {
+            json_patch::merge(&mut application, &patch);
+        }
+    }
+    if application.at("metadata.name").is_null() {
+        return Err(Malformed::missing("spec.template.metadata", "name").into());
+    }
+
+    application.set(&["metadata", "namespace"], set.metadata.namespace.clone());
+    let cascades = !set.spec.sync_policy.preserve_resources_on_deletion;
+    if cascades && application.at("metadata.finalizers").is_null() {
+        application.set(&["metadata", "finalizers"], [CASCADING_FINALIZER]);
+    }
+    Ok(application)
+}
+
+async fn declare_one(
+    application: &Value,
+    row: ParameterRow,
+    set: &Manifest,
+    context: &DeclareContext<'_>,
+) -> UnitDraft {
+    let written = WrittenApplication {
+        object: application,
+        origin: set.origin.as_ref(),
+        field: FieldPath::of("spec.template"),
+    };
+    let mut draft = declare::declare(&written, context).await;
+    draft.settings.extend(row.files);
+    draft
+}
+
+/// A unit in the set's name, which only carries the finding.
+fn failed(set: &Manifest, context: &DeclareContext<'_>, error: GeneratorError) -> UnitDraft {
+    let mut draft = UnitDraft::new(Unit {
+        id: UnitId::declared(context.home.clone(), ObjectKey::of(&set.object)),
+        label: set.object.name().into(),
+        declared_at: set.origin.clone(),
+        ..Unit::default()
+    });
+    match error {
+        GeneratorError::Obstacle(obstacle) => draft.obstruct(obstacle),
+        GeneratorError::Malformed(malformed) => draft.report(malformed.finding()),
+    }
+    draft
+}

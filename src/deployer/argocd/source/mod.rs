@@ -1,0 +1,139 @@
+//! The sources of an Application, looked at as Argo CD's repo server does.
+
+mod directory;
+mod helm;
+mod kustomize;
+mod spec;
+mod variables;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub use self::spec::ApplicationSource;
+use self::spec::SourceType;
+use super::{application::Application, settings::ArgoCdConfig};
+use crate::{
+    deployer::declare::{DeclareContext, UnitDraft},
+    repo::{Obstacle, Tree},
+    source::kustomize::{file_in, kustomization},
+    yaml,
+};
+
+const CHART_FILE: &str = "Chart.yaml";
+
+/// Works out how the sources of one Application are rendered.
+pub struct RepoServer<'a> {
+    pub application: &'a Application,
+    pub config: Option<&'a ArgoCdConfig>,
+    pub context: &'a DeclareContext<'a>,
+}
+
+/// The folder that a source's `path` leads to.
+struct SourceFolder {
+    tree: Arc<Tree>,
+    path: PathBuf,
+}
+
+impl RepoServer<'_> {
+    pub fn add_source(
+        &self,
+        source: &ApplicationSource,
+        draft: &mut UnitDraft,
+    ) -> Result<(), Obstacle> {
+        draft.settings.extend(self.folders_of_patterns(source));
+        if let Some(chart) = &source.chart {
+            draft.add_source(self.remote_chart(source, chart)?);
+            return Ok(());
+        }
+        if source.only_lends_files() {
+            return Ok(());
+        }
+
+        let tree = self.tree_of(source)?;
+        let path = tree.resolve(Path::new(""), &source.path)?.real;
+        let folder = SourceFolder { tree, path };
+        if !folder.tree.is_pinned {
+            draft.folders.push(folder.path.clone());
+        }
+
+        let source = self.with_overrides(source, &folder, draft)?;
+        draft.settings.extend(folder.absent_markers());
+        self.add_folder(&source, &folder, draft)
+    }
+
+    fn add_folder(
+        &self,
+        source: &ApplicationSource,
+        folder: &SourceFolder,
+        draft: &mut UnitDraft,
+    ) -> Result<(), Obstacle> {
+        let source_type = source.explicit_type()?;
+        match source_type.unwrap_or_else(|| folder.type_by_files()) {
+            SourceType::Plugin => {
+                let plugin = source.plugin_name();
+                let why = format!("it is rendered by the plugin `{plugin}`");
+                return Err(Obstacle::Unsupported(why));
+            }
+            _ if !folder.tree.is_dir(&folder.path) => {
+                let why = format!("the path `{}` does not exist", source.path);
+                return Err(Obstacle::Broken(why));
+            }
+            SourceType::Helm => draft.add_source(self.local_chart(source, folder)?),
+            SourceType::Kustomize => draft.add_source(self.kustomization(source, folder)?),
+            SourceType::Directory => directory::add_files(&source.directory, folder, draft)?,
+        }
+        Ok(())
+    }
+
+    /// Applies `.argocd-source.yaml`, and then the one for this Application alone.
+    fn with_overrides(
+        &self,
+        source: &ApplicationSource,
+        folder: &SourceFolder,
+        draft: &mut UnitDraft,
+    ) -> Result<ApplicationSource, Obstacle> {
+        let tree = &folder.tree;
+        let own = format!(".argocd-source-{}.yaml", self.application.metadata.name);
+
+        let mut source = source.clone();
+        for name in [".argocd-source.yaml", &own] {
+            let file = tree.resolve(&folder.path, name)?.real;
+            draft.settings.push(file.clone());
+            if !tree.is_file(&file) {
+                continue;
+            }
+            let patch = yaml::read_value(&tree.read(&file)?.text).map_err(Obstacle::Broken)?;
+            source = source.patched(patch).map_err(|malformed| {
+                Obstacle::Broken(format!("{}: {malformed}", tree.shown(&file)))
+            })?;
+        }
+        Ok(source)
+    }
+
+    fn tree_of(&self, source: &ApplicationSource) -> Result<Arc<Tree>, Obstacle> {
+        self.context
+            .tree_at(&source.repo_url, &source.target_revision)
+    }
+}
+
+impl SourceFolder {
+    fn type_by_files(&self) -> SourceType {
+        if file_in(&self.tree, &self.path).is_some() {
+            SourceType::Kustomize
+        } else if self.tree.is_file(&self.path.join(CHART_FILE)) {
+            SourceType::Helm
+        } else {
+            SourceType::Directory
+        }
+    }
+
+    /// If the change has deleted one of these, the source's type has changed, or it is gone.
+    fn absent_markers(&self) -> Vec<PathBuf> {
+        let mut markers = vec![self.path.clone(), self.path.join(CHART_FILE)];
+        markers.extend(kustomization::FILE_NAMES.map(|name| self.path.join(name)));
+        markers.retain(|marker| !self.tree.exists(marker));
+        markers
+    }
+}

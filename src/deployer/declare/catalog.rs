@@ -1,0 +1,123 @@
+//! The objects that declarations refer to: sources, projects, settings and variables.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+};
+
+use serde_json::Value;
+
+use super::GroupKind;
+use crate::{
+    cluster::LiveClusters,
+    deployer::{DECLARERS, Unit},
+    model::{ClusterRef, Lookup, Manifest, Object, ObjectKey, Role},
+};
+
+/// Those of the repository that have been rendered so far, and the answers of the clusters.
+#[derive(Default)]
+pub struct Catalog {
+    /// By kind, then by name, in the order in which they were learnt.
+    in_repository: HashMap<String, BTreeMap<String, Vec<CatalogEntry>>>,
+    in_clusters: RefCell<HashMap<(ClusterRef, ObjectKey), Lookup<Value>>>,
+}
+
+pub(super) struct CatalogEntry {
+    cluster: ClusterRef,
+    /// Without one, the object may end up in any namespace.
+    namespace: Option<String>,
+    pub manifest: Manifest,
+}
+
+impl Catalog {
+    /// Keeps those of a unit's manifests that a declaration may refer to.
+    pub fn learn(&mut self, unit: &Unit, manifests: &[Manifest]) {
+        for manifest in manifests {
+            let object = &manifest.object;
+            if !may_be_referred_to(object) {
+                continue;
+            }
+
+            let namespace = object.namespace().or(unit.default_namespace());
+            let of_kind = self.in_repository.entry(object.kind().into()).or_default();
+            let of_name = of_kind.entry(object.name().into()).or_default();
+            of_name.push(CatalogEntry {
+                cluster: unit.id.cluster.clone(),
+                namespace: namespace.map(Into::into),
+                manifest: manifest.clone(),
+            });
+        }
+    }
+
+    /// Whether the change touches the repository's version of the object.
+    pub fn is_changed(&self, cluster: &ClusterRef, key: &ObjectKey) -> bool {
+        self.versions(cluster, key).any(CatalogEntry::is_changed)
+    }
+
+    /// What a deployer renders is learnt later than the bare file, and is the truer version.
+    pub(super) fn truest(&self, cluster: &ClusterRef, key: &ObjectKey) -> Option<&CatalogEntry> {
+        self.versions(cluster, key).next_back()
+    }
+
+    fn versions(
+        &self,
+        cluster: &ClusterRef,
+        key: &ObjectKey,
+    ) -> impl DoubleEndedIterator<Item = &CatalogEntry> {
+        let of_kind = self.in_repository.get(&key.kind);
+        let of_name = of_kind.and_then(|of_kind| of_kind.get(&key.name));
+        let entries = of_name.into_iter().flatten();
+        entries.filter(|entry| entry.is_in(cluster, key.namespace.as_deref()))
+    }
+
+    /// The keys of the repository's objects of one kind in one namespace.
+    pub(super) fn keys(
+        &self,
+        cluster: &ClusterRef,
+        kind: GroupKind,
+        namespace: &str,
+    ) -> Vec<ObjectKey> {
+        let names = self.in_repository.get(kind.kind).into_iter().flatten();
+        names
+            .map(|(name, _)| ObjectKey::new(kind.group, kind.kind, Some(namespace), name))
+            .filter(|key| self.truest(cluster, key).is_some())
+            .collect()
+    }
+
+    /// Each object is asked for once.
+    pub(super) async fn live(
+        &self,
+        clusters: &dyn LiveClusters,
+        cluster: &ClusterRef,
+        key: &ObjectKey,
+    ) -> Lookup<Value> {
+        let question = (cluster.clone(), key.clone());
+        if let Some(answer) = self.in_clusters.borrow().get(&question) {
+            return answer.clone();
+        }
+
+        let answer = clusters.read(cluster, key.clone()).await;
+        let mut answers = self.in_clusters.borrow_mut();
+        answers.insert(question, answer.clone());
+        answer
+    }
+}
+
+impl CatalogEntry {
+    fn is_in(&self, cluster: &ClusterRef, namespace: Option<&str>) -> bool {
+        let is_in_namespace = match (self.namespace.as_deref(), namespace) {
+            (Some(own), Some(wanted)) => own == wanted,
+            _ => true,
+        };
+        self.cluster == *cluster && is_in_namespace
+    }
+
+    fn is_changed(&self) -> bool {
+        self.manifest.role == Role::Check
+    }
+}
+
+fn may_be_referred_to(object: &Value) -> bool {
+    let mut kinds = DECLARERS.iter().flat_map(|declarer| declarer.refers_to());
+    kinds.any(|kind| kind.matches(object))
+}

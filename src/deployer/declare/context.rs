@@ -1,0 +1,138 @@
+//! What a declarer may ask while it works out a unit, and the record of what it asked.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Catalog, GroupKind, typed};
+use crate::{
+    cluster::LiveClusters,
+    deployer::clusters::{self, Mapping},
+    model::{ClusterRef, Failure, Finding, ObjectKey, Origin, Unread},
+    repo::{Obstacle, Tree},
+    yaml,
+};
+
+/// The surroundings of one declaration.
+pub struct DeclareContext<'a> {
+    /// The cluster that the declaration itself is deployed to.
+    pub home: &'a ClusterRef,
+    pub declared_at: Option<&'a Origin>,
+    pub tree: &'a Arc<Tree>,
+    /// The URLs of this repository, besides git's remotes.
+    pub repo_urls: &'a [String],
+    pub mappings: &'a [Mapping],
+    /// That of `--field-manager`.
+    pub field_manager: Option<&'a str>,
+    pub catalog: &'a Catalog,
+    pub clusters: &'a dyn LiveClusters,
+}
+
+/// An object that a declaration refers to.
+#[must_use]
+pub enum Referent<T> {
+    Found(T),
+    Absent,
+    /// It could not be read, or is malformed. [`Consulted`] has the finding.
+    Unknown,
+}
+
+/// What came of looking up the objects that one unit refers to.
+#[derive(Default)]
+pub struct Consulted {
+    /// The change touches one of them, and so all of the unit.
+    pub is_changed: bool,
+    pub failures: Vec<FailedReference>,
+}
+
+/// Why an object is unknown. It is reported once, however many units refer to the object.
+pub struct FailedReference {
+    pub cluster: ClusterRef,
+    pub key: ObjectKey,
+    pub finding: Finding,
+}
+
+impl DeclareContext<'_> {
+    /// The repository's version comes first, since it is the one that will be there; then the
+    /// cluster's. `consequence` says what goes unchecked if the object is unknown.
+    pub async fn find<T: DeserializeOwned>(
+        &self,
+        key: &ObjectKey,
+        consequence: &str,
+        consulted: &mut Consulted,
+    ) -> Referent<T> {
+        consulted.is_changed |= self.catalog.is_changed(self.home, key);
+
+        match self.look_up(key, consequence).await {
+            Ok(Some(object)) => Referent::Found(object),
+            Ok(None) => Referent::Absent,
+            Err(finding) => {
+                consulted.failures.push(FailedReference {
+                    cluster: self.home.clone(),
+                    key: key.clone(),
+                    finding: *finding,
+                });
+                Referent::Unknown
+            }
+        }
+    }
+
+    async fn look_up<T: DeserializeOwned>(
+        &self,
+        key: &ObjectKey,
+        consequence: &str,
+    ) -> Result<Option<T>, Box<Finding>> {
+        if let Some(entry) = self.catalog.truest(self.home, key) {
+            let manifest = &entry.manifest;
+            return read(key, &manifest.object, manifest.origin.as_ref()).map(Some);
+        }
+        match self
+            .catalog
+            .live(self.clusters, self.home, key)
+            .await
+            .known()
+        {
+            Ok(Some(object)) => read(key, &object, None).map(Some),
+            Ok(None) => Ok(None),
+            Err(unread) => Err(self.unread_finding(&unread, consequence).into()),
+        }
+    }
+
+    fn unread_finding(&self, unread: &Unread, consequence: &str) -> Finding {
+        let mut finding = unread.finding(consequence);
+        // That the cluster cannot be used at all has nothing to do with this declaration.
+        if !matches!(unread.failure, Failure::NotConnected(_)) {
+            finding.place = self.declared_at.map(|origin| yaml::locate(origin, None));
+        }
+        finding
+    }
+
+    /// The keys of the repository's objects of one kind in one namespace.
+    pub fn keys_in_repository(&self, kind: GroupKind, namespace: &str) -> Vec<ObjectKey> {
+        self.catalog.keys(self.home, kind, namespace)
+    }
+
+    /// The files of a git source, if it is this repository.
+    pub fn tree_at(&self, url: &str, revision: &str) -> Result<Arc<Tree>, Obstacle> {
+        self.tree.for_source(url, revision, self.repo_urls)
+    }
+
+    /// The cluster of a destination, which has a `server` or a `name`.
+    pub fn cluster_at(&self, server: &str, name: &str) -> ClusterRef {
+        clusters::for_destination(self.mappings, server, name, self.home)
+    }
+}
+
+/// A finding is about the object that is referred to, and has its place there.
+fn read<T: DeserializeOwned>(
+    key: &ObjectKey,
+    object: &Value,
+    origin: Option<&Origin>,
+) -> Result<T, Box<Finding>> {
+    typed::read(object).map_err(|malformed| {
+        let mut finding = malformed.finding().prefixed(&key.to_string());
+        finding.place = origin.map(|origin| yaml::locate(origin, finding.field.as_ref()));
+        finding.into()
+    })
+}

@@ -1,0 +1,86 @@
+//! A unit that is known, but not yet rendered.
+
+use std::{path::PathBuf, rc::Rc, slice};
+
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+
+use super::{Consulted, DeclareContext};
+use crate::{
+    deployer::Unit,
+    model::{Finding, ObjectKey, Rule},
+    repo::Obstacle,
+    source::{Rendered, Source, not_rendered},
+    yaml,
+};
+
+/// A unit with the sources of its manifests, and all that decides whether a change selects it.
+#[derive(Default)]
+pub struct UnitDraft {
+    pub unit: Unit,
+    pub sources: Vec<Rc<dyn Source>>,
+    pub post_render: Option<Box<dyn PostRender>>,
+    pub findings: Vec<Finding>,
+    /// The `spec` that declares it. Drafts with one identity and one spec are one unit.
+    pub spec: Option<Value>,
+    pub consulted: Consulted,
+
+    /// The folders of its sources. What lies there is not checked again, as if nothing declared it.
+    pub folders: Vec<PathBuf>,
+    /// Files that shape the whole unit without being part of a source. A change to one has every
+    /// object checked.
+    pub settings: Vec<PathBuf>,
+    /// Folders where any change has the unit rendered, so that a file that has left them shows.
+    pub watched: Vec<PathBuf>,
+
+    /// It may make objects that other declarations refer to, though no text of its files says so.
+    pub may_configure_others: bool,
+    /// Whatever depends on the unit that declares it, depends on it too.
+    pub is_awaited_with_parent: bool,
+}
+
+/// What a deployer does to a unit's manifests once they are rendered.
+pub trait PostRender {
+    /// The objects that it reads. A change to one of them selects the unit.
+    fn reads(&self) -> Vec<ObjectKey>;
+
+    fn apply<'a>(
+        &'a self,
+        rendered: &'a mut Rendered,
+        context: &'a DeclareContext<'a>,
+        consulted: &'a mut Consulted,
+    ) -> LocalBoxFuture<'a, Result<(), Obstacle>>;
+}
+
+impl UnitDraft {
+    pub fn new(unit: Unit) -> Self {
+        Self {
+            unit,
+            ..Self::default()
+        }
+    }
+
+    pub fn add_source(&mut self, source: impl Source + 'static) {
+        self.sources.push(Rc::new(source));
+    }
+
+    /// Records that a source gives nothing.
+    pub fn obstruct(&mut self, obstacle: Obstacle) {
+        self.report(match obstacle {
+            Obstacle::Broken(why) => Finding::error(Rule::RenderError, why)
+                .hint("the deployer fails on this too; correct the source"),
+            Obstacle::Unsupported(why) => not_rendered(why),
+        });
+    }
+
+    /// A finding without a place gets that of the declaration. It names the unit, unless its place
+    /// does.
+    pub fn report(&mut self, mut finding: Finding) {
+        let declared_at = self.unit.declared_at.as_ref();
+        yaml::place_findings(slice::from_mut(&mut finding), declared_at);
+        if declared_at.is_some() || finding.place.is_none() {
+            finding = finding.prefixed(&self.unit.label);
+        }
+        self.findings.push(finding);
+    }
+}

@@ -1,0 +1,75 @@
+//! The seam between discovery and the deployers whose objects declare units.
+//!
+//! Discovery hands each rendered object to the [`Declarer`] of its kind, and gets drafts of units
+//! back. It renders those in turn, and so follows an app-of-apps down to its leaves.
+
+mod catalog;
+mod context;
+mod draft;
+pub(super) mod typed;
+
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+
+pub use self::{
+    catalog::Catalog,
+    context::{Consulted, DeclareContext, Referent},
+    draft::{PostRender, UnitDraft},
+};
+use crate::model::{Manifest, Object};
+
+/// Makes units of the objects of one kind, such as Argo CD's Applications.
+pub trait Declarer: Sync {
+    fn kind(&self) -> GroupKind;
+
+    /// The kinds that its objects refer to. The [`Catalog`] keeps the repository's objects of these.
+    fn refers_to(&self) -> &'static [GroupKind];
+
+    /// A regular expression for the text of a file that may hold one of its objects, or one that
+    /// decides what they declare. A source without such a file is rendered only if it is selected.
+    fn mark(&self) -> &'static str;
+
+    /// The units that `manifest` declares. What keeps one from being rendered is among its findings.
+    fn declare<'a>(
+        &'a self,
+        manifest: &'a Manifest,
+        context: &'a DeclareContext<'a>,
+    ) -> LocalBoxFuture<'a, Vec<UnitDraft>>;
+
+    /// Whether its objects wait for all other declarations, whose units may hold what they refer to.
+    fn goes_last(&self) -> bool {
+        false
+    }
+
+    /// For a kind that `--apps-from-cluster` reads.
+    fn in_cluster(&self) -> Option<LiveDeclarations> {
+        None
+    }
+}
+
+/// A kind of object, in whichever version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GroupKind {
+    pub group: &'static str,
+    pub kind: &'static str,
+}
+
+impl GroupKind {
+    pub const CONFIG_MAP: Self = Self::new("", "ConfigMap");
+
+    pub const fn new(group: &'static str, kind: &'static str) -> Self {
+        Self { group, kind }
+    }
+
+    pub fn matches(self, object: &Value) -> bool {
+        object.is(self.group, self.kind)
+    }
+}
+
+/// How to pick this repository's declarations from those of a cluster.
+pub struct LiveDeclarations {
+    /// The plural that RBAC knows them by.
+    pub resource: &'static str,
+    /// The URLs of the repositories that one of them deploys from.
+    pub repositories: fn(&Value) -> Vec<&str>,
+}

@@ -1,0 +1,223 @@
+//! What kustomize-controller sends for one object: always a forced server-side apply.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use super::{MANAGER, NAME_LABEL, PREFIX};
+use crate::{
+    deployer::{
+        Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Position, Removal,
+        Takeover, Timing, UnknownFields, Write, WriteContext,
+        conduct::{is_definition, rank_by_kind},
+    },
+    model::{FieldPath, Finding, Object, ObjectKey, Rule},
+    yaml::Dialect,
+};
+
+const NAMESPACE_LABEL: &str = "kustomize.toolkit.fluxcd.io/namespace";
+
+// Flux waits for each of these stages before it starts the next.
+const DEFINITIONS_STAGE: i64 = 0;
+const CLASSES_STAGE: i64 = 1;
+const MAIN_STAGE: i64 = 2;
+
+const CONDUCT: Conduct = Conduct {
+    name: "flux",
+    position,
+    dry_runs_each_stage: true,
+    waits_for_dependencies: true,
+    waits_for_pods: false,
+    can_prune: true,
+    duplicates: Duplicates::Fail("which fails Flux's build"),
+    advice: Advice {
+        recreate_switch: Some("kustomize.toolkit.fluxcd.io/force: enabled"),
+        ..Advice::KUBECTL
+    },
+};
+
+/// kustomize-controller, with the options of a Kustomization.
+#[derive(Debug, Default)]
+pub struct Flux {
+    /// Absent when the deployer comes from the command line.
+    pub(super) kustomization: Option<ObjectKey>,
+    pub(super) force: bool,
+    pub(super) decrypts: bool,
+}
+
+impl Deployer for Flux {
+    fn conduct(&self) -> &'static Conduct {
+        &CONDUCT
+    }
+
+    fn write(&self, mut object: Value, context: &WriteContext<'_>) -> Write {
+        let live = context.live;
+        self.label(&mut object, live);
+        normalize(&mut object);
+
+        let method = Method::ServerSide(Conflicts::Force);
+        let mut write = Write::new(&CONDUCT, object, method, MANAGER);
+        if !keeps_unknown_fields(&write.object) {
+            write.unknown_fields = UnknownFields::DroppedFirst;
+        }
+        if self.force || either_says(&write.object, live, "force", "enabled") {
+            write.on_invalid = OnInvalid::Recreate;
+        }
+        if !either_says(&write.object, live, "ssa", "Merge") {
+            write.takeover = Takeover::of(live, Timing::AfterDryRun, is_taken_over);
+        }
+
+        if let Some(why) = reason_to_skip(&write.object, live) {
+            write.skipped(why)
+        } else if write.object["sops"].is_object() {
+            self.without_decrypting(write)
+        } else {
+            write.requiring_a_name()
+        }
+    }
+
+    fn manager(&self) -> &'static str {
+        MANAGER
+    }
+
+    fn spares(&self, object: &Value, _: Removal) -> bool {
+        is_disabled(object, "prune")
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::Kustomize
+    }
+}
+
+impl Flux {
+    fn label(&self, object: &mut Value, live: Option<&Value>) {
+        if let Some(kustomization) = &self.kustomization {
+            object.set_label(NAME_LABEL, kustomization.name.as_str());
+            object.set_label(NAMESPACE_LABEL, kustomization.namespace.as_deref());
+            return;
+        }
+        // Without a Kustomization to name, the live labels stay, as they would.
+        for key in [NAME_LABEL, NAMESPACE_LABEL] {
+            if let Some(value) = live.and_then(|live| live.label(key)) {
+                object.set_label(key, value);
+            }
+        }
+    }
+
+    /// Of what is encrypted with SOPS, only a Secret can be checked, and only by its shape.
+    fn without_decrypting(&self, mut write: Write) -> Write {
+        let field = FieldPath::of("sops");
+        if self.kustomization.is_some() && !self.decrypts {
+            let message = "this is encrypted with SOPS, but its Kustomization does not decrypt";
+            let finding = Finding::error(Rule::EncryptedSecret, message)
+                .hint("set `spec.decryption` on the Kustomization");
+            return write.stopped_by(finding.field(field));
+        }
+        if !write.object.is("", "Secret") {
+            let message = "this is encrypted with SOPS, and kubevet never decrypts";
+            let finding = Finding::unchecked(Rule::EncryptedSecret, message)
+                .hint("keep encrypted values in Secrets, or waive this finding");
+            return write.stopped_by(finding.field(field));
+        }
+
+        replace_ciphertext(&mut write.object);
+        let message = "encrypted with SOPS, so it was checked by its shape";
+        let note = Finding::note(Rule::EncryptedSecret, message);
+        write.findings.push(note.field(field));
+        write
+    }
+}
+
+fn position(object: &Value, _: usize) -> Position {
+    if is_definition(object) || object.kind() == "ClusterRole" {
+        Position::in_wave(0, DEFINITIONS_STAGE, 0)
+    } else if object.kind().ends_with("Class") {
+        Position::in_wave(0, CLASSES_STAGE, 0)
+    } else {
+        Position::in_wave(0, MAIN_STAGE, rank_by_kind(object))
+    }
+}
+
+fn reason_to_skip(object: &Value, live: Option<&Value>) -> Option<&'static str> {
+    if either_says(object, live, "ssa", "Ignore")
+        || either_says(object, live, "reconcile", "disabled")
+    {
+        Some("Flux is told not to reconcile this object")
+    } else if live.is_some() && says(object, "ssa", "IfNotPresent") {
+        Some("the object exists, and is marked `ssa: IfNotPresent`")
+    } else {
+        None
+    }
+}
+
+/// The values of one of Flux's switches, which may be an annotation or a label.
+fn switch<'a>(object: &'a Value, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let key = format!("{PREFIX}{name}");
+    let values = [object.annotation(&key), object.label(&key)];
+    values.into_iter().flatten()
+}
+
+fn says(object: &Value, name: &str, value: &str) -> bool {
+    switch(object, name).any(|given| given.eq_ignore_ascii_case(value))
+}
+
+fn either_says(object: &Value, live: Option<&Value>, name: &str, value: &str) -> bool {
+    says(object, name, value) || live.is_some_and(|live| says(live, name, value))
+}
+
+/// For the switches whose value must be in lower case.
+pub(super) fn is_disabled(object: &Value, name: &str) -> bool {
+    switch(object, name).any(|given| given == "disabled")
+}
+
+fn is_taken_over(entry: &Value) -> bool {
+    let manager = entry.text("manager");
+    let is_update = entry.text("operation") == "Update";
+    manager.starts_with("kubectl")
+        || (is_update && [MANAGER, "before-first-apply"].contains(&manager))
+}
+
+/// Other built-in kinds are converted to their Go type and back.
+fn keeps_unknown_fields(object: &Value) -> bool {
+    let is_role = object.group() == "rbac.authorization.k8s.io" && object.kind().ends_with("Role");
+    is_role || object.is_crd()
+}
+
+fn normalize(object: &mut Value) {
+    if !object.is_crd() {
+        object.unset(&["status"]);
+    }
+    if object.is("", "Service") {
+        for port in object.list_mut("spec.ports") {
+            if port["protocol"].is_null() {
+                port.set(&["protocol"], "TCP");
+            }
+        }
+    }
+    if object.is("", "Secret") {
+        fold_string_data(object);
+    }
+}
+
+fn fold_string_data(secret: &mut Value) {
+    // With another type among the values, the conversion fails and the Secret goes as written.
+    let is_convertible = secret
+        .entries("stringData")
+        .all(|(_, value)| value.is_string());
+    if !is_convertible {
+        return;
+    }
+    let string_data = secret.unset(&["stringData"]).unwrap_or_default();
+    for (key, value) in string_data.entries("") {
+        secret.set(&["data", key], BASE64_STANDARD.encode(value.text("")));
+    }
+}
+
+/// Each value becomes `{}`, which is also valid where a Secret's type demands JSON.
+fn replace_ciphertext(secret: &mut Value) {
+    secret.unset(&["sops"]);
+    if let Some(Value::Object(data)) = secret.get_mut("data") {
+        for value in data.values_mut() {
+            *value = BASE64_STANDARD.encode("{}").into();
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What Kustomizations and HelmReleases have in common: references, dependencies and a cluster.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{
+    deployer::{
+        Unit,
+        declare::{
+            DeclareContext, UnitDraft,
+            typed::{self, Unquoted},
+        },
+    },
+    model::{ClusterRef, Manifest, Object, ObjectKey, UnitId},
+};
+
+/// Matches the `apiVersion` of any of Flux's objects.
+pub const MARK: &str = r"\.fluxcd\.io/v\d";
+
+const USUAL_NAMESPACE: &str = "flux-system";
+
+/// Names another object, by default in the same namespace.
+#[derive(Deserialize)]
+pub struct ObjectReference {
+    pub kind: String,
+    pub name: String,
+    pub namespace: Option<String>,
+}
+
+/// The part of a ConfigMap that Flux reads.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ConfigMapData {
+    pub data: BTreeMap<String, Unquoted>,
+}
+
+/// The fields of `spec` that say where a unit goes, and after which others.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Placement {
+    depends_on: Vec<DependencyReference>,
+    kube_config: RemoteKubeConfig,
+}
+
+#[derive(Deserialize)]
+struct PlacedObject {
+    spec: Placement,
+}
+
+#[derive(Deserialize)]
+struct DependencyReference {
+    name: String,
+    namespace: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RemoteKubeConfig {
+    secret_ref: Option<LocalReference>,
+    config_map_ref: Option<LocalReference>,
+}
+
+#[derive(Deserialize)]
+struct LocalReference {
+    name: String,
+}
+
+impl ObjectReference {
+    /// `namespace` is that of the object that has the reference.
+    pub fn key(&self, group: &str, namespace: &str) -> ObjectKey {
+        let namespace = self.namespace.as_deref().unwrap_or(namespace);
+        ObjectKey::new(group, &self.kind, Some(namespace), &self.name)
+    }
+}
+
+pub fn namespace_of(manifest: &Manifest) -> &str {
+    manifest.object.namespace().unwrap_or(USUAL_NAMESPACE)
+}
+
+pub fn key_of(manifest: &Manifest) -> ObjectKey {
+    ObjectKey {
+        namespace: Some(namespace_of(manifest).into()),
+        ..ObjectKey::of(&manifest.object)
+    }
+}
+
+/// A draft with the unit's identity, which a malformed object must keep, or it would look deleted.
+pub fn start_draft(manifest: &Manifest, label: String, context: &DeclareContext<'_>) -> UnitDraft {
+    let mut draft = UnitDraft::new(Unit {
+        id: UnitId::declared(context.home.clone(), key_of(manifest)),
+        label,
+        declared_at: manifest.origin.clone(),
+        ..Unit::default()
+    });
+    draft.spec = Some(manifest.object["spec"].clone());
+    draft
+}
+
+/// Sets the unit's cluster and dependencies.
+pub fn place(
+    unit: &mut Unit,
+    manifest: &Manifest,
+    context: &DeclareContext<'_>,
+) -> Result<(), typed::Malformed> {
+    let PlacedObject { spec } = typed::read(&manifest.object)?;
+    let cluster = spec.kube_config.cluster(context);
+
+    // An object can depend only on others of its own kind.
+    for dependency in spec.depends_on {
+        let mut key = key_of(manifest);
+        key.name = dependency.name;
+        key.namespace = dependency.namespace.or(key.namespace);
+        unit.depends_on.push(UnitId::declared(cluster.clone(), key));
+    }
+    unit.id.cluster = cluster;
+    Ok(())
+}
+
+impl RemoteKubeConfig {
+    /// Another cluster goes by the name of the object that holds its kubeconfig.
+    fn cluster(&self, context: &DeclareContext<'_>) -> ClusterRef {
+        match self.secret_ref.as_ref().or(self.config_map_ref.as_ref()) {
+            Some(holder) => context.cluster_at("", &holder.name),
+            None => context.home.clone(),
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! From a HelmRelease to the draft of its unit.
+
+use std::{path::Path, sync::Arc};
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    common::{self, ConfigMapData, MARK, ObjectReference, namespace_of},
+    sources::{REFERRED_KINDS, SourceController, absent_config_map, config_map_key, unreadable},
+};
+use crate::{
+    deployer::{
+        Unit,
+        declare::{
+            DeclareContext, Declarer, GroupKind, Referent, UnitDraft,
+            typed::{self, Malformed, Unquoted},
+        },
+        helm::{HelmController, set_argument},
+        implied_namespace,
+    },
+    model::{Manifest, Object},
+    repo::{Obstacle, Tree},
+    source::helm::{Helm, Values},
+    system::files::sha256,
+};
+
+// A longer name is cut, and ends in a part of its digest.
+const MAX_RELEASE_NAME_LENGTH: usize = 53;
+const DIGEST_LENGTH: usize = 12;
+
+/// Each HelmRelease is one unit.
+pub struct HelmReleases;
+
+#[derive(Deserialize)]
+struct HelmRelease {
+    spec: ReleaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ReleaseSpec {
+    /// This or `chart_ref` is required.
+    chart: Option<ChartTemplate>,
+    chart_ref: Option<ObjectReference>,
+    release_name: Option<String>,
+    target_namespace: Option<String>,
+    install: InstallOptions,
+    values_from: Vec<ValuesReference>,
+    values: Option<Map<String, Value>>,
+    post_renderers: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct ChartTemplate {
+    spec: ChartSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ChartSpec {
+    source_ref: ObjectReference,
+    /// Its name in a HelmRepository, or else its path in the source.
+    chart: String,
+    #[serde(default)]
+    version: Unquoted,
+    #[serde(default)]
+    values_files: Vec<String>,
+    #[serde(default)]
+    ignore_missing_values_files: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct InstallOptions {
+    create_namespace: bool,
+    crds: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ValuesReference {
+    kind: String,
+    name: String,
+    values_key: Option<String>,
+    target_path: Option<String>,
+    #[serde(default)]
+    optional: bool,
+}
+
+impl Declarer for HelmReleases {
+    fn kind(&self) -> GroupKind {
+        GroupKind::new("helm.toolkit.fluxcd.io", "HelmRelease")
+    }
+
+    fn refers_to(&self) -> &'static [GroupKind] {
+        REFERRED_KINDS
+    }
+
+    fn mark(&self) -> &'static str {
+        MARK
+    }
+
+    fn declare<'a>(
+        &'a self,
+        manifest: &'a Manifest,
+        context: &'a DeclareContext<'a>,
+    ) -> LocalBoxFuture<'a, Vec<UnitDraft>> {
+        async move { vec![declare(manifest, context).await] }.boxed_local()
+    }
+
+    /// Its source and its values may come with any Kustomization.
+    fn goes_last(&self) -> bool {
+        true
+    }
+}
+
+async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft {
+    let namespace = namespace_of(manifest);
+    let name = manifest.object.name();
+    let label = format!("HelmRelease {namespace}/{name}");
+    let mut draft = common::start_draft(manifest, label, context);
+    draft.is_awaited_with_parent = true;
+    draft.unit.is_opaque = true;
+
+    let spec = match describe(&mut draft.unit, manifest, context) {
+        Ok(spec) => spec,
+        Err(malformed) => {
+            draft.report(malformed.finding());
+            return draft;
+        }
+    };
+
+    let mut controller = SourceController {
+        context,
+        namespace,
+        consulted: &mut draft.consulted,
+    };
+    match spec.release(name, &mut controller).await {
+        Ok(helm) => draft.add_source(helm),
+        Err(obstacle) => draft.obstruct(obstacle),
+    }
+    draft
+}
+
+fn describe(
+    unit: &mut Unit,
+    manifest: &Manifest,
+    context: &DeclareContext<'_>,
+) -> Result<ReleaseSpec, Malformed> {
+    common::place(unit, manifest, context)?;
+    let HelmRelease { spec } = typed::read(&manifest.object)?;
+    if spec.chart.is_none() && spec.chart_ref.is_none() {
+        return Err(Malformed::missing("spec", "chart"));
+    }
+
+    let namespace = spec.target_namespace.as_deref();
+    let namespace = namespace.unwrap_or(namespace_of(manifest));
+    unit.namespace = Some(namespace.into());
+    unit.deployer = Arc::new(HelmController);
+    unit.prunes = true;
+    unit.cascades = true;
+    if spec.install.create_namespace {
+        unit.create_namespace = true;
+        let origin = manifest.origin.clone();
+        unit.manifests.push(implied_namespace(namespace, origin));
+    }
+    Ok(spec)
+}
+
+impl ReleaseSpec {
+    async fn release(
+        &self,
+        name: &str,
+        controller: &mut SourceController<'_>,
+    ) -> Result<Helm, Obstacle> {
+        if !self.post_renderers.is_empty() {
+            let why = "it has post-renderers, which never run";
+            return Err(Obstacle::Unsupported(why.into()));
+        }
+
+        let release = self.release_name(name);
+        let mut helm = match (&self.chart_ref, &self.chart) {
+            (Some(reference), _) => referenced_chart(reference, &release, controller).await?,
+            (None, Some(template)) => template.spec.chart(&release, controller).await?,
+            (None, None) => return Err(Obstacle::Broken("it names no chart".into())),
+        };
+
+        for reference in &self.values_from {
+            reference.add_to(&mut helm, controller).await?;
+        }
+        if let Some(values) = &self.values {
+            helm.values.push(Values::Text(json!(values).to_string()));
+        }
+        helm.includes_crds = self.install.crds != "Skip";
+        Ok(helm)
+    }
+
+    fn release_name(&self, own_name: &str) -> String {
+        let name = match (&self.release_name, &self.target_namespace) {
+            (Some(name), _) => name.clone(),
+            (None, Some(namespace)) => format!("{namespace}-{own_name}"),
+            (None, None) => own_name.into(),
+        };
+        if name.len() <= MAX_RELEASE_NAME_LENGTH {
+            return name;
+        }
+        let kept = MAX_RELEASE_NAME_LENGTH - DIGEST_LENGTH - "-".len();
+        format!("{name:.kept$}-{:.DIGEST_LENGTH$}", sha256(&name))
+    }
+}
+
+/// For `chartRef`, whose source is the chart and nothing else.
+async fn referenced_chart(
+    reference: &ObjectReference,
+    release: &str,
+    controller: &mut SourceController<'_>,
+) -> Result<Helm, Obstacle> {
+    if reference.kind == "OCIRepository" {
+        let chart = controller.chart_in_oci_repository(reference).await?;
+        return Ok(Helm::remote(chart, release));
+    }
+    let tree = controller.files(reference).await?.tree;
+    Ok(Helm::local(&tree, Path::new(""), release))
+}
+
+impl ChartSpec {
+    async fn chart(
+        &self,
+        release: &str,
+        controller: &mut SourceController<'_>,
+    ) -> Result<Helm, Obstacle> {
+        match self.source_ref.kind.as_str() {
+            "HelmRepository" => self.remote(release, controller).await,
+            "OCIRepository" => referenced_chart(&self.source_ref, release, controller).await,
+            _ => self.local(&controller.files(&self.source_ref).await?.tree, release),
+        }
+    }
+
+    async fn remote(
+        &self,
+        release: &str,
+        controller: &mut SourceController<'_>,
+    ) -> Result<Helm, Obstacle> {
+        let chart = controller
+            .chart_in_helm_repository(&self.source_ref, &self.chart, &self.version)
+            .await?;
+        let mut helm = Helm::remote(chart, release);
+        for name in &self.values_files {
+            helm.values.push(Values::InChart {
+                name: name.clone(),
+                optional: self.ignore_missing_values_files,
+            });
+        }
+        Ok(helm)
+    }
+
+    fn local(&self, tree: &Arc<Tree>, release: &str) -> Result<Helm, Obstacle> {
+        let root = Path::new("");
+        let mut helm = Helm::local(tree, &tree.resolve(root, &self.chart)?.real, release);
+        helm.uses_default_values = self.values_files.is_empty();
+        for name in &self.values_files {
+            helm.values.push(Values::File {
+                tree: tree.clone(),
+                path: tree.resolve(root, name)?.real,
+                optional: self.ignore_missing_values_files,
+            });
+        }
+        Ok(helm)
+    }
+}
+
+impl ValuesReference {
+    async fn add_to(
+        &self,
+        helm: &mut Helm,
+        controller: &mut SourceController<'_>,
+    ) -> Result<(), Obstacle> {
+        let key = config_map_key(&self.kind, controller.namespace, &self.name)?;
+        let data = match controller.find(&key).await {
+            Referent::Found(ConfigMapData { data }) => data,
+            Referent::Absent if self.optional => return Ok(()),
+            Referent::Absent => return Err(absent_config_map(&key)),
+            // Without its values, the chart might fail where the real release does not.
+            Referent::Unknown => return Err(unreadable(&key)),
+        };
+
+        let values_key = self.values_key.as_deref().unwrap_or("values.yaml");
+        let text = match data.get(values_key) {
+            Some(text) => text,
+            None if self.optional => return Ok(()),
+            None => {
+                let why = format!("its ConfigMap `{}` has no key `{values_key}`", self.name);
+                return Err(Obstacle::Broken(why));
+            }
+        };
+
+        if let Some(path) = &self.target_path {
+            let argument = set_argument(path, text);
+            helm.flags.push(format!("--set={argument}"));
+        } else {
+            helm.values.push(Values::Text(text.to_string()));
+        }
+        Ok(())
+    }
+}

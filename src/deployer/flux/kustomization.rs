@@ -1,0 +1,259 @@
+//! From a Flux Kustomization to the draft of its unit.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+};
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Flux,
+    artifact::source_files,
+    common::{self, MARK, ObjectReference, key_of, namespace_of},
+    post_build::{CommonMetadata, PostBuild, PostBuildSpec},
+    sources::{REFERRED_KINDS, ServedFiles, SourceController},
+};
+use crate::{
+    deployer::{
+        Unit,
+        declare::{
+            DeclareContext, Declarer, GroupKind, UnitDraft,
+            typed::{self, Malformed},
+        },
+    },
+    model::{Manifest, Object},
+    repo::{Obstacle, Tree},
+    source::kustomize::{self, Flags, Kustomize, kustomization},
+};
+
+/// Each Kustomization is one unit.
+pub struct Kustomizations;
+
+#[derive(Deserialize)]
+struct FluxKustomization {
+    spec: KustomizationSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct KustomizationSpec {
+    source_ref: ObjectReference,
+    #[serde(default)]
+    path: String,
+
+    target_namespace: Option<String>,
+    name_prefix: Option<String>,
+    name_suffix: Option<String>,
+    // These three go to Kustomize as they are.
+    #[serde(default)]
+    patches: Vec<Value>,
+    #[serde(default)]
+    components: Vec<Value>,
+    #[serde(default)]
+    images: Vec<Value>,
+
+    #[serde(default)]
+    post_build: PostBuildSpec,
+    #[serde(default)]
+    common_metadata: CommonMetadata,
+
+    decryption: Option<Decryption>,
+    #[serde(default)]
+    force: bool,
+    #[serde(default)]
+    prune: bool,
+    deletion_policy: Option<String>,
+}
+
+/// Only whether it is there matters.
+#[derive(Deserialize)]
+struct Decryption {}
+
+impl Declarer for Kustomizations {
+    fn kind(&self) -> GroupKind {
+        GroupKind::new("kustomize.toolkit.fluxcd.io", "Kustomization")
+    }
+
+    fn refers_to(&self) -> &'static [GroupKind] {
+        REFERRED_KINDS
+    }
+
+    fn mark(&self) -> &'static str {
+        MARK
+    }
+
+    fn declare<'a>(
+        &'a self,
+        manifest: &'a Manifest,
+        context: &'a DeclareContext<'a>,
+    ) -> LocalBoxFuture<'a, Vec<UnitDraft>> {
+        async move { vec![declare(manifest, context).await] }.boxed_local()
+    }
+}
+
+async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft {
+    let namespace = namespace_of(manifest);
+    let label = format!("{namespace}/{}", manifest.object.name());
+    let mut draft = common::start_draft(manifest, label, context);
+    // A generator of its may make the ConfigMap that another unit takes its values from.
+    draft.may_configure_others = true;
+
+    let spec = match describe(&mut draft.unit, manifest, context) {
+        Ok(spec) => spec,
+        Err(malformed) => {
+            draft.report(malformed.finding());
+            return draft;
+        }
+    };
+
+    let mut controller = SourceController {
+        context,
+        namespace,
+        consulted: &mut draft.consulted,
+    };
+    let files = controller.files(&spec.source_ref).await;
+    // A source that cannot be read may be this repository, so a change to the path must say so.
+    if files.is_err()
+        && !draft.consulted.failures.is_empty()
+        && let Ok(folder) = spec.folder_in(context.tree)
+    {
+        draft.watched.push(folder);
+    }
+
+    if let Err(obstacle) = files.and_then(|files| add_build(spec, files, namespace, &mut draft)) {
+        draft.obstruct(obstacle);
+    }
+    draft
+}
+
+fn describe(
+    unit: &mut Unit,
+    manifest: &Manifest,
+    context: &DeclareContext<'_>,
+) -> Result<KustomizationSpec, Malformed> {
+    common::place(unit, manifest, context)?;
+    let FluxKustomization { spec } = typed::read(&manifest.object)?;
+
+    // Flux has no default namespace.
+    unit.namespace = Some(spec.target_namespace.clone().unwrap_or_default());
+    unit.deployer = Arc::new(Flux {
+        kustomization: Some(key_of(manifest)),
+        force: spec.force,
+        decrypts: spec.decryption.is_some(),
+    });
+    unit.prunes = spec.prune;
+    unit.cascades = match spec.deletion_policy.as_deref() {
+        Some("Delete" | "WaitForTermination") => true,
+        Some("Orphan") => false,
+        _ => spec.prune,
+    };
+    Ok(spec)
+}
+
+fn add_build(
+    spec: KustomizationSpec,
+    files: ServedFiles,
+    namespace: &str,
+    draft: &mut UnitDraft,
+) -> Result<(), Obstacle> {
+    let tree = &files.tree;
+    let folder = spec.folder_in(tree)?;
+    let folders = files.copied_from.unwrap_or_else(|| vec![folder.clone()]);
+    if !tree.is_pinned {
+        draft.folders.extend_from_slice(&folders);
+    }
+    if !tree.is_dir(&folder) {
+        let why = format!("the path `{}` does not exist", spec.path);
+        return Err(Obstacle::Broken(why));
+    }
+
+    let mut file = kustomize::read(tree, &folder)?;
+    let is_generated = kustomize::file_in(tree, &folder).is_none();
+    if is_generated {
+        file.set(&["resources"], generated_resources(tree, &folder));
+    }
+    spec.edit(&mut file);
+
+    let mut build = Kustomize::new(tree, &folder, file, Flags::FLUX);
+    if is_generated {
+        build.closure.watched.extend(folders);
+    }
+    let build = Rc::new(build);
+    draft.sources.push(build.clone());
+    draft.post_render = Some(Box::new(PostBuild {
+        build,
+        namespace: namespace.into(),
+        spec: spec.post_build,
+        common_metadata: spec.common_metadata,
+    }));
+    Ok(())
+}
+
+impl KustomizationSpec {
+    fn folder_in(&self, tree: &Tree) -> Result<PathBuf, Obstacle> {
+        let path = self.path.trim_start_matches('/');
+        Ok(tree.resolve(Path::new(""), path)?.real)
+    }
+
+    fn edit(&self, file: &mut Value) {
+        for (key, value) in [
+            ("namespace", &self.target_namespace),
+            ("namePrefix", &self.name_prefix),
+            ("nameSuffix", &self.name_suffix),
+        ] {
+            if let Some(value) = value {
+                file.set(&[key], value.as_str());
+            }
+        }
+        kustomization::append(file, "patches", &self.patches);
+        kustomization::append(file, "components", &self.components);
+        for image in &self.images {
+            kustomization::set_named(file, "images", image.clone());
+        }
+    }
+}
+
+/// For a folder without a kustomization, Flux lists every YAML file below it. A subfolder that has
+/// one is listed whole.
+fn generated_resources(tree: &Tree, folder: &Path) -> Vec<String> {
+    let files = source_files(tree, folder);
+    let files: Vec<_> = files
+        .iter()
+        .filter_map(|file| file.strip_prefix(folder).ok())
+        .collect();
+    let with_kustomization: HashSet<_> = files
+        .iter()
+        .filter(|file| is_kustomization(file))
+        .filter_map(|file| file.parent())
+        .collect();
+
+    let mut resources = Vec::new();
+    for file in files {
+        let folders = file.ancestors();
+        let outermost = folders
+            .filter(|folder| with_kustomization.contains(folder))
+            .last();
+        match outermost {
+            Some(folder) => resources.push(format!("./{}", folder.display())),
+            None if is_yaml(file) => resources.push(format!("./{}", file.display())),
+            None => {}
+        }
+    }
+    resources.dedup();
+    resources
+}
+
+fn is_kustomization(file: &Path) -> bool {
+    let mut names = kustomization::FILE_NAMES.iter();
+    names.any(|name| file.ends_with(name))
+}
+
+fn is_yaml(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    extension == "yaml" || extension == "yml"
+}

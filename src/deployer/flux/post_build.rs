@@ -1,0 +1,188 @@
+//! What Flux does to the objects of a build: it substitutes variables, and adds common metadata.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{
+    PREFIX,
+    apply::is_disabled,
+    common::ConfigMapData,
+    sources::{absent_config_map, config_map_key},
+    substitute::{Undefined, Variables, substitute},
+};
+use crate::{
+    deployer::declare::{Consulted, DeclareContext, PostRender, Referent, typed::Unquoted},
+    model::{Finding, Manifest, Object, ObjectKey, Role, Rule, list_some},
+    repo::Obstacle,
+    source::{Rendered, kustomize::Kustomize},
+    yaml,
+};
+
+const MOST_NAMES_SHOWN: usize = 5;
+
+/// A Kustomization's `postBuild`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PostBuildSpec {
+    substitute: BTreeMap<String, Unquoted>,
+    substitute_from: Vec<VariablesReference>,
+    substitute_strategy: String,
+}
+
+#[derive(Deserialize)]
+struct VariablesReference {
+    kind: String,
+    name: String,
+    #[serde(default)]
+    optional: bool,
+}
+
+/// A Kustomization's `commonMetadata`. The values go into manifests, and so stay raw.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CommonMetadata {
+    labels: Map<String, Value>,
+    annotations: Map<String, Value>,
+}
+
+/// All that follows the build of one Kustomization.
+pub struct PostBuild {
+    pub build: Rc<Kustomize>,
+    /// The Kustomization's own, where its ConfigMaps are.
+    pub namespace: String,
+    pub spec: PostBuildSpec,
+    pub common_metadata: CommonMetadata,
+}
+
+impl PostRender for PostBuild {
+    fn reads(&self) -> Vec<ObjectKey> {
+        let references = self.spec.substitute_from.iter();
+        references
+            .filter_map(|reference| self.key_of(reference).ok())
+            .collect()
+    }
+
+    fn apply<'a>(
+        &'a self,
+        rendered: &'a mut Rendered,
+        context: &'a DeclareContext<'a>,
+        consulted: &'a mut Consulted,
+    ) -> LocalBoxFuture<'a, Result<(), Obstacle>> {
+        async move {
+            let variables = self.variables(context, consulted).await?;
+            if !variables.is_empty() || self.spec.substitute_strategy == "Always" {
+                self.substitute_all(rendered, &variables);
+            }
+            for manifest in &mut rendered.contents.manifests {
+                self.common_metadata.add_to(&mut manifest.object);
+            }
+            Ok(())
+        }
+        .boxed_local()
+    }
+}
+
+impl PostBuild {
+    fn key_of(&self, reference: &VariablesReference) -> Result<ObjectKey, Obstacle> {
+        config_map_key(&reference.kind, &self.namespace, &reference.name)
+    }
+
+    /// Later sources win, and the inline variables win over all.
+    async fn variables(
+        &self,
+        context: &DeclareContext<'_>,
+        consulted: &mut Consulted,
+    ) -> Result<Variables, Obstacle> {
+        let mut variables = Variables::default();
+        for reference in &self.spec.substitute_from {
+            if reference.kind == "Secret" {
+                variables.undefined = Undefined::MayBeInSecret;
+                continue;
+            }
+
+            let key = self.key_of(reference)?;
+            let consequence = "its variables were not substituted";
+            match context.find(&key, consequence, consulted).await {
+                Referent::Found(ConfigMapData { data }) => variables.define(&data),
+                Referent::Absent if reference.optional => {}
+                Referent::Absent => return Err(absent_config_map(&key)),
+                Referent::Unknown => {
+                    variables.undefined = variables.undefined.max(Undefined::MayBeInUnreadMap);
+                }
+            }
+        }
+        variables.define(&self.spec.substitute);
+        Ok(variables)
+    }
+
+    fn substitute_all(&self, rendered: &mut Rendered, variables: &Variables) {
+        let contents = &mut rendered.contents;
+        for (manifest, text) in contents.manifests.iter_mut().zip(&rendered.texts) {
+            if !text.contains('$') || is_disabled(&manifest.object, "substitute") {
+                continue;
+            }
+            match self.substitute_one(manifest, text, variables) {
+                Ok(undefined) if undefined.is_empty() => {}
+                Ok(undefined) if variables.undefined == Undefined::MayBeInUnreadMap => {
+                    // A verdict on made-up values would prove nothing.
+                    manifest.role = Role::Context;
+                    contents.findings.push(not_checked(manifest, &undefined));
+                }
+                Ok(undefined) => {
+                    let names = list_some(&undefined, MOST_NAMES_SHOWN);
+                    let finding = failed(&format!("nothing defines {names}"));
+                    manifest.findings.push(finding);
+                }
+                Err(why) => manifest.findings.push(failed(&why)),
+            }
+        }
+    }
+
+    /// Flux substitutes in the object's text, and parses it again. Returns the undefined variables.
+    fn substitute_one(
+        &self,
+        manifest: &mut Manifest,
+        text: &str,
+        variables: &Variables,
+    ) -> Result<Vec<String>, String> {
+        let substituted = substitute(text, variables).map_err(|error| error.to_string())?;
+        manifest.object = yaml::read_value(&substituted.text)?;
+        self.build.untrace(&mut manifest.object);
+        Ok(substituted.undefined)
+    }
+}
+
+impl CommonMetadata {
+    fn add_to(&self, object: &mut Value) {
+        for (key, value) in &self.labels {
+            object.set_label(key, value.clone());
+        }
+        for (key, value) in &self.annotations {
+            object.set_annotation(key, value.clone());
+        }
+    }
+}
+
+fn failed(why: &str) -> Finding {
+    let message = format!("variable substitution fails: {why}");
+    Finding::error(Rule::RenderError, message).hint(format!(
+        "define it under `postBuild`, write `$${{…}}` for a literal, or set {PREFIX}substitute: \
+         disabled"
+    ))
+}
+
+fn not_checked(manifest: &Manifest, undefined: &[String]) -> Finding {
+    let message = format!(
+        "{} is not checked, since a ConfigMap that cannot be read may define {}",
+        ObjectKey::of(&manifest.object),
+        list_some(undefined, MOST_NAMES_SHOWN)
+    );
+    let mut finding = Finding::unchecked(Rule::NotRendered, message)
+        .hint("let the checker read the ConfigMap, or keep it in the repository");
+    let origin = manifest.origin.as_ref();
+    finding.place = origin.map(|origin| yaml::locate(origin, None));
+    finding
+}

@@ -1,0 +1,248 @@
+//! Follows a `sourceRef` to the files or the chart that source-controller would serve.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{
+    artifact::{ArtifactGenerator, ArtifactSpec, source_files},
+    common::ObjectReference,
+};
+use crate::{
+    deployer::declare::{Consulted, DeclareContext, GroupKind, Referent, typed::Unquoted},
+    model::ObjectKey,
+    repo::{Obstacle, Tree},
+    source::helm::RemoteChart,
+};
+
+pub const REFERRED_KINDS: &[GroupKind] = &[
+    GroupKind::CONFIG_MAP,
+    GroupKind::new(GROUP, "GitRepository"),
+    GroupKind::new(GROUP, "HelmRepository"),
+    GroupKind::new(GROUP, "OCIRepository"),
+    ARTIFACT_GENERATOR,
+];
+
+const GROUP: &str = "source.toolkit.fluxcd.io";
+const ARTIFACT_GENERATOR: GroupKind =
+    GroupKind::new("source.extensions.fluxcd.io", "ArtifactGenerator");
+
+/// `flux bootstrap` gives this name to the repository that it is run on.
+const BOOTSTRAPPED: &str = "flux-system";
+
+/// A GitRepository, HelmRepository or OCIRepository.
+#[derive(Deserialize)]
+struct FluxRepository {
+    spec: FluxRepositorySpec,
+}
+
+#[derive(Deserialize)]
+struct FluxRepositorySpec {
+    url: String,
+    #[serde(default, rename = "ref")]
+    revision: RevisionSelector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RevisionSelector {
+    commit: Option<Unquoted>,
+    name: Option<String>,
+    semver: Option<Unquoted>,
+    tag: Option<Unquoted>,
+    digest: Option<String>,
+}
+
+impl RevisionSelector {
+    /// Empty for one that follows a branch, which is read from the checkout.
+    fn pinned_to(&self) -> &str {
+        let name = self.name.as_deref();
+        let other_than_branch = name.filter(|name| !name.starts_with("refs/heads/"));
+        let exact = self.commit.as_deref().or(other_than_branch);
+        exact.unwrap_or(self.version())
+    }
+
+    fn version(&self) -> &str {
+        let version = self.semver.as_deref().or(self.tag.as_deref());
+        version.unwrap_or_default()
+    }
+}
+
+/// The files of a source.
+pub struct ServedFiles {
+    pub tree: Arc<Tree>,
+    /// For an artifact that is put together: the folders of the repository that it is copied from.
+    pub copied_from: Option<Vec<PathBuf>>,
+}
+
+/// Follows the references of one Kustomization or HelmRelease.
+pub struct SourceController<'a> {
+    pub context: &'a DeclareContext<'a>,
+    /// That of the object whose references these are.
+    pub namespace: &'a str,
+    pub consulted: &'a mut Consulted,
+}
+
+impl SourceController<'_> {
+    pub async fn files(&mut self, reference: &ObjectReference) -> Result<ServedFiles, Obstacle> {
+        if reference.kind == "ExternalArtifact"
+            && let Some(generator) = self.generator_of(&reference.name).await
+            && let Some(artifact) = generator.artifact(&reference.name)
+        {
+            return self.assemble(&generator, artifact).await;
+        }
+        Ok(ServedFiles {
+            tree: self.git_repository(reference).await?,
+            copied_from: None,
+        })
+    }
+
+    pub async fn chart_in_helm_repository(
+        &mut self,
+        reference: &ObjectReference,
+        name: &str,
+        version: &str,
+    ) -> Result<RemoteChart, Obstacle> {
+        Ok(RemoteChart {
+            repository: self.required_repository(reference).await?.url,
+            name: name.into(),
+            version: version.into(),
+        })
+    }
+
+    pub async fn chart_in_oci_repository(
+        &mut self,
+        reference: &ObjectReference,
+    ) -> Result<RemoteChart, Obstacle> {
+        let source = self.required_repository(reference).await?;
+        if source.revision.digest.is_some() {
+            let why = "its chart is pinned by digest";
+            return Err(Obstacle::Unsupported(why.into()));
+        }
+        let (repository, name) = source.url.rsplit_once('/').unwrap_or_default();
+        Ok(RemoteChart {
+            repository: repository.into(),
+            name: name.into(),
+            version: source.revision.version().into(),
+        })
+    }
+
+    /// An object without which the unit cannot be rendered.
+    pub async fn find<T: DeserializeOwned>(&mut self, key: &ObjectKey) -> Referent<T> {
+        let consequence = "what depends on it was not rendered";
+        self.context.find(key, consequence, self.consulted).await
+    }
+
+    async fn required_repository(
+        &mut self,
+        reference: &ObjectReference,
+    ) -> Result<FluxRepositorySpec, Obstacle> {
+        let key = reference.key(GROUP, self.namespace);
+        match self.find(&key).await {
+            Referent::Found(FluxRepository { spec }) => Ok(spec),
+            Referent::Absent => Err(Obstacle::Unsupported(format!(
+                "its {} `{}` is neither in the repository nor in the cluster",
+                key.kind, key.name
+            ))),
+            Referent::Unknown => Err(unreadable(&key)),
+        }
+    }
+
+    async fn git_repository(&mut self, reference: &ObjectReference) -> Result<Arc<Tree>, Obstacle> {
+        let ObjectReference { kind, name, .. } = reference;
+        if kind != "GitRepository" {
+            let why = format!("its source is the {kind} `{name}`, not this repository");
+            return Err(Obstacle::Unsupported(why));
+        }
+        if name != BOOTSTRAPPED {
+            let source = self.required_repository(reference).await?;
+            return self.tree_of(&source);
+        }
+
+        let key = reference.key(GROUP, self.namespace);
+        let consequence = "it was taken to be this repository";
+        match self.context.find(&key, consequence, self.consulted).await {
+            Referent::Found(FluxRepository { spec }) => self.tree_of(&spec),
+            Referent::Absent | Referent::Unknown => Ok(self.context.tree.clone()),
+        }
+    }
+
+    fn tree_of(&self, source: &FluxRepositorySpec) -> Result<Arc<Tree>, Obstacle> {
+        let revision = source.revision.pinned_to();
+        self.context.tree_at(&source.url, revision)
+    }
+
+    async fn generator_of(&mut self, artifact: &str) -> Option<ArtifactGenerator> {
+        let context = self.context;
+        for key in context.keys_in_repository(ARTIFACT_GENERATOR, self.namespace) {
+            if let Referent::Found(generator) = self.find::<ArtifactGenerator>(&key).await
+                && generator.artifact(artifact).is_some()
+            {
+                return Some(generator);
+            }
+        }
+        None
+    }
+
+    async fn assemble(
+        &mut self,
+        generator: &ArtifactGenerator,
+        artifact: &ArtifactSpec,
+    ) -> Result<ServedFiles, Obstacle> {
+        let mut copies = HashMap::new();
+        let mut origin = None;
+        for rule in &artifact.copy {
+            let tree = self.git_repository(&generator.source_of(rule)?).await?;
+            let first_tree = origin.get_or_insert_with(|| tree.clone());
+            if rule.merges() || !Arc::ptr_eq(first_tree, &tree) {
+                let why = "its artifact merges files, or copies from several revisions";
+                return Err(Obstacle::Unsupported(why.into()));
+            }
+
+            let root = Path::new("");
+            for file in source_files(&tree, root) {
+                if let Some(target) = rule.target_of(&file) {
+                    let target = tree.resolve(root, target)?.named;
+                    copies.insert(target, tree.resolve(root, &file)?.real);
+                }
+            }
+        }
+
+        let folders: BTreeSet<_> = copies.values().filter_map(|file| file.parent()).collect();
+        let folders = folders.into_iter().map(Path::to_owned).collect();
+        let origin = origin.as_ref().unwrap_or(self.context.tree);
+        let tree = origin
+            .rearranged(copies)
+            .map_err(|error| Obstacle::Unsupported(error.to_string()))?;
+        Ok(ServedFiles {
+            tree: Arc::new(tree),
+            copied_from: Some(folders),
+        })
+    }
+}
+
+/// For an object that is unknown. Another finding says why.
+pub fn unreadable(key: &ObjectKey) -> Obstacle {
+    Obstacle::Unsupported(format!("its {} `{}` cannot be read", key.kind, key.name))
+}
+
+/// For a ConfigMap that is not optional. Something outside the repository may yet create it.
+pub fn absent_config_map(key: &ObjectKey) -> Obstacle {
+    Obstacle::Unsupported(format!(
+        "its ConfigMap `{}` was found neither in the repository nor in the cluster",
+        key.name
+    ))
+}
+
+/// The key of a ConfigMap that values or variables come from. No other kind is ever read.
+pub fn config_map_key(kind: &str, namespace: &str, name: &str) -> Result<ObjectKey, Obstacle> {
+    if kind != "ConfigMap" {
+        let why = format!("it takes values from the {kind} `{name}`, which is never read");
+        return Err(Obstacle::Unsupported(why));
+    }
+    Ok(ObjectKey::new("", kind, Some(namespace), name))
+}

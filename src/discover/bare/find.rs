@@ -1,0 +1,217 @@
+//! Picks the bare units from what the walk came across. A base, a patch or a values file that
+//! another source uses is none.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::{Path, PathBuf},
+};
+
+use super::{marker_in, rank_of};
+use crate::{
+    deployer::{Unit, UnitDraft, clusters},
+    discover::{
+        Loader, Start, plain,
+        walk::{Candidate, Candidates, FolderCandidate, Naming, is_repository_root},
+    },
+    model::{Finding, Provenance},
+    source::{Source, files::PlainFile},
+    yaml::Contents,
+};
+
+/// A folder, or a single plain file. The plain files become one unit at the end.
+pub struct BareUnit {
+    pub draft: UnitDraft,
+    /// The plain file, or the one that marks the folder. A stream has none.
+    pub file: Option<PathBuf>,
+    pub naming: Naming,
+}
+
+/// What the given paths hold.
+pub struct BareUnits {
+    pub units: Vec<BareUnit>,
+    pub findings: Vec<Finding>,
+    /// The files that are no manifests, or are not deployed.
+    pub passed_over: usize,
+}
+
+/// `label` is that of the plain files.
+pub fn find(loader: &Loader<'_>, starts: &[Start], label: &str) -> BareUnits {
+    let dialect = loader.options.bare.deployer.dialect();
+    let mut units = Vec::new();
+    let mut candidates = Candidates::default();
+    for start in starts {
+        match start {
+            Start::Path(path) => candidates.add(loader, path),
+            Start::Stream(file) => units.push(BareUnit {
+                draft: plain_draft(loader, label, None, plain::read_named(file, dialect)),
+                file: None,
+                naming: Naming::Named,
+            }),
+        }
+    }
+
+    let folders = FolderUnits::of(loader, &mut candidates.folders);
+    let mut files = folders.unused(candidates.files);
+    let unused = files.len();
+    files.retain(|file| !folders.hides(file));
+
+    let mut passed_over = unused - files.len();
+    let all_contents = plain::read_all(&loader.tree, &files, dialect);
+    for (file, contents) in files.into_iter().zip(all_contents) {
+        let Some(contents) = contents else {
+            passed_over += 1;
+            continue;
+        };
+        units.push(BareUnit {
+            draft: plain_draft(loader, label, Some(file.path.clone()), contents),
+            file: Some(file.path),
+            naming: file.naming,
+        });
+    }
+
+    units.extend(folders.into_outermost());
+    assign_clusters(loader, &mut units);
+    BareUnits {
+        units,
+        findings: candidates.findings,
+        passed_over,
+    }
+}
+
+/// The folders that are sources, and what they make of the files around them.
+#[derive(Default)]
+struct FolderUnits {
+    units: Vec<FolderUnit>,
+    /// The files that any of them reads, apart from its own marker.
+    used: HashSet<PathBuf>,
+    /// The folders in which a file that nothing lists is a leftover.
+    claimed: HashSet<PathBuf>,
+}
+
+struct FolderUnit {
+    bare: BareUnit,
+    is_cyclic: bool,
+}
+
+impl FolderUnits {
+    fn of(loader: &Loader<'_>, candidates: &mut [FolderCandidate]) -> Self {
+        candidates.sort_by_key(|candidate| rank_of(candidate.kind));
+        let named: HashSet<_> = candidates
+            .iter()
+            .filter(|candidate| candidate.folder.naming == Naming::Named)
+            .map(|candidate| &candidate.folder.path)
+            .collect();
+
+        let mut folders = Self::default();
+        let mut seen = HashSet::new();
+        for candidate in &*candidates {
+            let Candidate { path, naming } = &candidate.folder;
+            let is_named_elsewhere = *naming == Naming::Walked && named.contains(path);
+            if !is_named_elsewhere && seen.insert(path) {
+                folders.add(loader, candidate);
+            }
+        }
+        folders
+    }
+
+    fn add(&mut self, loader: &Loader<'_>, candidate: &FolderCandidate) {
+        let folder = &candidate.folder.path;
+        if !is_repository_root(loader, folder) {
+            self.claimed.insert(folder.clone());
+        }
+
+        let marker = marker_in(&loader.tree, folder, candidate.kind);
+        let mut draft = folder_draft(loader, folder);
+        let mut is_cyclic = false;
+        match candidate.kind.source(loader, folder) {
+            Ok(None) => return,
+            Ok(Some(bare)) => {
+                self.note_use(&*bare.source, marker.as_deref());
+                is_cyclic = bare.is_cyclic;
+                draft.sources.push(bare.source);
+            }
+            Err(finding) => draft.report(*finding),
+        }
+
+        let bare = BareUnit {
+            draft,
+            file: marker,
+            naming: candidate.folder.naming,
+        };
+        self.units.push(FolderUnit { bare, is_cyclic });
+    }
+
+    fn note_use(&mut self, source: &dyn Source, own_marker: Option<&Path>) {
+        for input in source.inputs() {
+            if Some(input.path) != own_marker {
+                self.used.insert(input.path.into());
+            }
+        }
+    }
+
+    /// Each once, without those that a source uses, unless they are named.
+    fn unused(&self, mut files: Vec<Candidate>) -> Vec<Candidate> {
+        let mut seen = HashSet::new();
+        files.retain(|file| file.naming == Naming::Named || !self.used.contains(&file.path));
+        files.retain(|file| seen.insert(file.path.clone()));
+        files
+    }
+
+    /// What lies unlisted beside an overlay is an old patch or the like, and is never deployed.
+    fn hides(&self, file: &Candidate) -> bool {
+        let mut above = file.path.ancestors();
+        file.naming == Naming::Walked && above.any(|folder| self.claimed.contains(folder))
+    }
+
+    /// Those that no other one uses, and those that are named.
+    fn into_outermost(self) -> Vec<BareUnit> {
+        let mut outermost = Vec::new();
+        for FolderUnit { bare, is_cyclic } in self.units {
+            let marker = bare.file.as_ref();
+            let is_used = marker.is_some_and(|marker| self.used.contains(marker));
+            if !is_used || is_cyclic || bare.naming == Naming::Named {
+                outermost.push(bare);
+            }
+        }
+        outermost
+    }
+}
+
+fn folder_draft(loader: &Loader<'_>, folder: &Path) -> UnitDraft {
+    let tree = &loader.tree;
+    let mut unit = loader.options.bare.clone();
+    unit.id.provenance = Provenance::Folder(tree.in_checkout(folder));
+    unit.label = if tree.git.is_none() || folder.as_os_str().is_empty() {
+        tree.shown(folder)
+    } else {
+        folder.display().to_string()
+    };
+    UnitDraft::new(unit)
+}
+
+fn plain_draft(
+    loader: &Loader<'_>,
+    label: &str,
+    path: Option<PathBuf>,
+    contents: Contents,
+) -> UnitDraft {
+    let mut draft = UnitDraft::new(Unit {
+        label: label.into(),
+        ..loader.options.bare.clone()
+    });
+    draft.add_source(PlainFile::new(&loader.tree, path, contents));
+    draft
+}
+
+fn assign_clusters(loader: &Loader<'_>, units: &mut [BareUnit]) {
+    let files = units.iter().filter_map(|unit| unit.file.as_deref());
+    let cluster_folders: BTreeSet<_> = files.filter_map(clusters::folder_of).collect();
+    let cluster_folders = Vec::from_iter(cluster_folders);
+
+    let mappings = &loader.options.clusters;
+    for BareUnit { draft, file, .. } in units {
+        if let Some(file) = file {
+            draft.unit.id.cluster = clusters::for_path(mappings, file, &cluster_folders);
+        }
+    }
+}

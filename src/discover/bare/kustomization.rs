@@ -1,0 +1,41 @@
+//! A kustomization that nothing declares.
+
+use std::{path::Path, rc::Rc};
+
+use super::{BareSource, Extent, FolderKind};
+use crate::{
+    discover::Loader,
+    model::{Finding, Object},
+    source::kustomize::{self, Flags, Kustomize, kustomization::FILE_NAMES},
+};
+
+/// Folders with a kustomization.
+pub struct Overlays;
+
+impl FolderKind for Overlays {
+    fn markers(&self) -> &'static [&'static str] {
+        &FILE_NAMES
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::ListedFiles
+    }
+
+    fn source(
+        &self,
+        loader: &Loader<'_>,
+        folder: &Path,
+    ) -> Result<Option<BareSource>, Box<Finding>> {
+        let file = kustomize::read(&loader.tree, folder)?;
+        // A component cannot be built on its own.
+        if file.kind() == "Component" {
+            return Ok(None);
+        }
+
+        let build = Kustomize::new(&loader.tree, folder, file, Flags::BARE);
+        Ok(Some(BareSource {
+            is_cyclic: build.closure.is_cyclic,
+            source: Rc::new(build),
+        }))
+    }
+}

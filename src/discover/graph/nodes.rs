@@ -1,0 +1,119 @@
+//! The nodes of the graph, and its two kinds of edge: "declares" and "depends on".
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    iter,
+    ops::{Index, IndexMut},
+};
+
+use super::Node;
+use crate::model::{ClusterRef, UnitId};
+
+/// Nodes are numbered in the order in which they turn up, which is also that of the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(usize);
+
+/// A forest, whose roots are the bare units.
+#[derive(Default)]
+pub struct Nodes {
+    nodes: Vec<Node>,
+    /// The declared ones, by the identity that `dependsOn` knows them by. Twins share that.
+    declared: HashMap<UnitId, Vec<NodeId>>,
+    /// The children that are awaited with their parent.
+    awaited_children: HashMap<NodeId, Vec<NodeId>>,
+}
+
+impl Nodes {
+    pub fn add(&mut self, node: Node) -> NodeId {
+        let id = NodeId(self.nodes.len());
+        if let Some(parent) = node.parent() {
+            let unit_id = node.draft.unit.id.clone();
+            self.declared.entry(unit_id).or_default().push(id);
+            if node.draft.is_awaited_with_parent {
+                self.awaited_children.entry(parent).or_default().push(id);
+            }
+        }
+        self.nodes.push(node);
+        id
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.ids().zip(&self.nodes)
+    }
+
+    pub fn declared_as(&self, unit_id: &UnitId) -> &[NodeId] {
+        self.declared.get(unit_id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The node itself, then the one that declares it, and so on.
+    pub fn ancestors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        iter::successors(Some(id), |id| self[*id].parent())
+    }
+
+    pub fn root_of(&self, id: NodeId) -> NodeId {
+        self.ancestors(id).last().unwrap_or(id)
+    }
+
+    /// The cluster that the node's declaration is deployed to.
+    pub fn home_of<'a>(&'a self, node: &'a Node) -> &'a ClusterRef {
+        let holder = node.parent().map_or(node, |parent| &self[parent]);
+        &holder.draft.unit.id.cluster
+    }
+
+    /// The nodes that are deployed before this one.
+    pub fn dependencies_of(&self, id: NodeId) -> BTreeSet<NodeId> {
+        let mut dependencies = self.dependencies_of_all([id]);
+        dependencies.remove(&id);
+        dependencies
+    }
+
+    pub fn dependencies_of_all(&self, ids: impl IntoIterator<Item = NodeId>) -> BTreeSet<NodeId> {
+        let mut found = BTreeSet::new();
+        let mut open = Vec::from_iter(ids);
+        while let Some(id) = open.pop() {
+            for dependency in self.direct_dependencies_of(id) {
+                if found.insert(dependency) {
+                    open.push(dependency);
+                }
+            }
+        }
+        found
+    }
+
+    /// Its parent, the units that it names, and the children that are awaited with those.
+    fn direct_dependencies_of(&self, id: NodeId) -> Vec<NodeId> {
+        let node = &self[id];
+        let mut direct = Vec::from_iter(node.parent());
+        for unit_id in &node.draft.unit.depends_on {
+            for &named in self.declared_as(unit_id) {
+                if !self[named].is_dropped {
+                    direct.push(named);
+                    direct.extend(self.awaited_children.get(&named).into_iter().flatten());
+                }
+            }
+        }
+        direct
+    }
+
+    pub fn into_vec(self) -> Vec<Node> {
+        self.nodes
+    }
+}
+
+impl Index<NodeId> for Nodes {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+}
+
+impl IndexMut<NodeId> for Nodes {
+    fn index_mut(&mut self, id: NodeId) -> &mut Node {
+        &mut self.nodes[id.0]
+    }
+}

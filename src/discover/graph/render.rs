@@ -1,0 +1,122 @@
+//! Renders units, and takes in what they turn out to hold.
+
+use std::{collections::BTreeSet, mem};
+
+use futures_util::future::join_all;
+
+use super::{Discovery, NodeId, Progress, follow::PendingDeclaration, node::is_source_changed};
+use crate::{
+    discover::secrets::secrets_in,
+    model::{Effect, Finding, Manifest, Role},
+    source::{RenderContext, Rendered},
+    yaml::Contents,
+};
+
+impl Discovery<'_> {
+    pub(super) async fn render_batch(&mut self, batch: BTreeSet<NodeId>) {
+        let outputs = join_all(batch.iter().map(|id| self.render_sources(*id))).await;
+
+        // A unit that reads objects comes after those that may hold them.
+        let mut rendered: Vec<_> = batch.into_iter().zip(outputs).collect();
+        rendered.sort_by_cached_key(|(id, _)| {
+            let reads_objects = !self.nodes[*id].post_render_reads().is_empty();
+            (reads_objects, self.nodes.dependencies_of(*id).len())
+        });
+
+        for (id, mut outputs) in rendered {
+            self.post_render(id, &mut outputs).await;
+            let manifests = self.take_in(id, outputs);
+
+            let unit = &mut self.nodes[id].draft.unit;
+            self.catalog.learn(unit, &manifests);
+            self.pending
+                .extend(PendingDeclaration::among(&manifests, id));
+            unit.manifests.extend(manifests);
+        }
+    }
+
+    /// One output for each source.
+    async fn render_sources(&self, id: NodeId) -> Vec<Rendered> {
+        let draft = &self.nodes[id].draft;
+        let context = RenderContext {
+            cluster: &draft.unit.id.cluster,
+            namespace: draft.unit.namespace.as_deref(),
+            declared_at: draft.unit.declared_at.as_ref(),
+            clusters: self.loader.clusters,
+            allowed_hosts: &self.loader.options.allowed_hosts,
+            timeout: self.loader.options.render_timeout,
+            stop: self.loader.stop,
+        };
+
+        let results = join_all(draft.sources.iter().map(|source| source.render(&context))).await;
+        results
+            .into_iter()
+            .map(|result| result.unwrap_or_else(|finding| Contents::from(*finding).into()))
+            .collect()
+    }
+
+    async fn post_render(&mut self, id: NodeId, outputs: &mut [Rendered]) {
+        let mut consulted = mem::take(&mut self.nodes[id].draft.consulted);
+        let mut obstacles = Vec::new();
+
+        let node = &self.nodes[id];
+        if let Some(post_render) = &node.draft.post_render {
+            let declared_at = node.draft.unit.declared_at.as_ref();
+            let context = self.context(self.nodes.home_of(node), declared_at);
+            for output in outputs {
+                if let Err(obstacle) = post_render.apply(output, &context, &mut consulted).await {
+                    output.contents.manifests.clear();
+                    obstacles.push(obstacle);
+                }
+            }
+        }
+
+        let node = &mut self.nodes[id];
+        node.is_wholly_changed |= consulted.is_changed;
+        node.draft.consulted = consulted;
+        for obstacle in obstacles {
+            node.draft.obstruct(obstacle);
+        }
+    }
+
+    /// Returns the unit's manifests. Those of a source that the change does not touch are context,
+    /// and its findings are not this change's.
+    fn take_in(&mut self, id: NodeId, outputs: Vec<Rendered>) -> Vec<Manifest> {
+        let node = &mut self.nodes[id];
+        let mut has_failed = has_failure(&node.draft.findings);
+        let mut all = Contents::default();
+
+        for (source, Rendered { mut contents, .. }) in node.draft.sources.iter().zip(outputs) {
+            if has_failure(&contents.findings) {
+                has_failed = true;
+                // No renderer has seen a plain file.
+                if !node.is_plain_file() {
+                    self.secrets.extend(secrets_in(&**source));
+                }
+            }
+            if !node.is_wholly_changed && !is_source_changed(&**source, self.loader) {
+                contents.findings.clear();
+                for manifest in &mut contents.manifests {
+                    manifest.role = Role::Context;
+                }
+            }
+            all.extend(contents);
+        }
+
+        for finding in all.findings {
+            node.draft.report(finding);
+        }
+        node.progress = if has_failed {
+            Progress::Failed
+        } else {
+            Progress::Rendered
+        };
+        all.manifests
+    }
+}
+
+/// Whether manifests may be missing.
+fn has_failure(findings: &[Finding]) -> bool {
+    let mut effects = findings.iter().map(|finding| finding.effect);
+    effects.any(|effect| effect < Effect::Warning)
+}

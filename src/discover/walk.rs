@@ -1,0 +1,177 @@
+//! Walks the given paths, and sorts what is there into plain files and folders that are sources.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::{
+    Loader,
+    bare::{Extent, FolderKind, is_marker, kind_of},
+    plain::has_manifest_extension,
+};
+use crate::{model::Finding, repo::Listing};
+
+/// A file or folder that may be a bare unit.
+pub struct Candidate {
+    pub path: PathBuf,
+    pub naming: Naming,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    /// The command line names it outright.
+    Named,
+    Walked,
+}
+
+/// A folder that is a source, such as a chart.
+pub struct FolderCandidate {
+    pub folder: Candidate,
+    pub kind: &'static dyn FolderKind,
+}
+
+/// What the paths of one run hold. Where they overlap, it holds things twice.
+#[derive(Default)]
+pub struct Candidates {
+    pub files: Vec<Candidate>,
+    pub folders: Vec<FolderCandidate>,
+    pub findings: Vec<Finding>,
+}
+
+impl Candidates {
+    /// Adds a path of the command line.
+    pub fn add(&mut self, loader: &Loader<'_>, path: &Path) {
+        let tree = &loader.tree;
+        // To name a Chart.yaml is to name its chart.
+        let path = match path.parent() {
+            Some(folder) if is_marker(path) => folder,
+            _ => path,
+        };
+        let named = Candidate {
+            path: path.into(),
+            naming: Naming::Named,
+        };
+
+        if tree.is_file(path) {
+            self.files.push(named);
+        } else if let Some(kind) = kind_of(tree, path)
+            && (kind.extent() == Extent::WholeFolder || !is_repository_root(loader, path))
+        {
+            self.folders.push(FolderCandidate {
+                folder: named,
+                kind,
+            });
+        } else if tree.is_dir(path) {
+            self.walk(loader, path);
+        }
+    }
+
+    fn walk(&mut self, loader: &Loader<'_>, start: &Path) {
+        let files = deployable_files(loader, start);
+        let sources: Vec<_> = files
+            .iter()
+            .filter_map(|file| source_marked_by(loader, file))
+            .collect();
+
+        // What is inside a chart is the chart's, be it a subchart or a template.
+        let whole_folders: HashSet<_> = sources
+            .iter()
+            .filter(|source| source.kind.extent() == Extent::WholeFolder)
+            .map(|source| source.folder.path.clone())
+            .collect();
+        let is_inside_a_source = |path: &Path| {
+            let mut above = path.ancestors().skip(1);
+            above.any(|folder| whole_folders.contains(folder))
+        };
+
+        for source in sources {
+            if !is_inside_a_source(&source.folder.path) {
+                self.folders.push(source);
+            }
+        }
+        for file in &files {
+            if has_manifest_extension(file) && !is_marker(file) && !is_inside_a_source(file) {
+                self.add_walked_file(loader, file);
+            }
+        }
+    }
+
+    fn add_walked_file(&mut self, loader: &Loader<'_>, file: &Path) {
+        let tree = &loader.tree;
+        let naming = Naming::Walked;
+        // The walk follows no link, so only the file itself can be one.
+        if !tree.is_symlink(file) {
+            let path = file.into();
+            self.files.push(Candidate { path, naming });
+            return;
+        }
+
+        match tree.resolve(Path::new(""), file) {
+            Ok(resolved) => {
+                let path = resolved.real;
+                self.files.push(Candidate { path, naming });
+            }
+            Err(finding) if loader.is_changed(file) => {
+                self.findings.push(finding.at(tree.place(file)));
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+/// A kustomization there is one unit among others, and does not speak for the whole repository.
+pub fn is_repository_root(loader: &Loader<'_>, folder: &Path) -> bool {
+    loader.tree.git.is_some() && folder.as_os_str().is_empty()
+}
+
+fn source_marked_by(loader: &Loader<'_>, file: &Path) -> Option<FolderCandidate> {
+    if !is_marker(file) {
+        return None;
+    }
+    let folder = file.parent()?;
+    Some(FolderCandidate {
+        kind: kind_of(&loader.tree, folder)?,
+        folder: Candidate {
+            path: folder.into(),
+            naming: Naming::Walked,
+        },
+    })
+}
+
+/// Leaves out what is ignored or excluded, and kubevet's own files.
+fn deployable_files(loader: &Loader<'_>, start: &Path) -> Vec<PathBuf> {
+    let tree = &loader.tree;
+    let exclusions = exclusions(&loader.options.excludes);
+    let is_excluded = |path: &Path| {
+        let matched = exclusions.matched_path_or_any_parents(path, false);
+        matched.is_ignore()
+    };
+
+    let not_deployed = loader.options.not_deployed.iter();
+    let not_deployed: Vec<_> = not_deployed
+        .filter_map(|path| tree.holding(path))
+        .filter(|path| !start.starts_with(path))
+        .collect();
+
+    let mut files = tree.list(start, Listing::Committable);
+    files.retain(|file| {
+        // A pattern may be meant from the repository's root, or from the path that is named.
+        !is_excluded(file)
+            && !file.strip_prefix(start).is_ok_and(is_excluded)
+            && !file.ends_with(".kubevet.yaml")
+            && !not_deployed.iter().any(|path| file.starts_with(path))
+    });
+    files
+}
+
+/// The patterns are those of `.gitignore`, and have been checked with the options.
+fn exclusions(patterns: &[String]) -> Gitignore {
+    let mut builder = GitignoreBuilder::new("");
+    for pattern in patterns {
+        _ = builder.add_line(None, pattern.trim_start_matches("./"));
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
