@@ -9,6 +9,8 @@ mod graph;
 mod loaded;
 mod plain;
 mod secrets;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::{

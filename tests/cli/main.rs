@@ -10,6 +10,7 @@ mod connection;
 mod credentials;
 mod deployers;
 mod diff;
+mod discovery;
 mod faults;
 mod field_managers;
 mod gitops_argocd;

@@ -1,0 +1,108 @@
+//! Which units are found, which of them are real, and which a change selects.
+
+use super::*;
+
+fn two_applications() -> Scenario {
+    Scenario::default()
+        .with("apps/a.yaml", application("a", "a"))
+        .with("apps/b.yaml", application("b", "b"))
+        .with("a/one.yaml", config_map("one"))
+        .with("a/two.yaml", config_map("two"))
+        .with("b/three.yaml", config_map("three"))
+}
+
+#[tokio::test]
+async fn a_file_that_an_application_deploys_is_not_checked_a_second_time() {
+    let loaded = two_applications().load().await;
+
+    let expected = ["files/a", "files/b", "a/one", "a/two", "b/three"];
+    assert_eq!(checked(&loaded), expected);
+}
+
+#[tokio::test]
+async fn a_file_in_a_source_that_does_not_read_it_is_passed_over() {
+    let scenario = two_applications().with("a/drafts/old.yaml", config_map("old"));
+
+    let loaded = scenario.load().await;
+
+    assert!(!checked(&loaded).contains(&"files/old".into()));
+    assert_eq!(loaded.files_passed_over, 1);
+}
+
+#[tokio::test]
+async fn a_changed_file_is_checked_alone_and_other_units_are_not_rendered() {
+    let loaded = two_applications().changing(&["a/two.yaml"]).load().await;
+
+    assert_eq!(checked(&loaded), ["a/two"]);
+    assert_eq!(unit(&loaded, "a").manifests.len(), 2);
+    assert_eq!(loaded.unknown_units, [unit(&loaded, "b").id.clone()]);
+}
+
+#[tokio::test]
+async fn a_changed_application_has_all_of_its_objects_checked() {
+    let loaded = two_applications().changing(&["apps/a.yaml"]).load().await;
+
+    assert_eq!(checked(&loaded), ["files/a", "a/one", "a/two"]);
+}
+
+#[tokio::test]
+async fn a_deleted_file_has_its_unit_rendered_so_that_the_deletion_shows() {
+    let loaded = two_applications().changing(&["b/gone.yaml"]).load().await;
+
+    assert!(checked(&loaded).is_empty());
+    assert_eq!(loaded.unknown_units, [unit(&loaded, "a").id.clone()]);
+}
+
+#[tokio::test]
+async fn a_changed_project_selects_its_applications() {
+    let project = "apiVersion: argoproj.io/v1alpha1\nkind: AppProject\nmetadata: {name: team}";
+    let scenario = two_applications().with("project.yaml", project);
+
+    let loaded = scenario.changing(&["project.yaml"]).load().await;
+
+    let expected = ["files/team", "a/one", "a/two", "b/three"];
+    assert_eq!(checked(&loaded), expected);
+}
+
+#[tokio::test]
+async fn an_app_of_apps_that_manages_itself_is_followed_once() {
+    let scenario = two_applications().with("apps/root.yaml", application("root", "apps"));
+
+    let loaded = scenario.load().await;
+
+    let labels: Vec<_> = loaded.units.iter().map(|unit| &unit.label).collect();
+    assert_eq!(labels, ["root", "a", "b"]);
+    assert!(loaded.findings.is_empty());
+}
+
+#[tokio::test]
+async fn a_unit_depends_on_its_parent_and_on_all_that_its_dependencies_do() {
+    let scenario = Scenario::default()
+        .with("a.yaml", flux_kustomization("a", ""))
+        .with("b.yaml", flux_kustomization("b", "dependsOn: [{name: a}]"))
+        .with("c.yaml", flux_kustomization("c", "dependsOn: [{name: b}]"));
+
+    let loaded = scenario.changing(&[]).load().await;
+
+    let mut depends_on = unit(&loaded, "flux-system/c").depends_on.clone();
+    depends_on.dedup();
+    let expected = ["files", "flux-system/a", "flux-system/b"];
+    let expected = expected.map(|label| unit(&loaded, label).id.clone());
+    assert_eq!(depends_on, expected);
+}
+
+#[tokio::test]
+async fn only_the_outermost_kustomization_or_chart_is_a_unit() {
+    let scenario = Scenario::default()
+        .with("base/kustomization.yaml", "resources: [a.yaml]")
+        .with("base/a.yaml", config_map("a"))
+        .with("live/kustomization.yaml", "resources: [../base]")
+        .with("live/old-patch.yaml", config_map("old"))
+        .with("chart/Chart.yaml", "name: outer")
+        .with("chart/charts/inner/Chart.yaml", "name: inner");
+
+    let loaded = scenario.changing(&[]).load().await;
+
+    assert_eq!(loaded.unknown_units.len(), 2);
+    assert_eq!(loaded.files_passed_over, 1);
+}
