@@ -100,7 +100,7 @@ impl Scope {
             let affects_anything = config.is_some()
                 || files
                     .iter()
-                    .any(|file| tree.root.join(file).is_symlink() || tree.is_dir(file));
+                    .any(|file| tree.is_symlink(file) || tree.is_dir(file));
             repository.comparison = Some(Comparison {
                 base,
                 changed: (!affects_anything).then(|| Changed::new(&files)),
@@ -123,7 +123,7 @@ impl Scope {
         };
         let (root, inside) = match pushed {
             Some(tree) => (
-                tree.root.clone(),
+                tree.in_checkout(Path::new("")),
                 tree.holding(path)
                     .ok_or_else(|| unusable("it is outside the repository".into()))?,
             ),

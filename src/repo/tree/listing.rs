@@ -37,24 +37,6 @@ impl Tree {
         }
     }
 
-    #[deprecated = "use `list(folder, Listing::…)`"]
-    pub fn walk(&self, folder: &Path, configure: impl FnOnce(&mut WalkBuilder)) -> Vec<PathBuf> {
-        let mut walk = self.start_walk(folder);
-        configure(&mut walk);
-        self.finish_walk(&walk)
-    }
-
-    #[deprecated = "use `list(folder, Listing::Committable)` or `Listing::CommittableExcept`"]
-    pub fn walk_committable(
-        &self,
-        folder: &Path,
-        configure: impl FnOnce(&mut WalkBuilder),
-    ) -> Vec<PathBuf> {
-        let mut walk = self.start_walk(folder);
-        configure(walk.parents(self.git.is_some()));
-        self.committable(folder, &mut walk)
-    }
-
     fn committable(&self, folder: &Path, walk: &mut WalkBuilder) -> Vec<PathBuf> {
         // Only the checkout can hold files that are not committed.
         if self.root != self.checkout {

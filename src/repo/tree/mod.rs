@@ -1,8 +1,6 @@
 //! The files of one repository at one revision. Paths are relative to its root, and none may leave
 //! it: a path that the change gives goes through [`Tree::resolve`] before it is read.
 
-#![allow(deprecated)]
-
 mod listing;
 mod names;
 mod pinned;
@@ -21,8 +19,7 @@ use anyhow::{Result, bail};
 use tempfile::TempDir;
 
 pub use self::listing::Listing;
-use super::Git;
-pub use super::read_source;
+use super::{Git, read_source};
 use crate::{
     model::{Finding, SourceFile},
     system::files,
@@ -31,8 +28,7 @@ use crate::{
 /// The user's checkout, a commit exported from it, or an artifact put together from its files.
 pub struct Tree {
     /// Where the files are.
-    #[deprecated = "becomes private: use exists, is_symlink, read_bytes, copy_out or in_checkout"]
-    pub root: PathBuf,
+    root: PathBuf,
     /// Where the user has them, which differs from `root` unless this is the checkout.
     checkout: PathBuf,
     pub git: Option<Git>,

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::Helm;
+use super::{Helm, SetFile};
 use crate::{
     cluster::Capabilities, model::Finding, source::renderer::staging_failed, system::files,
 };
@@ -54,8 +54,8 @@ impl Helm {
         for values in &self.values {
             stage("--values", values.read(staged_chart)?)?;
         }
-        for (name, file) in &self.files {
-            stage(&format!("--set-file={name}"), file.read(staged_chart)?)?;
+        for SetFile { name, contents } in &self.files {
+            stage(&format!("--set-file={name}"), contents.read(staged_chart)?)?;
         }
         Ok(options)
     }

@@ -4,7 +4,7 @@ mod arguments;
 mod dependencies;
 mod explain;
 mod local_chart;
-pub mod remote_chart;
+mod remote_chart;
 mod trace;
 mod values;
 mod values_schema;
@@ -17,7 +17,10 @@ use std::{
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
 use self::{explain::explain, local_chart::LocalChart};
-pub use self::{remote_chart::RemoteChart, values::Values};
+pub use self::{
+    remote_chart::RemoteChart,
+    values::{SetFile, Values},
+};
 use super::{
     Input, RenderContext, Rendered, Source, not_rendered,
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
@@ -40,8 +43,7 @@ pub struct Helm {
     pub values: Vec<Values>,
     /// Each is whole, such as `--set=a=b`.
     pub flags: Vec<String>,
-    /// For `--set-file`: the name of a value, and where its text comes from.
-    pub files: Vec<(String, Values)>,
+    pub files: Vec<SetFile>,
     pub includes_crds: bool,
     /// False where `values` take the place of a local chart's own `values.yaml`.
     pub uses_default_values: bool,
@@ -54,7 +56,7 @@ enum Chart {
 
 impl Source for Helm {
     fn inputs(&self) -> Vec<Input<'_>> {
-        let set_files = self.files.iter().map(|(_name, file)| file);
+        let set_files = self.files.iter().map(|file| &file.contents);
         let all_values = self.values.iter().chain(set_files);
         let mut inputs: Vec<_> = all_values.filter_map(Values::input).collect();
         if let Chart::Local(chart) = &self.chart {

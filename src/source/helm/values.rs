@@ -33,6 +33,12 @@ pub enum Values {
     Trusted(PathBuf),
 }
 
+/// One `--set-file`: a value that is the whole text of a file.
+pub struct SetFile {
+    pub name: String,
+    pub contents: Values,
+}
+
 impl Values {
     /// The file in the repository, if that is where the values are.
     pub(super) fn input(&self) -> Option<Input<'_>> {

@@ -13,7 +13,7 @@ use super::{ApplicationSource, RepoServer, SourceFolder};
 use crate::{
     deployer::{declare::typed::Unquoted, helm::set_argument},
     repo::{Listing, Obstacle, Tree},
-    source::helm::{Helm, RemoteChart, Values},
+    source::helm::{Helm, RemoteChart, SetFile, Values},
 };
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
@@ -115,7 +115,10 @@ impl RepoServer<'_> {
         }
         for parameter in &options.file_parameters {
             for file in self.files(&parameter.wanted()?, source, chart)? {
-                helm.files.push((parameter.name.clone(), file));
+                helm.files.push(SetFile {
+                    name: parameter.name.clone(),
+                    contents: file,
+                });
             }
         }
 
