@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-use self::graph::{Discovery, Wanted};
+use self::graph::{Discovery, RenderGoal};
 pub use self::{
     loaded::Loaded,
     plain::{SNAPSHOT_HEADER, read_plain, read_stream},
@@ -54,9 +54,9 @@ impl Loader<'_> {
 
         // Which unit deploys which files must be known in full before any bare chart or overlay is
         // rendered for nothing.
-        discovery.render(Wanted::Declarations).await;
+        discovery.render(RenderGoal::Declarations).await;
         let undeployed = discovery.drop_covered();
-        discovery.render(Wanted::Selected).await;
+        discovery.render(RenderGoal::Selected).await;
 
         let mut loaded = discovery.finish();
         loaded.findings.splice(..0, found.findings);

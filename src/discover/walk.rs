@@ -9,7 +9,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{
     Loader,
-    bare::{Extent, FolderKind, is_marker, kind_of},
+    bare::{FolderExtent, FolderKind, is_marker, kind_of},
     plain::has_manifest_extension,
 };
 use crate::{model::Finding, repo::Listing};
@@ -58,7 +58,7 @@ impl Candidates {
         if tree.is_file(path) {
             self.files.push(named);
         } else if let Some(kind) = kind_of(tree, path)
-            && (kind.extent() == Extent::WholeFolder || !is_repository_root(loader, path))
+            && (kind.extent() == FolderExtent::WholeFolder || !is_repository_root(loader, path))
         {
             self.folders.push(FolderCandidate {
                 folder: named,
@@ -79,7 +79,7 @@ impl Candidates {
         // What is inside a chart is the chart's, be it a subchart or a template.
         let whole_folders: HashSet<_> = sources
             .iter()
-            .filter(|source| source.kind.extent() == Extent::WholeFolder)
+            .filter(|source| source.kind.extent() == FolderExtent::WholeFolder)
             .map(|source| source.folder.path.clone())
             .collect();
         let is_inside_a_source = |path: &Path| {

@@ -19,7 +19,7 @@ use crate::{
     deployer::{
         Unit,
         declare::{
-            Consulted, DeclareContext, Declarer, GroupKind, LiveDeclarations, Referent, UnitDraft,
+            Consulted, DeclareContext, Declarer, LiveDeclarations, ObjectKind, Referent, UnitDraft,
             typed,
         },
         implied_namespace,
@@ -27,11 +27,11 @@ use crate::{
     model::{FieldPath, Manifest, Object, ObjectKey, Origin, UnitId},
 };
 
-pub(super) const REFERRED_KINDS: &[GroupKind] = &[GroupKind::CONFIG_MAP, PROJECT];
+pub(super) const REFERRED_KINDS: &[ObjectKind] = &[ObjectKind::CONFIG_MAP, PROJECT];
 pub(super) const MARK: &str = r#"kind"?: *["']?(Application|AppProject)|argocd-cm"#;
 
-const APPLICATION: GroupKind = GroupKind::new(GROUP, "Application");
-const PROJECT: GroupKind = GroupKind::new(GROUP, "AppProject");
+const APPLICATION: ObjectKind = ObjectKind::new(GROUP, "Application");
+const PROJECT: ObjectKind = ObjectKind::new(GROUP, "AppProject");
 const USUAL_NAMESPACE: &str = "argocd";
 const MIGRATION_MANAGER: &str = "argocd.argoproj.io/client-side-apply-migration-manager";
 
@@ -39,11 +39,11 @@ const MIGRATION_MANAGER: &str = "argocd.argoproj.io/client-side-apply-migration-
 pub struct Applications;
 
 impl Declarer for Applications {
-    fn kind(&self) -> GroupKind {
+    fn kind(&self) -> ObjectKind {
         APPLICATION
     }
 
-    fn refers_to(&self) -> &'static [GroupKind] {
+    fn refers_to(&self) -> &'static [ObjectKind] {
         REFERRED_KINDS
     }
 

@@ -19,7 +19,8 @@ const SYNC_HOOKS: [(&str, Phase); 4] = [
 ];
 const OTHER_HOOKS: [&str; 3] = ["Skip", "PreDelete", "PostDelete"];
 
-/// A hook is skipped if no sync runs it, and else is deleted first unless its policy says otherwise.
+/// A hook is skipped if no sync runs it, and else is deleted first unless its policy says
+/// otherwise.
 pub fn following_hooks(mut write: Write) -> Write {
     let Some(phase) = phase(&write.object) else {
         return write.skipped("a sync does not run this hook");

@@ -91,8 +91,9 @@ impl ProjectSpec {
                 match_cluster(entry, destination),
                 match_pattern(&entry.namespace, namespace),
             ) {
-                (Fit::Matches, Fit::Matches) => is_permitted = true,
-                (Fit::Negated, Fit::Matches) | (Fit::Matches, Fit::Negated) => return false,
+                (PatternFit::Matches, PatternFit::Matches) => is_permitted = true,
+                (PatternFit::Negated, PatternFit::Matches)
+                | (PatternFit::Matches, PatternFit::Negated) => return false,
                 _ => {}
             }
         }
@@ -111,25 +112,25 @@ impl KindPattern {
 
 /// How a value stands to a pattern. Of several patterns, the first in this order counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
+enum PatternFit {
     Matches,
     /// The pattern is `!` and one that matches.
     Negated,
     Differs,
 }
 
-fn match_pattern(pattern: &str, value: &str) -> Fit {
+fn match_pattern(pattern: &str, value: &str) -> PatternFit {
     match pattern.strip_prefix('!') {
-        Some(denied) if glob_matches(denied, value) => Fit::Negated,
-        Some(_) => Fit::Matches,
-        None if glob_matches(pattern, value) => Fit::Matches,
-        None => Fit::Differs,
+        Some(denied) if glob_matches(denied, value) => PatternFit::Negated,
+        Some(_) => PatternFit::Matches,
+        None if glob_matches(pattern, value) => PatternFit::Matches,
+        None => PatternFit::Differs,
     }
 }
 
 /// Only Argo CD knows which name goes with which server, so an entry that uses the other of the two
 /// may match.
-fn match_cluster(entry: &Destination, destination: &Destination) -> Fit {
+fn match_cluster(entry: &Destination, destination: &Destination) -> PatternFit {
     let pairs = [
         (&entry.server, &destination.server),
         (&entry.name, &destination.name),
@@ -139,7 +140,7 @@ fn match_cluster(entry: &Destination, destination: &Destination) -> Fit {
         .filter(|(pattern, value)| !pattern.is_empty() && !value.is_empty())
         .map(|(pattern, value)| match_pattern(pattern, value))
         .min()
-        .unwrap_or(Fit::Matches)
+        .unwrap_or(PatternFit::Matches)
 }
 
 #[cfg(test)]
@@ -157,7 +158,7 @@ mod tests {
     #[case::other_cluster(json!([{"name": "test", "namespace": "*"}]), false)]
     #[case::by_server(json!([{"server": "https://a", "namespace": "shop"}]), true)]
     #[case::negated_namespace(json!([{"namespace": "*"}, {"namespace": "!shop"}]), false)]
-    #[case::negated_cluster(json!([{"namespace": "*"}, {"name": "!live", "namespace": "*"}]), false)]
+    #[case::negated_name(json!([{"namespace": "*"}, {"name": "!live", "namespace": "*"}]), false)]
     fn a_destination_must_match_and_not_be_negated(
         #[case] destinations: Value,
         #[case] is_permitted: bool,

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::GroupKind;
+use super::ObjectKind;
 use crate::{
     cluster::LiveClusters,
     deployer::{DECLARERS, Unit},
@@ -74,7 +74,7 @@ impl Catalog {
     pub(super) fn keys(
         &self,
         cluster: &ClusterRef,
-        kind: GroupKind,
+        kind: ObjectKind,
         namespace: &str,
     ) -> Vec<ObjectKey> {
         let names = self.in_repository.get(kind.kind).into_iter().flatten();

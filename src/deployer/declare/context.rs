@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Catalog, GroupKind, typed};
+use super::{Catalog, ObjectKind, typed};
 use crate::{
     cluster::LiveClusters,
     deployer::clusters::{self, Mapping},
@@ -109,7 +109,7 @@ impl DeclareContext<'_> {
     }
 
     /// The keys of the repository's objects of one kind in one namespace.
-    pub fn keys_in_repository(&self, kind: GroupKind, namespace: &str) -> Vec<ObjectKey> {
+    pub fn keys_in_repository(&self, kind: ObjectKind, namespace: &str) -> Vec<ObjectKey> {
         self.catalog.keys(self.home, kind, namespace)
     }
 

@@ -20,23 +20,26 @@ use crate::model::{Manifest, Object};
 
 /// Makes units of the objects of one kind, such as Argo CD's Applications.
 pub trait Declarer: Sync {
-    fn kind(&self) -> GroupKind;
+    fn kind(&self) -> ObjectKind;
 
-    /// The kinds that its objects refer to. The [`Catalog`] keeps the repository's objects of these.
-    fn refers_to(&self) -> &'static [GroupKind];
+    /// The kinds that its objects refer to. The [`Catalog`] keeps the repository's objects of
+    /// these.
+    fn refers_to(&self) -> &'static [ObjectKind];
 
     /// A regular expression for the text of a file that may hold one of its objects, or one that
     /// decides what they declare. A source without such a file is rendered only if it is selected.
     fn mark(&self) -> &'static str;
 
-    /// The units that `manifest` declares. What keeps one from being rendered is among its findings.
+    /// The units that `manifest` declares. What keeps one from being rendered is among its
+    /// findings.
     fn declare<'a>(
         &'a self,
         manifest: &'a Manifest,
         context: &'a DeclareContext<'a>,
     ) -> LocalBoxFuture<'a, Vec<UnitDraft>>;
 
-    /// Whether its objects wait for all other declarations, whose units may hold what they refer to.
+    /// Whether its objects wait for all other declarations, whose units may hold what they refer
+    /// to.
     fn goes_last(&self) -> bool {
         false
     }
@@ -49,12 +52,12 @@ pub trait Declarer: Sync {
 
 /// A kind of object, in whichever version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct GroupKind {
+pub struct ObjectKind {
     pub group: &'static str,
     pub kind: &'static str,
 }
 
-impl GroupKind {
+impl ObjectKind {
     pub const CONFIG_MAP: Self = Self::new("", "ConfigMap");
 
     pub const fn new(group: &'static str, kind: &'static str) -> Self {

@@ -14,7 +14,7 @@ use crate::{
     deployer::{
         Unit,
         declare::{
-            DeclareContext, Declarer, GroupKind, Referent, UnitDraft,
+            DeclareContext, Declarer, ObjectKind, Referent, UnitDraft,
             typed::{self, Malformed, Unquoted},
         },
         helm::{HelmController, set_argument},
@@ -90,11 +90,11 @@ struct ValuesReference {
 }
 
 impl Declarer for HelmReleases {
-    fn kind(&self) -> GroupKind {
-        GroupKind::new("helm.toolkit.fluxcd.io", "HelmRelease")
+    fn kind(&self) -> ObjectKind {
+        ObjectKind::new("helm.toolkit.fluxcd.io", "HelmRelease")
     }
 
-    fn refers_to(&self) -> &'static [GroupKind] {
+    fn refers_to(&self) -> &'static [ObjectKind] {
         REFERRED_KINDS
     }
 

@@ -22,7 +22,7 @@ use crate::{
     deployer::{
         Unit,
         declare::{
-            DeclareContext, Declarer, GroupKind, UnitDraft,
+            DeclareContext, Declarer, ObjectKind, UnitDraft,
             typed::{self, Malformed},
         },
     },
@@ -75,11 +75,11 @@ struct KustomizationSpec {
 struct Decryption {}
 
 impl Declarer for Kustomizations {
-    fn kind(&self) -> GroupKind {
-        GroupKind::new("kustomize.toolkit.fluxcd.io", "Kustomization")
+    fn kind(&self) -> ObjectKind {
+        ObjectKind::new("kustomize.toolkit.fluxcd.io", "Kustomization")
     }
 
-    fn refers_to(&self) -> &'static [GroupKind] {
+    fn refers_to(&self) -> &'static [ObjectKind] {
         REFERRED_KINDS
     }
 

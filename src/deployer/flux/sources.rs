@@ -13,23 +13,23 @@ use super::{
     common::ObjectReference,
 };
 use crate::{
-    deployer::declare::{Consulted, DeclareContext, GroupKind, Referent, typed::Unquoted},
+    deployer::declare::{Consulted, DeclareContext, ObjectKind, Referent, typed::Unquoted},
     model::ObjectKey,
     repo::{Obstacle, Tree},
     source::helm::RemoteChart,
 };
 
-pub const REFERRED_KINDS: &[GroupKind] = &[
-    GroupKind::CONFIG_MAP,
-    GroupKind::new(GROUP, "GitRepository"),
-    GroupKind::new(GROUP, "HelmRepository"),
-    GroupKind::new(GROUP, "OCIRepository"),
+pub const REFERRED_KINDS: &[ObjectKind] = &[
+    ObjectKind::CONFIG_MAP,
+    ObjectKind::new(GROUP, "GitRepository"),
+    ObjectKind::new(GROUP, "HelmRepository"),
+    ObjectKind::new(GROUP, "OCIRepository"),
     ARTIFACT_GENERATOR,
 ];
 
 const GROUP: &str = "source.toolkit.fluxcd.io";
-const ARTIFACT_GENERATOR: GroupKind =
-    GroupKind::new("source.extensions.fluxcd.io", "ArtifactGenerator");
+const ARTIFACT_GENERATOR: ObjectKind =
+    ObjectKind::new("source.extensions.fluxcd.io", "ArtifactGenerator");
 
 /// `flux bootstrap` gives this name to the repository that it is run on.
 const BOOTSTRAPPED: &str = "flux-system";

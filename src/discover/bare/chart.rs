@@ -4,7 +4,7 @@ use std::{path::Path, rc::Rc};
 
 use serde_json::Value;
 
-use super::{BareSource, Extent, FolderKind};
+use super::{BareSource, FolderExtent, FolderKind};
 use crate::{
     discover::Loader,
     model::{Finding, Object},
@@ -23,8 +23,8 @@ impl FolderKind for Charts {
         &[CHART_FILE]
     }
 
-    fn extent(&self) -> Extent {
-        Extent::WholeFolder
+    fn extent(&self) -> FolderExtent {
+        FolderExtent::WholeFolder
     }
 
     fn source(

@@ -2,7 +2,7 @@
 
 use std::{path::Path, rc::Rc};
 
-use super::{BareSource, Extent, FolderKind};
+use super::{BareSource, FolderExtent, FolderKind};
 use crate::{
     discover::Loader,
     model::{Finding, Object},
@@ -17,8 +17,8 @@ impl FolderKind for Overlays {
         &FILE_NAMES
     }
 
-    fn extent(&self) -> Extent {
-        Extent::ListedFiles
+    fn extent(&self) -> FolderExtent {
+        FolderExtent::ListedFiles
     }
 
     fn source(

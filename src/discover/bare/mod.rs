@@ -14,8 +14,8 @@ pub use self::find::{BareUnit, find};
 use super::Loader;
 use crate::{model::Finding, repo::Tree, source::Source};
 
-/// The kinds of folder that are a source. Of two that fit a folder, the first counts. Whatever is in
-/// none of them is a plain file.
+/// The kinds of folder that are a source. Of two that fit a folder, the first counts. Whatever is
+/// in none of them is a plain file.
 const FOLDER_KINDS: &[&dyn FolderKind] = &[&kustomization::Overlays, &chart::Charts];
 
 /// A kind of source that a file in its folder gives away.
@@ -23,7 +23,7 @@ pub trait FolderKind: Sync {
     /// The names of that file, the usual one first.
     fn markers(&self) -> &'static [&'static str];
 
-    fn extent(&self) -> Extent;
+    fn extent(&self) -> FolderExtent;
 
     /// `None` for a folder that is only ever a part of others.
     fn source(
@@ -35,7 +35,7 @@ pub trait FolderKind: Sync {
 
 /// Which of the files below its folder are a source's own.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum FolderExtent {
     /// All, so the walk looks no further.
     WholeFolder,
     /// Those that it names. Other sources may lie below it.

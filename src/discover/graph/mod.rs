@@ -39,7 +39,7 @@ pub struct Discovery<'a> {
 
 /// Which units to render.
 #[derive(Clone, Copy)]
-pub enum Wanted {
+pub enum RenderGoal {
     /// Those that may declare units, or hold what declarations refer to.
     Declarations,
     /// Those that the change touches.
@@ -62,9 +62,9 @@ impl<'a> Discovery<'a> {
     }
 
     /// Renders the wanted units and follows what they declare, until no wanted unit is left.
-    pub async fn render(&mut self, wanted: Wanted) {
+    pub async fn render(&mut self, goal: RenderGoal) {
         loop {
-            let batch = self.next_batch(wanted);
+            let batch = self.next_batch(goal);
             if !batch.is_empty() {
                 self.render_batch(batch).await;
             } else if !self.pending.is_empty() {
@@ -81,10 +81,10 @@ impl<'a> Discovery<'a> {
         coverage::drop_covered(&mut self.nodes)
     }
 
-    fn next_batch(&self, wanted: Wanted) -> BTreeSet<NodeId> {
+    fn next_batch(&self, goal: RenderGoal) -> BTreeSet<NodeId> {
         let mut batch = BTreeSet::new();
         for (id, node) in self.nodes.iter() {
-            if node.progress == Progress::Waiting && !node.is_dropped && self.wants(wanted, node) {
+            if node.progress == Progress::Waiting && !node.is_dropped && self.wants(goal, node) {
                 batch.insert(id);
             }
         }
@@ -98,12 +98,12 @@ impl<'a> Discovery<'a> {
         batch
     }
 
-    fn wants(&self, wanted: Wanted, node: &Node) -> bool {
-        match wanted {
-            Wanted::Declarations => {
+    fn wants(&self, goal: RenderGoal, node: &Node) -> bool {
+        match goal {
+            RenderGoal::Declarations => {
                 node.may_declare || (node.draft.may_configure_others && self.is_selected(node))
             }
-            Wanted::Selected => self.is_selected(node),
+            RenderGoal::Selected => self.is_selected(node),
         }
     }
 

@@ -1,4 +1,5 @@
-//! One unit in the graph: how it was reached, whether the change touches it, and how far it has got.
+//! One unit in the graph: how it was reached, whether the change touches it, and how far it has
+//! got.
 
 use std::{
     path::{Path, PathBuf},

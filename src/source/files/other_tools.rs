@@ -91,7 +91,8 @@ fn group_of(api_version: &str) -> &str {
     }
 }
 
-/// kuttl and Chainsaw compare the cluster with the partial objects of files such as `01-assert.yaml`.
+/// kuttl and Chainsaw compare the cluster with the partial objects of files such as
+/// `01-assert.yaml`.
 pub fn is_test_assertion(file_name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\d+-(assert|errors)(-.*)?\.ya?ml$").expect("a valid pattern")

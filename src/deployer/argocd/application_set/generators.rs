@@ -151,7 +151,8 @@ impl<'a> Generators<'a> {
         Ok(rows)
     }
 
-    /// Where both have a key, the outer one wins with Go templates, and without them it is an error.
+    /// Where both have a key, the outer one wins with Go templates, and without them it is an
+    /// error.
     fn combine(&self, outer: &Value, mut inner: Value) -> Result<Value, GeneratorError> {
         if !self.templates.is_go() {
             for (key, value) in outer.entries("") {

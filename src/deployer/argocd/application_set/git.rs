@@ -1,4 +1,5 @@
-//! The git generator: a row for each folder, or for each entry of each file, that a pattern matches.
+//! The git generator: a row for each folder, or for each entry of each file, that a pattern
+//! matches.
 
 use std::{
     cell::RefCell,

@@ -25,7 +25,7 @@ use crate::{
     deployer::{
         Unit,
         declare::{
-            DeclareContext, Declarer, GroupKind, UnitDraft,
+            DeclareContext, Declarer, ObjectKind, UnitDraft,
             typed::{self, Malformed},
         },
     },
@@ -38,11 +38,11 @@ use crate::{
 pub struct ApplicationSets;
 
 impl Declarer for ApplicationSets {
-    fn kind(&self) -> GroupKind {
-        GroupKind::new(GROUP, "ApplicationSet")
+    fn kind(&self) -> ObjectKind {
+        ObjectKind::new(GROUP, "ApplicationSet")
     }
 
-    fn refers_to(&self) -> &'static [GroupKind] {
+    fn refers_to(&self) -> &'static [ObjectKind] {
         REFERRED_KINDS
     }
 

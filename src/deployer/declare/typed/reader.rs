@@ -1,4 +1,5 @@
-//! A serde deserializer for JSON values with the habits of Go, in which the controllers are written.
+//! A serde deserializer for JSON values with the habits of Go, in which the controllers are
+//! written.
 
 use std::fmt::Display;
 
