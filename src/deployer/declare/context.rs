@@ -1,6 +1,6 @@
 //! What a declarer may ask while it works out a unit, and the record of what it asked.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -9,7 +9,7 @@ use super::{Catalog, ObjectKind, typed};
 use crate::{
     cluster::LiveClusters,
     deployer::clusters::{self, Mapping},
-    model::{ClusterRef, Failure, Finding, ObjectKey, Origin, Unread},
+    model::{ClusterRef, Failure, Finding, Lookup, ObjectKey, Origin},
     repo::{Obstacle, Tree},
     yaml,
 };
@@ -43,14 +43,10 @@ pub enum Referent<T> {
 pub struct Consulted {
     /// The change touches one of them, and so all of the unit.
     pub is_changed: bool,
-    pub failures: Vec<FailedReference>,
-}
-
-/// Why an object is unknown. It is reported once, however many units refer to the object.
-pub struct FailedReference {
-    pub cluster: ClusterRef,
-    pub key: ObjectKey,
-    pub finding: Finding,
+    /// Why each that is unknown could not be read, or is malformed.
+    pub failures: BTreeMap<ObjectKey, Finding>,
+    /// Why their cluster could not be asked at all.
+    pub not_connected: Option<Finding>,
 }
 
 impl DeclareContext<'_> {
@@ -64,47 +60,32 @@ impl DeclareContext<'_> {
     ) -> Referent<T> {
         consulted.is_changed |= self.catalog.is_changed(self.home, key);
 
-        match self.look_up(key, consequence).await {
-            Ok(Some(object)) => Referent::Found(object),
-            Ok(None) => Referent::Absent,
+        let found = match self.catalog.truest(self.home, key) {
+            Some(entry) => read(key, &entry.manifest.object, entry.manifest.origin.as_ref()),
+            None => match self.catalog.live(self.clusters, self.home, key).await {
+                Lookup::Found(object) => read(key, &object, None),
+                Lookup::Absent => return Referent::Absent,
+                Lookup::Unknown(unread) => {
+                    if let Failure::NotConnected(finding) = unread.failure {
+                        consulted.not_connected = Some(*finding);
+                        return Referent::Unknown;
+                    }
+                    Err(self.at_declaration(unread.finding(consequence)).into())
+                }
+            },
+        };
+
+        match found {
+            Ok(object) => Referent::Found(object),
             Err(finding) => {
-                consulted.failures.push(FailedReference {
-                    cluster: self.home.clone(),
-                    key: key.clone(),
-                    finding: *finding,
-                });
+                consulted.failures.insert(key.clone(), *finding);
                 Referent::Unknown
             }
         }
     }
 
-    async fn look_up<T: DeserializeOwned>(
-        &self,
-        key: &ObjectKey,
-        consequence: &str,
-    ) -> Result<Option<T>, Box<Finding>> {
-        if let Some(entry) = self.catalog.truest(self.home, key) {
-            let manifest = &entry.manifest;
-            return read(key, &manifest.object, manifest.origin.as_ref()).map(Some);
-        }
-        match self
-            .catalog
-            .live(self.clusters, self.home, key)
-            .await
-            .known()
-        {
-            Ok(Some(object)) => read(key, &object, None).map(Some),
-            Ok(None) => Ok(None),
-            Err(unread) => Err(self.unread_finding(&unread, consequence).into()),
-        }
-    }
-
-    fn unread_finding(&self, unread: &Unread, consequence: &str) -> Finding {
-        let mut finding = unread.finding(consequence);
-        // That the cluster cannot be used at all has nothing to do with this declaration.
-        if !matches!(unread.failure, Failure::NotConnected(_)) {
-            finding.place = self.declared_at.map(|origin| yaml::locate(origin, None));
-        }
+    fn at_declaration(&self, mut finding: Finding) -> Finding {
+        finding.place = self.declared_at.map(|origin| yaml::locate(origin, None));
         finding
     }
 

@@ -14,7 +14,7 @@ impl Discovery<'_> {
         twins::settle(&mut self.nodes);
 
         let mut loaded = Loaded {
-            findings: self.take_findings(),
+            findings: self.findings(),
             unknown_units: self.unknown_units(),
             secrets: mem::take(&mut self.secrets),
             has_structure: self.nodes.iter().any(|(_, node)| !node.is_plain_file()),
@@ -33,28 +33,53 @@ impl Discovery<'_> {
     }
 
     /// Only those of selected units are this change's concern.
-    fn take_findings(&mut self) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        let mut failed_objects = HashSet::new();
-        let mut of_failures = Vec::new();
+    fn findings(&self) -> Vec<Finding> {
+        let nodes = self.nodes.iter().map(|(_, node)| node);
+        let selected: Vec<_> = nodes
+            .filter(|node| !node.is_dropped && self.is_selected(node))
+            .collect();
 
-        for id in self.nodes.ids() {
-            if self.nodes[id].is_dropped || !self.is_selected(&self.nodes[id]) {
-                continue;
-            }
-            let draft = &mut self.nodes[id].draft;
-            findings.append(&mut draft.findings);
-            for failure in draft.consulted.failures.drain(..) {
-                // A cluster that cannot be used gives one finding for all of its objects.
-                let is_new = failed_objects.insert((failure.cluster, failure.key))
-                    && !of_failures.contains(&failure.finding);
-                if is_new {
-                    of_failures.push(failure.finding);
+        let mut findings = Vec::new();
+        for node in &selected {
+            findings.extend_from_slice(&node.draft.findings);
+        }
+        findings.extend(self.failed_references(&selected));
+        findings.extend(self.failed_connections(&selected));
+        findings
+    }
+
+    /// One for each object, however many units refer to it.
+    fn failed_references(&self, selected: &[&Node]) -> Vec<Finding> {
+        let mut reported = HashSet::new();
+        let mut findings = Vec::new();
+        for node in selected {
+            for (key, finding) in &node.draft.consulted.failures {
+                if reported.insert((self.nodes.home_of(node), key)) {
+                    findings.push(finding.clone());
                 }
             }
         }
+        findings
+    }
 
-        findings.append(&mut of_failures);
+    /// That a cluster cannot be used is reported with its objects. These are for the clusters that
+    /// have none to check, but hold the declaration of a unit that has.
+    fn failed_connections(&self, selected: &[&Node]) -> Vec<Finding> {
+        let mut checked = selected.to_vec();
+        checked.retain(|node| has_objects_to_check(&node.draft.unit));
+        let mut reported: HashSet<_> = checked
+            .iter()
+            .map(|node| &node.draft.unit.id.cluster)
+            .collect();
+
+        let mut findings = Vec::new();
+        for node in checked {
+            if let Some(finding) = &node.draft.consulted.not_connected
+                && reported.insert(self.nodes.home_of(node))
+            {
+                findings.push(finding.clone());
+            }
+        }
         findings
     }
 
@@ -96,11 +121,15 @@ fn into_unit(node: Node, depends_on: Vec<UnitId>) -> Unit {
     }
 
     // With nothing else to check, the Namespace that the deployer creates needs no check either.
-    let mut roles = unit.manifests.iter().map(|manifest| manifest.role);
-    if !roles.any(|role| role == Role::Check) {
+    if !has_objects_to_check(&unit) {
         for manifest in &mut unit.manifests {
             manifest.role = Role::Context;
         }
     }
     unit
+}
+
+fn has_objects_to_check(unit: &Unit) -> bool {
+    let mut manifests = unit.manifests.iter();
+    manifests.any(|manifest| manifest.role == Role::Check)
 }

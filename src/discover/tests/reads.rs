@@ -1,7 +1,10 @@
 //! A read that fails reaches the report, once, and only for a unit that is selected.
 
 use super::*;
-use crate::{model::Effect, yaml};
+use crate::{
+    model::{Effect, Finding, Rule},
+    yaml,
+};
 
 fn forbidden() -> Failure {
     Failure::NoAccess("forbidden".into())
@@ -96,4 +99,19 @@ async fn live_applications_that_may_not_be_listed_give_no_verdict() {
     scenario.options.apps_from_cluster = true;
 
     assert_eq!(scenario.load().await.findings[0].effect, Effect::NoVerdict);
+}
+
+#[tokio::test]
+async fn a_cluster_that_cannot_be_used_is_reported_only_where_no_object_will_say_so() {
+    let no_cluster = Finding::no_verdict(Rule::NoCluster, "no kubeconfig");
+    let elsewhere = application("a", "a").replace("in-cluster", "production");
+    let scenario = Scenario::default()
+        .with("app.yaml", elsewhere)
+        .with("a/one.yaml", config_map("one"))
+        .failing("AppProject", Failure::NotConnected(no_cluster.into()));
+    assert!(scenario.load().await.findings.is_empty());
+
+    let without_the_application = scenario.changing(&["a/one.yaml"]).load().await;
+
+    assert_eq!(messages(&without_the_application), ["no kubeconfig"]);
 }
