@@ -3,11 +3,16 @@
 pub mod admission;
 pub mod diff;
 pub mod generated;
+pub mod limit_range;
 pub mod managed_fields;
+pub mod need;
 pub mod patch;
+pub mod pod_security;
 pub mod quantity;
 pub mod schema;
 pub mod selector;
+pub mod service;
+pub mod storage;
 pub mod usage;
 pub mod wording;
 pub mod workload;
