@@ -8,6 +8,7 @@ pub mod managed_fields;
 pub mod need;
 pub mod patch;
 pub mod pod_security;
+pub mod policy;
 pub mod quantity;
 pub mod schema;
 pub mod selector;

@@ -1,0 +1,175 @@
+//! Evaluates a ValidatingAdmissionPolicy, to tell whether its denial of an altered object holds for
+//! the real one too.
+
+use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicySpec, Variable};
+use kube_cel::{VapEvaluator, VapExpression};
+use regex::{NoExpand, Regex};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// The message by which a rule that is false is told from one that cannot be evaluated.
+const IS_FALSE: &str = "is false";
+
+/// An object that was altered in order to ask about it.
+pub struct Substitution<'a> {
+    pub real: &'a Value,
+    /// As admission saw it.
+    pub asked: &'a Value,
+    /// The names of the fields in which the two differ.
+    pub fields: &'a [&'a str],
+}
+
+/// What a denial of the altered object is due to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    RealObject,
+    OnlyTheSubstitution,
+    Undecided,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Evaluation {
+    Passes,
+    Fails,
+    /// It reads parameters, or uses what this evaluator lacks.
+    Unknown,
+}
+
+/// `denial` is the server's message, which ends with the words of the validation that failed.
+pub fn blame(policy: &Value, denial: &str, substitution: &Substitution<'_>) -> Blame {
+    let Ok(policy) = ValidatingAdmissionPolicySpec::deserialize(&policy["spec"]) else {
+        return Blame::Undecided;
+    };
+    let mut conditions = policy.match_conditions.iter().flatten();
+    if conditions.any(|condition| substitution.is_read_by(&condition.expression)) {
+        return Blame::Undecided;
+    }
+
+    let variables = policy.variables.unwrap_or_default();
+    let mut explains_the_denial = false;
+    let mut reads_the_fields = false;
+    let mut leaves_doubt = false;
+    for validation in policy.validations.iter().flatten() {
+        let rule = with_variables_inlined(&validation.expression, &variables);
+        let on_real = evaluate(&rule, substitution.real);
+
+        if substitution.is_read_by(&rule) {
+            reads_the_fields = true;
+            match on_real {
+                Evaluation::Fails => return Blame::RealObject,
+                Evaluation::Unknown => leaves_doubt = true,
+                Evaluation::Passes => {
+                    explains_the_denial |= evaluate(&rule, substitution.asked) != Evaluation::Passes
+                }
+            }
+        } else if denial.ends_with(
+            validation
+                .message
+                .as_ref()
+                .unwrap_or(&validation.expression)
+                .trim(),
+        ) {
+            return Blame::RealObject;
+        } else {
+            // It may hide behind the denial, or only miss a default that the server fills in.
+            leaves_doubt |= on_real == Evaluation::Fails;
+        }
+    }
+
+    if reads_the_fields && leaves_doubt {
+        Blame::Undecided
+    } else if explains_the_denial {
+        Blame::OnlyTheSubstitution
+    } else {
+        Blame::RealObject
+    }
+}
+
+impl Substitution<'_> {
+    fn is_read_by(&self, rule: &str) -> bool {
+        let mut words = rule.split(|character: char| !character.is_alphanumeric());
+        words.any(|word| self.fields.contains(&word))
+    }
+}
+
+/// A variable may use those before it, so the last goes in first.
+fn with_variables_inlined(rule: &str, variables: &[Variable]) -> String {
+    let mut rule = rule.to_owned();
+    for variable in variables.iter().rev() {
+        if let Ok(uses) = Regex::new(&format!(
+            r"\bvariables\.{}\b",
+            regex::escape(&variable.name)
+        )) {
+            let value = format!("({})", variable.expression);
+            rule = uses.replace_all(&rule, NoExpand(&value)).into_owned();
+        }
+    }
+    rule
+}
+
+fn evaluate(rule: &str, object: &Value) -> Evaluation {
+    let expression = VapExpression {
+        expression: rule.into(),
+        message: Some(IS_FALSE.into()),
+        message_expression: None,
+    };
+    // The evaluator is not proof against every expression.
+    let results = std::panic::catch_unwind(|| {
+        VapEvaluator::builder()
+            .object(object.clone())
+            .build()
+            .evaluate(&[expression])
+    });
+
+    match results.unwrap_or_default().first() {
+        Some(result) if result.passed => Evaluation::Passes,
+        Some(result) if result.message.as_deref() == Some(IS_FALSE) => Evaluation::Fails,
+        _ => Evaluation::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    const NOT_DEFAULT: &str = "object.spec.serviceAccountName != 'default'";
+    const NO_TOKEN: &str = "has(object.spec.automountServiceAccountToken)";
+
+    /// The first of the rules is the one that denied.
+    fn blame_for(rules: &[&str]) -> Blame {
+        let validations: Vec<_> = rules
+            .iter()
+            .map(|rule| json!({"expression": rule}))
+            .collect();
+        let account = json!({"name": "account", "expression": "object.spec.serviceAccountName"});
+        let policy = json!({"spec": {"validations": validations, "variables": [account]}});
+        let substitution = Substitution {
+            real: &json!({"spec": {"serviceAccountName": "web"}}),
+            asked: &json!({"spec": {"serviceAccountName": "default"}}),
+            fields: &["serviceAccountName", "serviceAccount"],
+        };
+        blame(
+            &policy,
+            &format!("failed expression: {}", rules[0]),
+            &substitution,
+        )
+    }
+
+    #[rstest]
+    #[case::about_the_default_account(&[NOT_DEFAULT], Blame::OnlyTheSubstitution)]
+    #[case::through_a_variable(&["variables.account != 'default'"], Blame::OnlyTheSubstitution)]
+    #[case::about_a_field_with_a_like_name(&[NO_TOKEN], Blame::RealObject)]
+    #[case::about_the_real_account_too(&["object.spec.serviceAccountName == 'x'"], Blame::RealObject)]
+    #[case::by_another_rule_of_the_policy(&[NO_TOKEN, NOT_DEFAULT], Blame::RealObject)]
+    #[case::with_another_rule_behind_it(&[NOT_DEFAULT, NO_TOKEN], Blame::Undecided)]
+    #[case::by_a_parameter(&["object.spec.serviceAccountName in params.names"], Blame::Undecided)]
+    fn a_denial_is_due_to_the_substitute_only_if_the_real_object_passes(
+        #[case] rules: &[&str],
+        #[case] expected: Blame,
+    ) {
+        assert_eq!(blame_for(rules), expected);
+    }
+}
