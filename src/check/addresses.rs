@@ -1,175 +1,177 @@
-//! Node ports and cluster IPs. A dry run allocates neither, and so misses most of what can go wrong with them.
+//! Node ports and cluster IPs. A dry run allocates neither, and so misses most of what can go wrong
+//! with them.
 
 use std::{collections::HashMap, ops::RangeInclusive};
 
-use serde_json::Value;
-
+use super::{Check, CheckContext, Findings};
 use crate::{
-    dry_run::{Judgement, World},
-    k8s::schema::Violation,
-    model::{Effect, FieldPath, Finding, Object, ObjectKey, Rule},
-    timeline::change::Item,
+    cluster::Reads,
+    k8s::service::{Address, NamedAddress, addresses_of},
+    model::{Effect, Finding, Lookup, ObjectKey, Rule},
+    timeline::{Step, Timeline},
 };
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Address {
-    NodePort(u64),
-    ClusterIp(String),
+/// Finds addresses that are taken, out of range, or used twice in the change.
+pub struct Addresses;
+
+/// The cluster's addresses, as the steps take them one by one.
+struct Allocator<'a> {
+    timeline: &'a Timeline<'a>,
+    range: &'a RangeInclusive<u64>,
+    live_holders: HashMap<Address, ObjectKey>,
+    first_askers: HashMap<Address, &'a Step<'a>>,
 }
 
-impl std::fmt::Display for Address {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::NodePort(port) => write!(out, "nodePort {port}"),
-            Self::ClusterIp(ip) => write!(out, "clusterIP {ip}"),
+impl Check for Addresses {
+    fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
+        timeline.read_addresses(reads);
+    }
+
+    fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
+        let live_holders = match context.timeline.address_holders() {
+            Lookup::Found(holders) => holders,
+            // The failed read is reported, and the change can still be held against itself.
+            Lookup::Absent | Lookup::Unknown(_) => HashMap::new(),
+        };
+        let mut allocator = Allocator {
+            timeline: context.timeline,
+            range: &context.options.node_ports,
+            live_holders,
+            first_askers: HashMap::new(),
+        };
+
+        for (step, _) in context.admitted() {
+            for NamedAddress { address, field } in new_addresses(context.timeline, step) {
+                if let Some(finding) = allocator.allocate(step, &address) {
+                    findings.add(step, finding.field(field));
+                }
+            }
         }
     }
 }
 
-/// The addresses that a Service names, each once.
-pub fn of(service: &Value) -> Vec<(Address, FieldPath)> {
-    if !service.is("", "Service") {
-        return Vec::new();
-    }
-    let ports = (0..service.list("spec.ports").len())
-        .map(|index| FieldPath::of("spec.ports").index(index).key("nodePort"));
-    let ips = (0..service.list("spec.clusterIPs").len())
-        .map(|index| FieldPath::of("spec.clusterIPs").index(index));
-    let mut found: Vec<(Address, FieldPath)> = Vec::new();
-    for field in ["spec.clusterIP", "spec.healthCheckNodePort"]
-        .map(FieldPath::of)
-        .into_iter()
-        .chain(ports)
-        .chain(ips)
+/// Those that the step names, and its live Service does not hold yet.
+fn new_addresses(timeline: &Timeline<'_>, step: &Step<'_>) -> Vec<NamedAddress> {
+    let mut named = addresses_of(step.object());
+    if !named.is_empty()
+        && let Lookup::Found(live) = timeline.live(step)
     {
-        let address = match field.get(service) {
-            Some(Value::Number(port)) => port
-                .as_u64()
-                .filter(|port| *port != 0)
-                .map(Address::NodePort),
-            Some(Value::String(ip)) if !ip.is_empty() && ip != "None" => {
-                Some(Address::ClusterIp(ip.clone()))
-            }
-            _ => None,
-        };
-        found.extend(
-            address
-                .filter(|address| found.iter().all(|(other, _)| other != address))
-                .map(|address| (address, field)),
+        let held = addresses_of(&live);
+        named.retain(|wanted| held.iter().all(|held| held.address != wanted.address));
+    }
+    named
+}
+
+impl<'a> Allocator<'a> {
+    /// Why the step cannot have the address, if it cannot.
+    fn allocate(&mut self, step: &'a Step<'a>, address: &Address) -> Option<Finding> {
+        let first = *self.first_askers.entry(address.clone()).or_insert(step);
+        if first.key != step.key {
+            return Some(used_twice(address, first, step));
+        }
+
+        if let Some(holder) = self.live_holders.get(address)
+            && *holder != step.key
+            && self.timeline.giving_up(holder, address).is_none()
+        {
+            return Some(unavailable(format!(
+                "{address} is already allocated to {holder}"
+            )));
+        }
+
+        if self.is_out_of_range(address) {
+            return Some(self.out_of_range(address));
+        }
+        None
+    }
+
+    fn is_out_of_range(&self, address: &Address) -> bool {
+        matches!(address, Address::NodePort(port) if !self.range.contains(port))
+    }
+
+    fn out_of_range(&self, address: &Address) -> Finding {
+        let message = format!(
+            "{address} is outside the range {}-{}",
+            self.range.start(),
+            self.range.end()
+        );
+        let finding = unavailable(message)
+            .hint("pick a port in the range, or pass the cluster's own with --node-port-range");
+
+        // A live port outside it shows that the cluster has another range.
+        if self
+            .live_holders
+            .keys()
+            .any(|live| self.is_out_of_range(live))
+        {
+            return finding.with_effect(Effect::Warning);
+        }
+        finding
+    }
+}
+
+fn used_twice(address: &Address, first: &Step<'_>, second: &Step<'_>) -> Finding {
+    let finding = unavailable(format!(
+        "{address} is also used by {} in this change",
+        first.key
+    ));
+
+    // Two overlays that no deployer declares may be meant for different clusters.
+    let both_are_declared = first.unit.declared_at.is_some() && second.unit.declared_at.is_some();
+    if first.shares_unit_with(second) || both_are_declared {
+        return finding;
+    }
+    finding.with_effect(Effect::Warning)
+}
+
+fn unavailable(message: String) -> Finding {
+    Finding::error(Rule::AddressUnavailable, message)
+        .hint("pick another, or leave it out to get a free one")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        check::findings_of,
+        timeline::sample::{Sample, with_spec},
+    };
+
+    fn service(name: &str, node_port: u16) -> Value {
+        with_spec("Service", name, json!({"ports": [{"nodePort": node_port}]}))
+    }
+
+    #[test]
+    fn a_port_that_a_live_service_holds_is_refused() {
+        let sample = Sample::of([service("new", 30001)]).with_live(service("old", 30001));
+
+        let findings = findings_of(&Addresses, &sample);
+
+        assert_eq!(
+            findings[0].message,
+            "nodePort 30001 is already allocated to Service shop/old"
         );
     }
-    found
-}
 
-pub fn check(world: World<'_>, range: &RangeInclusive<u64>, judgements: &mut [Option<Judgement>]) {
-    let services = world.facts.services.iter().flatten();
-    let live: HashMap<_, _> = services
-        .flat_map(|it| {
-            of(it)
-                .into_iter()
-                .map(|(address, _)| (address, ObjectKey::of(it)))
-        })
-        .collect();
-    let out_of_range =
-        |address: &Address| matches!(address, Address::NodePort(port) if !range.contains(port));
-    let range_is_doubtful = live.keys().any(out_of_range);
-    let mut claimed: HashMap<Address, &Item<'_>> = HashMap::new();
-    for (item, judgement) in world.change.items.iter().zip(judgements) {
-        let Some(judgement) = judgement
-            .as_mut()
-            .filter(|it| it.is_sent() && it.trial.is_accepted())
-        else {
-            continue;
-        };
-        let own = item.resource().and_then(|resource| {
-            item.key
-                .is("", "Service")
-                .then(|| world.facts.live(resource, &item.key).known().ok().flatten())?
-        });
-        let held: Vec<_> = own
-            .iter()
-            .flat_map(of)
-            .map(|(address, _)| address)
-            .collect();
-        for (address, field) in of(item.object())
-            .into_iter()
-            .filter(|(address, _)| !held.contains(address))
-        {
-            let error = |what: String| {
-                Finding::error(Rule::AddressUnavailable, format!("{address} {what}"))
-                    .hint("pick another, or leave it out to get a free one")
-            };
-            let first = *claimed.entry(address.clone()).or_insert(item);
-            let finding = if first.key != item.key {
-                // Two overlays that no deployer declares may be meant for different clusters.
-                let together = std::ptr::eq(first.unit, item.unit)
-                    || (first.unit.declared_at.is_some() && item.unit.declared_at.is_some());
-                error(format!("is also used by {} in this change", first.key)).with_effect(
-                    if together {
-                        Effect::Rejects
-                    } else {
-                        Effect::Warning
-                    },
-                )
-            } else if let Some(holder) = live
-                .get(&address)
-                .filter(|holder| giving_up(world, holder, &address).is_none())
-            {
-                error(format!("is already allocated to {holder}"))
-            } else if out_of_range(&address) {
-                error(format!(
-                    "is outside the range {}-{}",
-                    range.start(),
-                    range.end()
-                ))
-                .hint("pick a port in the range, or pass the cluster's own with --node-port-range")
-                .with_effect(if range_is_doubtful {
-                    Effect::Warning
-                } else {
-                    Effect::Rejects
-                })
-            } else if world.facts.services.is_none() && matches!(address, Address::ClusterIp(_)) {
-                Finding::warning(
-                    Rule::PartlyChecked,
-                    format!("whether {address} is free was not checked"),
-                )
-                .hint("let the checker list Services in all namespaces")
-            } else {
-                continue;
-            };
-            judgement.add(finding.field(field));
-        }
+    #[test]
+    fn a_port_that_the_change_frees_may_be_taken() {
+        let sample = Sample::of([service("old", 30002), service("new", 30001)])
+            .with_live(service("old", 30001));
+
+        assert_eq!(findings_of(&Addresses, &sample), []);
     }
-}
 
-/// The manifest that moves the holder to other ports.
-fn giving_up<'a>(world: World<'a>, holder: &ObjectKey, address: &Address) -> Option<&'a Item<'a>> {
-    world
-        .change
-        .with_key(holder)
-        .filter(|_| matches!(address, Address::NodePort(_)))
-        .find(|item| {
-            let named = of(item.object());
-            !named.is_empty() && named.iter().all(|(other, _)| other != address)
-        })
-}
+    #[test]
+    fn a_port_out_of_range_is_only_a_warning_beside_a_live_one() {
+        let alone = Sample::of([service("new", 80)]);
+        let beside_another = Sample::of([service("new", 80)]).with_live(service("old", 443));
 
-/// A node port that the server refuses as taken, and the manifest of the change that frees it.
-pub fn freed_port<'a>(
-    world: World<'a>,
-    service: &Value,
-    refused: &[Violation],
-) -> Option<(FieldPath, &'a Item<'a>)> {
-    of(service).into_iter().find_map(|(address, field)| {
-        refused.iter().find(|violation| {
-            violation.field == field && violation.detail.contains("already allocated")
-        })?;
-        let holder = world
-            .facts
-            .services
-            .iter()
-            .flatten()
-            .find(|live| of(live).iter().any(|(held, _)| *held == address))?;
-        Some((field, giving_up(world, &ObjectKey::of(holder), &address)?))
-    })
+        assert_eq!(findings_of(&Addresses, &alone)[0].effect, Effect::Rejects);
+        assert_eq!(
+            findings_of(&Addresses, &beside_another)[0].effect,
+            Effect::Warning
+        );
+    }
 }

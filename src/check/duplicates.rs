@@ -1,59 +1,57 @@
-//! The same object twice in one unit.
+//! The same object twice in one unit. Manifests with different field managers are parts of one
+//! object, and no duplicates.
 
-use crate::deployer::Conduct;
-use crate::deployer::Duplicates;
+use super::{Check, CheckContext, Findings};
 use crate::{
-    dry_run::World,
+    deployer::Duplicates,
     model::{Effect, Finding, Object, Rule},
-    timeline::change::Item,
+    timeline::Step,
     yaml,
 };
 
-/// Manifests with different field managers are parts of one object, and no duplicates.
-pub fn check(world: World<'_>, item: &Item<'_>, tool: &'static Conduct) -> Option<Finding> {
-    let twins = world.change.twins(item, true);
-    // Said once, on the later one, unless the other is not being reported.
-    let twin = twins
-        .iter()
-        .find(|twin| twin.index < item.index || !twin.is_checked())?;
-    let place = twin
-        .manifest
-        .origin
-        .as_ref()
-        .map(|origin| format!(" at {}", yaml::locate(origin, None)))
-        .unwrap_or_default();
-    let (effect, consequence) = match tool.duplicates {
-        Duplicates::Fail(consequence) => (Effect::Rejects, consequence),
-        // Both are applied, the second as an update of the first.
-        Duplicates::BothApplied if differ_immutably(item, twin) => {
-            (Effect::Rejects, "and they differ in an immutable field")
+/// Finds duplicates, and says what the deployer makes of them.
+pub struct DuplicateObjects;
+
+impl Check for DuplicateObjects {
+    fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
+        for (step, review) in context.reviewed() {
+            // Said once, on the later one, unless the other gets no result.
+            let twins = context.timeline.duplicates_of(step);
+            if let Some(twin) = twins
+                .iter()
+                .find(|twin| twin.index < step.index || !twin.is_checked())
+            {
+                findings.add(step, finding(step, twin, review.conduct().duplicates));
+            }
         }
-        _ => (Effect::Warning, "and the later one wins"),
-    };
-    let finding = Finding::new(
-        effect,
-        Rule::DuplicateObject,
-        format!("the same object also stands{place}, {consequence}"),
-    );
-    Some(finding.hint("remove or rename one of them"))
+    }
 }
 
-fn differ_immutably(one: &Item<'_>, other: &Item<'_>) -> bool {
-    let field = match (one.key.group.as_str(), one.key.kind.as_str()) {
+fn finding(step: &Step<'_>, twin: &Step<'_>, duplicates: Duplicates) -> Finding {
+    let (effect, consequence) = match duplicates {
+        Duplicates::Fail(consequence) => (Effect::Rejects, consequence),
+        Duplicates::BothApplied if differ_immutably(step, twin) => {
+            (Effect::Rejects, "and they differ in an immutable field")
+        }
+        Duplicates::BothApplied | Duplicates::OnlyLastSent(_) | Duplicates::LastWins => {
+            (Effect::Warning, "and the later one wins")
+        }
+    };
+    let place = match &twin.manifest.origin {
+        Some(origin) => format!(" at {}", yaml::locate(origin, None)),
+        None => String::new(),
+    };
+
+    let message = format!("the same object also stands{place}, {consequence}");
+    Finding::new(effect, Rule::DuplicateObject, message).hint("remove or rename one of them")
+}
+
+fn differ_immutably(one: &Step<'_>, other: &Step<'_>) -> bool {
+    let immutable = match (one.key.group.as_str(), one.key.kind.as_str()) {
         ("batch", "Job") => "spec.template",
         ("apps", _) => "spec.selector",
         ("rbac.authorization.k8s.io", _) => "roleRef.name",
         _ => return false,
     };
-    one.object().at(field) != other.object().at(field)
-}
-
-/// Argo CD sends only the last.
-pub fn is_superseded(world: World<'_>, item: &Item<'_>, tool: &'static Conduct) -> bool {
-    matches!(tool.duplicates, Duplicates::OnlyLastSent(_))
-        && world
-            .change
-            .twins(item, true)
-            .iter()
-            .any(|twin| twin.index > item.index)
+    one.object().at(immutable) != other.object().at(immutable)
 }

@@ -1,7 +1,118 @@
-//! What no dry run shows. One file per check.
+//! What no dry run shows, since it sees one object at a time and never reaches storage.
+//!
+//! A check is one file: it says what it must read, and then it is pure logic. It can add findings,
+//! and can never clear a refusal.
 
-pub mod addresses;
-pub mod duplicates;
-pub mod quota;
-pub mod references;
-pub mod size;
+mod addresses;
+mod duplicates;
+mod fields_taken;
+mod inactive_webhooks;
+mod quota;
+mod references;
+mod rules_changed;
+mod size;
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::{
+    cluster::Reads,
+    dry_run::{Checks, Review, Reviews},
+    model::Finding,
+    timeline::{Step, Timeline},
+};
+
+const CHECKS: &[&dyn Check] = &[
+    &addresses::Addresses,
+    &duplicates::DuplicateObjects,
+    &fields_taken::FieldsTaken,
+    &inactive_webhooks::InactiveWebhooks,
+    &quota::QuotaInSum,
+    &references::References,
+    &rules_changed::RulesChanged,
+    &size::StoredSize,
+];
+
+trait Check {
+    /// Says what `run` will look up in the timeline's facts. The run reports each read that fails.
+    /// This is called a second time with the first results in, for reads that depend on those.
+    fn needs(&self, _timeline: &Timeline<'_>, _reads: &mut Reads) {}
+
+    fn run(&self, context: &CheckContext<'_>, findings: &mut Findings);
+}
+
+/// All that a check may go by.
+pub struct CheckContext<'a> {
+    pub timeline: &'a Timeline<'a>,
+    pub reviews: &'a Reviews<'a>,
+    pub options: &'a Checks,
+    /// The webhook configurations of `--cluster-state`, which never become active.
+    pub inactive_webhooks: &'a [Value],
+}
+
+/// What the checks have found, by step.
+#[derive(Default)]
+pub struct Findings(HashMap<usize, Vec<Finding>>);
+
+pub fn needs(timeline: &Timeline<'_>, reads: &mut Reads) {
+    for check in CHECKS {
+        check.needs(timeline, reads);
+    }
+}
+
+pub fn run_all(context: &CheckContext<'_>) -> Findings {
+    let mut findings = Findings::default();
+    for check in CHECKS {
+        check.run(context, &mut findings);
+    }
+    findings
+}
+
+impl<'a> CheckContext<'a> {
+    /// Each step that gets a result.
+    fn reviewed(&self) -> impl Iterator<Item = (&'a Step<'a>, &'a Review)> {
+        let reviews = self.reviews;
+        self.timeline
+            .steps
+            .iter()
+            .filter_map(move |step| Some((step, reviews.get(step)?)))
+    }
+
+    /// Each step that a checker has let through.
+    fn admitted(&self) -> impl Iterator<Item = (&'a Step<'a>, &'a Review)> {
+        self.reviewed().filter(|(_, review)| review.is_admitted())
+    }
+}
+
+impl Findings {
+    fn add(&mut self, step: &Step<'_>, finding: Finding) {
+        self.0.entry(step.index).or_default().push(finding);
+    }
+
+    pub fn take(&mut self, step: &Step<'_>) -> Vec<Finding> {
+        self.0.remove(&step.index).unwrap_or_default()
+    }
+}
+
+/// What a check says of a sample in which the server accepts every object as it is.
+#[cfg(test)]
+fn findings_of(check: &dyn Check, sample: &crate::timeline::sample::Sample) -> Vec<Finding> {
+    let timeline = sample.timeline();
+    let options = Checks::default();
+    let reviews = Reviews::all_accepted(&timeline, &options);
+    let context = CheckContext {
+        timeline: &timeline,
+        reviews: &reviews,
+        options: &options,
+        inactive_webhooks: &[],
+    };
+
+    let mut findings = Findings::default();
+    check.run(&context, &mut findings);
+    timeline
+        .steps
+        .iter()
+        .flat_map(|step| findings.take(step))
+        .collect()
+}

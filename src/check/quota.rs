@@ -1,283 +1,331 @@
-//! Quota in sum. A dry run measures each object alone against today's limits; this adds up what the change adds,
-//! replicas included, against the limits as they will be.
+//! Quota in sum. A dry run measures each object alone against today's limits; this adds up what the
+//! change adds, replicas included, against the limits as they will be.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use serde_json::Value;
-
+use super::{Check, CheckContext, Findings};
 use crate::{
-    dry_run::{Judgement, Trial, World, demands::Span},
-    k8s::{
-        quantity::Quantity,
-        usage::{Usage, is_in_scope},
-        wording::Cause,
-        workload::Workload,
-    },
-    model::{Action, Effect, Finding, Object, ObjectKey, Rule},
-    timeline::{change::Item, needs, order::Order},
+    cluster::Reads,
+    dry_run::{Review, Span},
+    k8s::{quantity::Quantity, quota::Quota, workload::Workload},
+    model::{Finding, ObjectKey, Rule},
+    timeline::{Order, Provider, Step, Timeline},
 };
 
-/// Whether any quota bears on the namespace, now or after the change.
-pub fn namespaces_with_quota(world: World<'_>) -> BTreeSet<String> {
-    let live = world
-        .facts
-        .quotas
-        .iter()
-        .filter(|(_, quotas)| !quotas.is_empty())
-        .map(|(namespace, _)| namespace.clone());
-    let brought = world
-        .change
-        .items
-        .iter()
-        .filter(|item| item.key.is("", "ResourceQuota"));
-    live.chain(brought.filter_map(|item| item.key.namespace.clone()))
-        .collect()
-}
+/// Finds the steps that no longer fit.
+pub struct QuotaInSum;
 
-pub fn check(world: World<'_>, judgements: &mut [Option<Judgement>]) {
-    let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
-    let mut seen = HashSet::new();
-    let frees = |judgement: &Judgement| {
-        let lasting = judgement
-            .claims
-            .iter()
-            .filter(|claim| claim.span == Span::Lasting);
-        lasting
-            .fold(Usage::default(), |sum, claim| sum.plus(&claim.usage))
-            .0
-            .values()
-            .any(|net| *net < Quantity::ZERO)
-    };
-    let freeing = world
-        .change
-        .items
-        .iter()
-        .filter(|item| judgements[item.index].as_ref().is_some_and(frees));
-    let freed: HashSet<_> = freeing
-        .filter_map(|item| item.key.namespace.as_ref())
-        .collect();
-    for (item, judgement) in world.change.items.iter().zip(judgements) {
-        let (Some(namespace), Some(judgement)) = (&item.key.namespace, judgement) else {
-            continue;
-        };
-        take_over_refusals(world, namespace, freed.contains(namespace), judgement);
-        let is_decided = judgement
-            .probe
-            .as_ref()
-            .is_some_and(|probe| exceeded_quota(&probe.trial).is_some());
-        if !judgement.claims.is_empty()
-            && judgement.trial.is_accepted()
-            && !is_decided
-            && seen.insert(&item.key)
-        {
-            by_namespace
-                .entry(namespace)
-                .or_default()
-                .push((item, judgement));
-        }
-    }
-    for (namespace, mut members) in by_namespace {
-        let live = world
-            .facts
-            .quotas
-            .get(namespace)
-            .map_or(&[][..], Vec::as_slice);
-        let brought = world.change.items.iter().filter(|item| {
-            item.key.is("", "ResourceQuota") && item.key.namespace.as_ref() == Some(namespace)
-        });
-        let quotas: BTreeMap<_, _> = live
-            .iter()
-            .chain(brought.map(Item::object))
-            .map(|quota| (quota.name(), quota))
-            .collect();
-        for (name, quota) in quotas {
-            let today = live
-                .iter()
-                .find(|quota| quota.name() == name)
-                .unwrap_or(&Value::Null);
-            let resources: BTreeSet<_> = quota
-                .entries("spec.hard")
-                .chain(today.entries("spec.hard"))
-                .map(|(name, _)| name)
-                .collect();
-            for resource in resources {
-                Ledger {
-                    world,
-                    key: quota_key(namespace, name),
-                    quota,
-                    today,
-                    resource,
-                }
-                .check(&mut members);
-            }
-        }
-    }
-}
-
-fn quota_key(namespace: &str, name: &str) -> ObjectKey {
-    ObjectKey::new("", "ResourceQuota", Some(namespace), name)
-}
-
-fn exceeded_quota(trial: &Trial) -> Option<&str> {
-    match &trial.refusal.as_ref()?.cause {
-        Cause::QuotaExceeded(name) => Some(name),
-        _ => None,
-    }
-}
-
-/// Quota is the last step of admission, so a refusal by it means that all else passed. Where the dry run measured the
-/// wrong thing, the sum decides in its place.
-fn take_over_refusals(
-    world: World<'_>,
-    namespace: &str,
-    change_frees_room: bool,
-    judgement: &mut Judgement,
-) {
-    let can_add_up =
-        world.facts.quotas.contains_key(namespace) || world.facts.lacks_namespace(namespace);
-    let is_changed = |name: &str| {
-        world
-            .change
-            .with_key(&quota_key(namespace, name))
-            .any(Item::is_checked)
-    };
-    if exceeded_quota(&judgement.trial)
-        .is_some_and(|name| judgement.trial.recreated || (can_add_up && is_changed(name)))
-    {
-        judgement.trial.refusal = None;
-    }
-    let Some(probe) = &mut judgement.probe else {
-        return;
-    };
-    let Some(is_changed) = exceeded_quota(&probe.trial).map(is_changed) else {
-        return;
-    };
-    let has_old_pods = judgement.action != Action::Create;
-    if can_add_up && (has_old_pods || is_changed || change_frees_room) {
-        probe.trial.refusal = None;
-    } else if let Some(refusal) = probe.trial.refusal.take_if(|_| has_old_pods) {
-        let message = format!(
-            "a further Pod does not fit the quota, though the old ones may make room: {}",
-            refusal.message
-        );
-        let hint = "let the checker list resourcequotas for a full answer";
-        probe
-            .trial
-            .findings
-            .push(Finding::warning(Rule::QuotaExceeded, message).hint(hint));
-    }
+/// A step that asks something of the quotas of its namespace.
+#[derive(Clone, Copy)]
+struct Consumer<'a> {
+    step: &'a Step<'a>,
+    review: &'a Review,
 }
 
 /// One resource of one quota.
 struct Ledger<'a> {
-    world: World<'a>,
-    key: ObjectKey,
-    quota: &'a Value,
-    today: &'a Value,
+    timeline: &'a Timeline<'a>,
+    key: &'a ObjectKey,
+    before: Option<&'a Quota>,
+    after: &'a Quota,
     resource: &'a str,
 }
 
-impl Ledger<'_> {
-    fn sum(&self, judgement: &Judgement, span: Span) -> Quantity {
-        let counted = judgement
-            .claims
-            .iter()
-            .filter(|claim| claim.span == span && is_in_scope(self.quota, claim.pod.as_ref()));
-        counted.fold(Quantity::ZERO, |sum, claim| {
-            sum + claim.usage.get(self.resource)
-        })
+/// What one consumer asks of one resource, for one span.
+struct Entry {
+    span: Span,
+    in_use: Quantity,
+    wanted: Quantity,
+}
+
+enum Fit<'a> {
+    Fits,
+    /// It fits once this step has raised the limit, which comes too late.
+    OnceRaised(Provider<'a>),
+    Exceeds {
+        limit: Quantity,
+    },
+}
+
+impl Check for QuotaInSum {
+    fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
+        timeline.read_quotas(reads);
     }
 
-    fn check(&self, members: &mut [(&Item<'_>, &mut Judgement)]) {
-        // A new limit has no status yet. What the change's own objects hold is the least that is in use.
-        let held = || {
-            members.iter().fold(Quantity::ZERO, |sum, (_, judgement)| {
-                sum + self.sum(judgement, Span::Held)
-            })
-        };
-        let used = Quantity::of(&self.today["status"]["used"][self.resource]).unwrap_or_else(held);
-        let mut total = members.iter().fold(used, |total, (_, judgement)| {
-            total + self.sum(judgement, Span::Lasting).min(Quantity::ZERO)
-        });
-        for span in [Span::Lasting, Span::Passing, Span::Replacing] {
-            for (item, judgement) in members.iter_mut() {
-                let wanted = self.sum(judgement, span);
-                let is_said = |finding: &Finding| {
-                    finding.rejects() && finding.message.contains(&self.key.to_string())
+    fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
+        for (namespace, consumers) in consumers_by_namespace(context) {
+            for versions in context.timeline.quotas_of(namespace) {
+                let before = versions.before.and_then(Quota::of);
+                let Some(after) = Quota::of(versions.after) else {
+                    continue;
                 };
-                if wanted <= Quantity::ZERO || judgement.trial.findings.iter().any(is_said) {
+
+                let mut resources: BTreeSet<_> = after.hard.keys().collect();
+                resources.extend(before.iter().flat_map(|before| before.hard.keys()));
+
+                // One quota refuses a step once, whichever resources it lacks.
+                let mut refused = HashSet::new();
+                for resource in resources {
+                    let ledger = Ledger {
+                        timeline: context.timeline,
+                        key: &versions.key,
+                        before: before.as_ref(),
+                        after: &after,
+                        resource,
+                    };
+                    ledger.add_up(&consumers, &mut refused, findings);
+                }
+            }
+        }
+    }
+}
+
+fn consumers_by_namespace<'a>(context: &CheckContext<'a>) -> BTreeMap<&'a str, Vec<Consumer<'a>>> {
+    let mut consumers = BTreeMap::<_, Vec<_>>::new();
+    let mut seen = HashSet::new();
+    for (step, review) in context.admitted() {
+        if let Some(namespace) = step.namespace()
+            && !review.effects.demands.is_empty()
+            && !review.has_pods_over_quota()
+            && seen.insert(&step.key)
+        {
+            consumers
+                .entry(namespace)
+                .or_default()
+                .push(Consumer { step, review });
+        }
+    }
+    consumers
+}
+
+impl<'a> Ledger<'a> {
+    /// First comes what the change frees, then what it adds for good, and then what it needs for a
+    /// while on top of that.
+    fn add_up(
+        &self,
+        consumers: &[Consumer<'_>],
+        refused: &mut HashSet<usize>,
+        findings: &mut Findings,
+    ) {
+        let mut total = self.used_today(consumers);
+        for consumer in consumers {
+            total = total + self.demand(consumer, Span::Lasting).min(Quantity::ZERO);
+        }
+
+        for span in [Span::Lasting, Span::Passing, Span::Replacing] {
+            for consumer in consumers {
+                let entry = self.entry(consumer, span, total);
+                if entry.wanted <= Quantity::ZERO || refused.contains(&consumer.step.index) {
                     continue;
                 }
-                let not_yet_in_use = match span {
-                    // A rolling update needs its extra Pod before it has grown.
-                    Span::Passing => self.sum(judgement, Span::Lasting).max(Quantity::ZERO),
-                    Span::Replacing => wanted,
-                    Span::Lasting | Span::Held => Quantity::ZERO,
-                };
-                let finding = self.judge(
-                    item,
-                    judgement,
-                    total + not_yet_in_use.times(-1),
-                    wanted,
-                    span,
-                );
-                if span == Span::Lasting && !finding.as_ref().is_some_and(Finding::rejects) {
-                    total = total + wanted;
+
+                let finding = self.finding(consumer, &entry);
+                if finding.as_ref().is_some_and(Finding::rejects) {
+                    refused.insert(consumer.step.index);
+                } else if span == Span::Lasting {
+                    total = total + entry.wanted;
                 }
-                judgement.trial.findings.extend(finding);
+                if let Some(finding) = finding {
+                    findings.add(consumer.step, finding);
+                }
             }
         }
     }
 
-    fn judge(
-        &self,
-        item: &Item<'_>,
-        judgement: &Judgement,
-        taken: Quantity,
-        wanted: Quantity,
-        span: Span,
-    ) -> Option<Finding> {
-        let exceeded = |quota: &Value| {
-            Quantity::of(&quota["spec"]["hard"][self.resource])
-                .filter(|hard| taken + wanted > *hard)
+    /// A new limit has no status yet. What the change's own objects hold is the least that is in
+    /// use.
+    fn used_today(&self, consumers: &[Consumer<'_>]) -> Quantity {
+        match self.before.and_then(|quota| quota.used.get(self.resource)) {
+            Some(used) => *used,
+            None => consumers
+                .iter()
+                .map(|consumer| self.demand(consumer, Span::Held))
+                .sum(),
+        }
+    }
+
+    fn demand(&self, consumer: &Consumer<'_>, span: Span) -> Quantity {
+        let demands = consumer.review.effects.demands.iter();
+        let counted =
+            demands.filter(|demand| demand.span == span && self.after.counts(demand.pod.as_ref()));
+        counted.map(|demand| demand.usage.get(self.resource)).sum()
+    }
+
+    fn entry(&self, consumer: &Consumer<'_>, span: Span, total: Quantity) -> Entry {
+        let wanted = self.demand(consumer, span);
+        let in_use = match span {
+            // A rolling update needs its extra Pod before it has grown.
+            Span::Passing => total - self.demand(consumer, Span::Lasting).max(Quantity::ZERO),
+            Span::Replacing => total - wanted,
+            Span::Lasting | Span::Held => total,
         };
-        let for_pods = Workload::of(item.object()).is_some()
-            && !self.resource.starts_with("count/")
-            || self.resource == "count/pods" && !item.key.is("", "Pod");
-        let hard = match self
-            .world
-            .change
-            .provider(&self.key, item, judgement.tool())
-        {
-            None => exceeded(self.today)?,
-            Some((provider, Order::Before)) => exceeded(provider.object())?,
-            Some((provider, order)) => match (exceeded(self.today)?, exceeded(provider.object())) {
-                (_, Some(hard)) => hard,
-                // Controllers retry their Pods until the raise is there.
-                _ => return needs::order_finding(provider, order).filter(|_| !for_pods),
-            },
+        Entry {
+            span,
+            in_use,
+            wanted,
+        }
+    }
+
+    /// Against the limit that is in force at the consumer's step.
+    fn fit(&self, consumer: &Consumer<'_>, amount: Quantity) -> Fit<'a> {
+        let exceeded = |quota: Option<&Quota>| quota?.exceeded_by(self.resource, amount);
+        let exceeded_today = exceeded(self.before);
+
+        let Some(provider) =
+            self.timeline
+                .provider(self.key, consumer.step, consumer.review.conduct())
+        else {
+            return exceeded_today.map_or(Fit::Fits, |limit| Fit::Exceeds { limit });
         };
-        let what = if span == Span::Lasting {
-            "this adds"
+        let comes_first = provider.order == Order::Before;
+        if !comes_first && exceeded_today.is_none() {
+            return Fit::Fits;
+        }
+        match exceeded(Quota::of(provider.step.object()).as_ref()) {
+            Some(limit) => Fit::Exceeds { limit },
+            None if comes_first => Fit::Fits,
+            None => Fit::OnceRaised(provider),
+        }
+    }
+
+    fn finding(&self, consumer: &Consumer<'_>, entry: &Entry) -> Option<Finding> {
+        match self.fit(consumer, entry.in_use + entry.wanted) {
+            Fit::Fits => None,
+            // Controllers retry their Pods until the raise is there.
+            Fit::OnceRaised(_) if self.is_used_by_pods_of(consumer.step) => None,
+            Fit::OnceRaised(raise) => raise.lateness(),
+            Fit::Exceeds { limit } => Some(self.exceeded(consumer.step, entry, limit)),
+        }
+    }
+
+    fn is_used_by_pods_of(&self, step: &Step<'_>) -> bool {
+        let counts_objects = self.resource.starts_with("count/") && self.resource != "count/pods";
+        Workload::of(step.object()).is_some() && !counts_objects
+    }
+
+    fn exceeded(&self, step: &Step<'_>, entry: &Entry, limit: Quantity) -> Finding {
+        let Entry {
+            span,
+            in_use,
+            wanted,
+        } = entry;
+        let who = if *span == Span::Lasting {
+            "this"
         } else {
-            "a new Pod adds"
+            "a new Pod"
         };
         let message = format!(
-            "exceeded quota: {what} {wanted} of {} to the {taken} in use with the rest of the change, \
-             and {} allows {hard}",
+            "exceeded quota: {who} adds {wanted} of {} to the {in_use} in use with the rest of the \
+             change, and {} allows {limit}",
             self.resource, self.key
         );
-        let finding = Finding::new(Effect::Rejects, Rule::QuotaExceeded, message);
-        Some(
-            match (for_pods, span == Span::Passing && item.key.group == "apps") {
-                (true, true) => finding
-                    .prefixed("accepted, but its rollout would stall")
-                    .hint("raise the quota, or let `maxUnavailable` be at least 1"),
-                (true, false) => finding
-                    .prefixed("accepted, but its Pods would be refused")
-                    .hint("ask for fewer or smaller Pods, or raise the quota"),
-                (false, _) => finding.hint("ask for less, or raise the quota"),
-            },
+        let finding = Finding::error(Rule::QuotaExceeded, message);
+
+        if !self.is_used_by_pods_of(step) {
+            finding.hint("ask for less, or raise the quota")
+        } else if *span == Span::Passing && step.key.group == "apps" {
+            finding
+                .prefixed("accepted, but its rollout would stall")
+                .hint("raise the quota, or let `maxUnavailable` be at least 1")
+        } else {
+            finding
+                .prefixed("accepted, but its Pods would be refused")
+                .hint("ask for fewer or smaller Pods, or raise the quota")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        check::findings_of,
+        model::Object,
+        timeline::sample::{Sample, with_spec},
+    };
+
+    fn deployment(name: &str, replicas: u32, image: &str) -> Value {
+        let template = json!({"spec": {"containers": [{"name": "a", "image": image}]}});
+        with_spec(
+            "Deployment",
+            name,
+            json!({"replicas": replicas, "template": template}),
         )
+    }
+
+    fn quota(pods: u32) -> Value {
+        with_spec("ResourceQuota", "cap", json!({"hard": {"pods": pods}}))
+    }
+
+    fn live_quota(pods: u32, used: u32) -> Value {
+        let mut quota = quota(pods);
+        quota.set(&["status", "used", "pods"], used);
+        quota
+    }
+
+    fn messages(sample: &Sample) -> Vec<String> {
+        findings_of(&QuotaInSum, sample)
+            .into_iter()
+            .map(|finding| finding.message)
+            .collect()
+    }
+
+    #[rstest]
+    #[case::both_fit(3, 0)]
+    #[case::each_fits_alone(4, 1)]
+    fn workloads_count_together_with_all_their_replicas(
+        #[case] replicas: u32,
+        #[case] refusals: usize,
+    ) {
+        let sample = Sample::of([deployment("a", 2, "a"), deployment("b", replicas, "b")])
+            .with_live(live_quota(5, 0));
+
+        assert_eq!(messages(&sample).len(), refusals);
+    }
+
+    #[test]
+    fn what_a_later_step_frees_is_room_for_an_earlier_one() {
+        let sample = Sample::of([deployment("new", 3, "a"), deployment("old", 2, "a")])
+            .with_live(deployment("old", 5, "a"))
+            .with_live(live_quota(5, 5));
+
+        assert_eq!(messages(&sample), [""; 0]);
+    }
+
+    #[test]
+    fn a_limit_that_the_change_raises_counts_as_raised() {
+        let sample = Sample::of([quota(10), deployment("a", 8, "a")]).with_live(live_quota(5, 0));
+
+        assert_eq!(messages(&sample), [""; 0]);
+    }
+
+    #[test]
+    fn a_new_limit_counts_what_the_changes_own_objects_hold() {
+        let sample =
+            Sample::of([quota(4), deployment("a", 5, "a")]).with_live(deployment("a", 3, "a"));
+
+        assert!(messages(&sample)[0].contains("adds 2 of pods to the 3 in use"));
+    }
+
+    #[rstest]
+    #[case::with_room(4, false)]
+    #[case::without_room(3, true)]
+    fn a_rollout_that_may_take_no_pod_down_needs_room_for_one_more(
+        #[case] limit: u32,
+        #[case] stalls: bool,
+    ) {
+        let sample = Sample::of([deployment("a", 3, "new")])
+            .with_live(deployment("a", 3, "old"))
+            .with_live(live_quota(limit, 3));
+
+        assert_eq!(
+            messages(&sample)
+                .iter()
+                .any(|message| message.contains("stall")),
+            stalls
+        );
     }
 }

@@ -1,13 +1,13 @@
 //! `kubevet rbac`: prints a credential that can dry-run and cannot write.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 
 use super::{
     connect,
     options::{ConnectionOptions, parse},
 };
-use crate::{cluster::rbac, model::Outcome, run, system::files, yaml};
+use crate::{cluster::rbac, model::Outcome, system::files, yaml};
 
 /// What the credential is called, and how far its rights reach.
 #[derive(Args)]
@@ -35,15 +35,14 @@ pub struct RbacArguments {
 
 pub async fn print_credential(arguments: RbacArguments) -> Result<Outcome> {
     let target = connect(&arguments.connection).await?;
-    let aggregated = rbac::aggregated_groups(&target).await.map_err(|unread| {
-        anyhow!(run::connection_finding(&unread.failure, "cannot list APIServices").message)
-    })?;
+    let aggregated = rbac::aggregated_groups(&target).await?;
 
-    let credential = rbac::Options {
+    let credential = rbac::Credential {
         name: arguments.name,
         account_namespace: arguments.account_namespace,
         namespaces: arguments.namespaces,
         secrets: arguments.secrets,
+        declaration_reads: Vec::new(),
     };
     let Some(manifests) = rbac::manifests(&credential, &target.kinds, aggregated) else {
         bail!(

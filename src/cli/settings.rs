@@ -11,20 +11,16 @@ use super::{
     output::shows_progress,
     paths::{canonical, read_given_file},
 };
+use crate::dry_run::Checks;
 use crate::{
     deployer::{Unit, argocd, clusters::Mapping},
     discover,
     model::{Gates, Manifest},
     repo::Tree,
     report::Detail,
-    run::{Checks, SandboxTarget, Settings},
+    run::{SandboxTarget, Settings},
     yaml::{self, Contents, Dialect},
 };
-
-/// The API server's own default.
-const NODE_PORTS: &str = "30000-32767";
-/// etcd's own default.
-const MAX_OBJECT_BYTES: usize = 1536 << 10;
 
 pub fn settings(
     options: &CheckOptions,
@@ -78,9 +74,12 @@ fn checks(
     tree: &Tree,
     detail: Detail,
 ) -> Result<Checks> {
-    let range = shared.node_port_range.as_deref().unwrap_or(NODE_PORTS);
-    let Some(node_ports) = parse::port_range(range) else {
-        bail!("--node-port-range is `{range}`, and must be like {NODE_PORTS}");
+    let defaults = Checks::default();
+    let node_ports = match &shared.node_port_range {
+        Some(range) => parse::port_range(range).with_context(|| {
+            format!("--node-port-range is `{range}`, and must be like 30000-32767")
+        })?,
+        None => defaults.node_ports,
     };
     let canaries = match &shared.canary {
         Some(path) => read_canaries(path, tree)?,
@@ -94,7 +93,7 @@ fn checks(
         stand_in: shared.stand_in_namespace.clone(),
         kube_version: options.kube_version.clone(),
         node_ports,
-        max_object_bytes: shared.max_object_bytes.unwrap_or(MAX_OBJECT_BYTES),
+        max_object_bytes: shared.max_object_bytes.unwrap_or(defaults.max_object_bytes),
         canaries,
         progress: shows_progress(detail),
     })

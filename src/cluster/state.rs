@@ -27,7 +27,7 @@ const CLUSTER_WIDE: [(&str, &str); 10] = [
 const LIMITS: [(&str, &str); 2] = [("", "ResourceQuota"), ("", "LimitRange")];
 
 /// Live objects, and what is missing from them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ClusterState {
     pub objects: Vec<Value>,
     pub unread: Vec<UnreadKind>,

@@ -1,144 +1,201 @@
 //! Reads the live objects that a change concerns, in as few requests as is gentle.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
-use futures_util::future::{OptionFuture, join_all};
-use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota, Service};
-use serde::Deserialize;
+use futures_util::future::join_all;
 
-use super::ClusterFacts;
-use super::Target;
-use super::facts::LiveObject;
-use crate::model::{Lookup, Object, Resource};
+use super::{Facts, Target, facts::LiveObject};
+use crate::model::{Effect, Finding, Lookup, Object, ObjectKey, Resource, Unread};
 
 /// From this many objects of one kind in one namespace, a list is cheaper than a request for each.
 const LIST_FROM: usize = 4;
-/// A list may bring this many objects per wanted one, so a small change never downloads a large namespace.
+/// A list may bring this many objects per wanted one, so a small change never downloads a large
+/// namespace.
 const LIST_FACTOR: usize = 4;
+/// A list would fetch Secrets that are none of our business, and CRDs of a megabyte each.
+const NEVER_LISTED: [&str; 2] = ["Secret", "CustomResourceDefinition"];
 
+/// One thing to find out about a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Read {
+    Object(Resource, ObjectKey),
+    /// Only whether the object is there.
+    Existence(Resource, ObjectKey),
+    /// In one namespace, or in all.
+    List(Resource, Option<String>),
+}
+
+/// All that is to be found out, each with what goes unchecked if that fails.
 #[derive(Default)]
-pub struct Wanted {
-    objects: BTreeMap<(Resource, Option<String>), BTreeSet<String>>,
-    pub quotas_in: BTreeSet<String>,
-    pub services: bool,
-}
+pub struct Reads(BTreeMap<Read, Option<&'static str>>);
 
-impl Wanted {
-    pub fn object(&mut self, resource: &Resource, namespace: Option<&str>, name: &str) {
-        self.objects
-            .entry((resource.clone(), namespace.map(Into::into)))
-            .or_default()
-            .insert(name.into());
+impl Reads {
+    /// A read that a check rests on. If it fails, the report says so, and `consequence` follows
+    /// "cannot list …, so".
+    pub fn supporting(&mut self, read: Read, consequence: &'static str) {
+        self.0.entry(read).or_default().get_or_insert(consequence);
     }
-}
 
-pub async fn survey(target: &Target, wanted: &Wanted) -> ClusterFacts {
-    let (quota, service) = (Resource::of::<ResourceQuota>(), Resource::of::<Service>());
-    let (groups, quotas, services) = tokio::join!(
-        join_all(
-            wanted
-                .objects
-                .iter()
-                .map(|((resource, namespace), names)| read_group(
-                    target,
-                    resource,
-                    namespace.as_deref(),
-                    names
-                ))
-        ),
-        join_all(
-            wanted
-                .quotas_in
-                .iter()
-                .map(|namespace| target.list(&quota, Some(namespace)))
-        ),
-        OptionFuture::from(wanted.services.then(|| target.list(&service, None))),
-    );
-    let mut facts = ClusterFacts::default();
-    for ((resource, namespace), lookups) in wanted.objects.keys().zip(groups) {
-        for (name, lookup) in lookups {
-            facts.record(resource, resource.key(namespace.as_deref(), name), lookup);
+    /// A read whose failure shows in the answer for an object.
+    pub fn answering(&mut self, read: Read) {
+        self.0.entry(read).or_default();
+    }
+
+    /// Makes the reads that have not been tried yet.
+    pub async fn make(&self, target: &Target, facts: &mut Facts) {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        let mut existences = Vec::new();
+        let mut lists = Vec::new();
+        for read in self.0.keys().filter(|read| !facts.has_tried(read)) {
+            match read {
+                Read::Object(resource, key) => groups
+                    .entry((resource, &key.namespace))
+                    .or_default()
+                    .push(key),
+                Read::Existence(resource, key) => existences.push((resource, key)),
+                Read::List(resource, namespace) => lists.push((resource, namespace.as_deref())),
+            }
+        }
+
+        let (grouped, existing, listed) = tokio::join!(
+            join_all(
+                groups
+                    .iter()
+                    .map(|((resource, _), keys)| read_group(target, resource, keys))
+            ),
+            join_all(
+                existences
+                    .iter()
+                    .map(|(resource, key)| read_existence(target, resource, key))
+            ),
+            join_all(
+                lists
+                    .iter()
+                    .map(|(resource, namespace)| read_list(target, resource, *namespace))
+            ),
+        );
+
+        for (((resource, _), keys), lookups) in groups.into_iter().zip(grouped) {
+            for (key, lookup) in keys.into_iter().zip(lookups) {
+                facts.record_object(resource, key, lookup);
+            }
+        }
+        for ((_, key), lookup) in existences.into_iter().zip(existing) {
+            facts.record_existence(key, lookup);
+        }
+        for ((resource, namespace), objects) in lists.into_iter().zip(listed) {
+            facts.record_list(resource, namespace, objects);
         }
     }
-    facts.quotas = wanted
-        .quotas_in
-        .iter()
-        .zip(quotas)
-        .filter_map(|(name, list)| Some((name.clone(), list.ok()?)))
-        .collect();
-    let (limit_range, with_quota) = (
-        Resource::of::<LimitRange>(),
-        facts.quotas.iter().filter(|(_, quotas)| !quotas.is_empty()),
-    );
-    let ranges = with_quota.map(async |(name, _)| {
-        (
-            name.clone(),
-            target
-                .list(&limit_range, Some(name))
-                .await
-                .unwrap_or_default(),
-        )
-    });
-    facts.limit_ranges = join_all(ranges).await.into_iter().collect();
-    facts.services = services.and_then(Result::ok).map(|mut services| {
-        services
-            .iter_mut()
-            .for_each(|service| _ = service.unset(&["metadata", "managedFields"]));
-        services
-    });
-    facts
+
+    /// The findings for the supporting reads that failed.
+    pub async fn failures(&self, target: &Target, facts: &Facts) -> Vec<Finding> {
+        let mut failed = BTreeMap::<_, Vec<Unread>>::new();
+        let mut withheld = BTreeMap::<_, Vec<Unread>>::new();
+        for (read, consequence) in &self.0 {
+            let (Some(consequence), Some(unread)) = (consequence, facts.failure_of(read)) else {
+                continue;
+            };
+            if unread.failure.is_missing_right() && target.withholds(read.resource()).await {
+                withheld.entry(consequence).or_default().push(unread);
+            } else {
+                failed.entry(consequence).or_default().push(unread);
+            }
+        }
+
+        let mut findings = Vec::new();
+        for (consequence, reads) in failed {
+            findings.extend(Unread::findings(&reads, consequence));
+        }
+        // No healthy change could be rid of a warning for what the credential lacks on purpose.
+        for (consequence, reads) in withheld {
+            for finding in Unread::findings(&reads, consequence) {
+                let hint = "`kubevet rbac --help` says which kinds are withheld, and why";
+                findings.push(finding.with_effect(Effect::Note).hint(hint));
+            }
+        }
+        findings
+    }
 }
 
-async fn read_group<'a>(
+impl Read {
+    fn resource(&self) -> &Resource {
+        match self {
+            Self::Object(resource, _) | Self::Existence(resource, _) | Self::List(resource, _) => {
+                resource
+            }
+        }
+    }
+}
+
+/// The start of a list, by name.
+#[derive(Default)]
+struct Listed {
+    objects: HashMap<String, LiveObject>,
+    is_complete: bool,
+}
+
+/// The keys are of one kind and namespace.
+async fn read_group(
+    target: &Target,
+    resource: &Resource,
+    keys: &[&ObjectKey],
+) -> Vec<Lookup<LiveObject>> {
+    let mut listed = list_if_cheaper(target, resource, keys).await;
+    let is_complete = listed.is_complete;
+
+    let lookups = keys.iter().map(|key| {
+        let found = listed.objects.remove(&key.name);
+        async move {
+            match found {
+                Some(live) => Lookup::Found(live),
+                None if is_complete => Lookup::Absent,
+                // Boxed, or every name would set aside room for a request that few of them make.
+                None => {
+                    Box::pin(target.read_unparsed(resource, key.namespace.as_deref(), &key.name))
+                        .await
+                }
+            }
+        }
+    });
+    join_all(lookups).await
+}
+
+async fn list_if_cheaper(target: &Target, resource: &Resource, keys: &[&ObjectKey]) -> Listed {
+    let mut listed = Listed::default();
+    if keys.len() < LIST_FROM || NEVER_LISTED.contains(&resource.kind.as_str()) {
+        return listed;
+    }
+
+    // Where the list fails, each object is read on its own.
+    let namespace = keys[0].namespace.as_deref();
+    if let Ok(page) = target
+        .page(resource, namespace, keys.len() * LIST_FACTOR, "")
+        .await
+    {
+        listed.is_complete = page.next().is_none();
+        for live in page.items.into_iter().flatten() {
+            if let Some(name) = live.name() {
+                listed.objects.insert(name, live);
+            }
+        }
+    }
+    listed
+}
+
+async fn read_existence(target: &Target, resource: &Resource, key: &ObjectKey) -> Lookup<()> {
+    Box::pin(target.exists(resource, key.namespace.as_deref(), &key.name)).await
+}
+
+async fn read_list(
     target: &Target,
     resource: &Resource,
     namespace: Option<&str>,
-    names: &'a BTreeSet<String>,
-) -> Vec<(&'a String, Lookup<LiveObject>)> {
-    // Listing would fetch Secrets that are none of our business, and CRDs of a megabyte each.
-    let listable = names.len() >= LIST_FROM
-        && !matches!(
-            resource.kind.as_str(),
-            "Secret" | "CustomResourceDefinition"
-        );
-    let page = OptionFuture::from(
-        listable.then(|| target.page(resource, namespace, names.len() * LIST_FACTOR, "")),
-    )
-    .await;
-    let page = page.and_then(Result::ok);
-    let complete = page.as_ref().is_some_and(|page| page.next().is_none());
-    let items = page.and_then(|page| page.items).unwrap_or_default();
-    let mut listed: HashMap<_, _> = items
-        .into_iter()
-        .filter_map(|live| Some((name_of(&live)?, live)))
-        .collect();
-    join_all(names.iter().map(|name| {
-        let found = listed.remove(name);
-        async move {
-            match found {
-                Some(live) => (name, Lookup::Found(live)),
-                None if complete => (name, Lookup::Absent),
-                // Boxed, or every name would set aside room for a request that few of them make.
-                None => (
-                    name,
-                    Box::pin(target.read_unparsed(resource, namespace, name)).await,
-                ),
-            }
-        }
-    }))
-    .await
-}
-
-fn name_of(live: &LiveObject) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Named {
-        metadata: Metadata,
+) -> Result<Vec<serde_json::Value>, Unread> {
+    let mut objects = target.list(resource, namespace).await?;
+    for object in &mut objects {
+        // No check reads these, and they are most of an object's size.
+        object.unset(&["metadata", "managedFields"]);
     }
-    #[derive(Deserialize)]
-    struct Metadata {
-        name: String,
-    }
-    serde_json::from_str::<Named>(live.0.get())
-        .ok()
-        .map(|named| named.metadata.name)
+    Ok(objects)
 }

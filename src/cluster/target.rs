@@ -14,6 +14,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use super::{
     Access, Endpoint, Response,
@@ -22,7 +23,9 @@ use super::{
     discovery,
     facts::LiveObject,
     openapi::Schemas,
-    paths, retry,
+    paths,
+    rbac::Reach,
+    retry,
 };
 use crate::{
     k8s::schema::KindSchema,
@@ -37,6 +40,8 @@ const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8
 pub struct Target {
     connection: Connection,
     schemas: Schemas,
+    /// Absent unless the credential is one that `kubevet rbac` prints.
+    reach: OnceCell<Option<Reach>>,
     pub info: ClusterInfo,
     pub kinds: Kinds,
     pub server: String,
@@ -103,6 +108,7 @@ impl Target {
             server: endpoint.server(),
             default_namespace: endpoint.config.default_namespace.clone(),
             schemas: Schemas::new(endpoint),
+            reach: OnceCell::new(),
             connection,
         })
     }
@@ -219,6 +225,14 @@ impl Target {
     ) -> Result<ListPage, Failure> {
         let path = paths::page(resource, namespace, limit, token);
         self.connection.json(&Call::get(path, Expected::List)).await
+    }
+
+    /// Whether the credential lacks the rights to this kind on purpose.
+    pub async fn withholds(&self, resource: &Resource) -> bool {
+        let reach = self.reach.get_or_init(|| Reach::of(self)).await;
+        reach
+            .as_ref()
+            .is_some_and(|reach| reach.withholds(resource))
     }
 
     /// `None` if the server does not say.

@@ -79,6 +79,3 @@ pub enum Removal {
     FromItsUnit,
     WithItsUnit,
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,202 +1,207 @@
-//! A custom resource whose CRD changes with it: the server still judges by the old schema.
+//! A custom resource whose CRD changes with it. The server still judges by the old schema.
 
 use serde_json::Value;
 
-use super::{Trial, World, client};
+use super::{client, evidence::Evidence, server::Question};
 use crate::{
     deployer::Write,
     k8s::schema::{KindSchema, Problem, Violation, served_version},
-    model::{Checker, Effect, FieldPath, Finding, Object, Rule},
-    timeline::{change::Item, needs, order::Order},
+    model::{Checker, Effect, FieldPath, Finding, Lookup, Object, Rule},
+    timeline::{Order, Provider, Timeline},
 };
 
-/// How the two schemas differ on this one object.
-pub struct Shift {
-    only_old: Vec<Violation>,
+/// How the old and the new schema differ on one object.
+pub struct SchemaShift<'a> {
+    crd: Provider<'a>,
+    /// What only the old schema refuses.
+    lifted: Vec<Violation>,
+    /// What only the new schema refuses.
+    added: Vec<Finding>,
+    /// All that the new schema refuses.
     under_new: Vec<Finding>,
-    only_new: Vec<Finding>,
-    order: Order,
-    order_finding: Option<Finding>,
 }
 
-/// `None` if the change to the CRD does not touch what the object uses.
-pub fn shift(
-    world: World<'_>,
-    item: &Item<'_>,
-    intent: &Write,
-    live: Option<&Value>,
-) -> Option<Shift> {
-    let (crd, order) = world
-        .change
-        .crd_for(item, intent.conduct)
-        .filter(|(crd, _)| crd.is_checked())?;
-    let (live_crd, version) = (
-        world
-            .facts
-            .live(crd.resource()?, &crd.key)
-            .known()
-            .ok()
-            .flatten()?,
-        item.object().version(),
-    );
-    if served_version(&live_crd, version)?["schema"]
-        == served_version(crd.object(), version)?["schema"]
-    {
+impl<'a> SchemaShift<'a> {
+    /// `None` if the change to the CRD does not touch what the object uses.
+    pub fn of(timeline: &'a Timeline<'_>, question: Question<'_>) -> Option<Self> {
+        let Question {
+            step, write, live, ..
+        } = question;
+        let crd = timeline
+            .crd_for(step, write.conduct)
+            .filter(|crd| crd.step.is_checked())?;
+        // A CRD that could not be read says so in its own result.
+        let Lookup::Found(live_crd) = timeline.live(crd.step) else {
+            return None;
+        };
+        let (old, new) = differing_schemas(&live_crd, crd.step.object(), step.object().version())?;
+
+        let by_old = client::violations(&old, write, live);
+        let by_new = client::violations(&new, write, live);
+        let mut shift = Self {
+            crd,
+            lifted: Vec::new(),
+            added: Vec::new(),
+            under_new: Vec::new(),
+        };
+        for violation in &by_new {
+            let mut finding = client::finding(violation, &new, write);
+            if is_ratcheted(violation, question) {
+                finding = still_tolerated(finding);
+            }
+            if !is_among(violation, &by_old) {
+                shift.added.push(finding.clone());
+            }
+            shift.under_new.push(finding);
+        }
+        shift.lifted = by_old
+            .into_iter()
+            .filter(|violation| !is_among(violation, &by_new))
+            .collect();
+
+        if shift.lifted.is_empty() && shift.added.is_empty() {
+            return None;
+        }
+        Some(shift)
+    }
+
+    /// The write without the fields that only the new CRD knows, so that webhooks still get to see
+    /// the rest. `None` if that would not get it past the old schema.
+    pub fn without_new_fields(&self, first: &Evidence, write: &Write) -> Option<Write> {
+        if !self.lifts(first) {
+            return None;
+        }
+        let mut trimmed = write.clone();
+        for violation in self
+            .lifted
+            .iter()
+            .filter(|violation| violation.problem == Problem::Unknown)
+        {
+            violation.field.remove(&mut trimmed.object);
+        }
+        (trimmed.object != write.object).then_some(trimmed)
+    }
+
+    /// `first` is the server's answer, and `second` its answer without the new fields.
+    pub fn correct(self, first: Evidence, second: Option<Evidence>) -> Evidence {
+        if self.lifts(&first) {
+            self.by_new_schema(first, second)
+        } else if first.answer.is_admitted() {
+            self.also_by_new_schema(first)
+        } else {
+            first
+        }
+    }
+
+    /// Whether the server refused only what the new CRD allows.
+    fn lifts(&self, evidence: &Evidence) -> bool {
+        let Some(denial) = evidence.answer.denial() else {
+            return false;
+        };
+        let violations = denial.violations();
+        !violations.is_empty()
+            && violations
+                .iter()
+                .all(|refused| self.lifts_field(&refused.field))
+    }
+
+    /// The server and the schema may name a field's parent or child for one fault.
+    fn lifts_field(&self, refused: &FieldPath) -> bool {
+        let is_same_fault = |lifted: &Violation| {
+            lifted.field == refused.parent() || lifted.field.starts_with(refused)
+        };
+        !refused.starts_with(&FieldPath::of("metadata")) && self.lifted.iter().any(is_same_fault)
+    }
+
+    fn by_new_schema(self, mut first: Evidence, second: Option<Evidence>) -> Evidence {
+        let mut evidence = match second {
+            Some(mut second) if !self.lifts(&second) => {
+                // It lacks the new fields.
+                second.answer.take_stored();
+                let message = "the fields that the changed CRD adds were checked client-side; \
+                               webhooks and policies saw the rest";
+                second
+                    .with([Finding::fallback(Rule::ClientFallback, message)
+                        .hint(client::REHEARSAL_HINT)])
+            }
+            _ => {
+                first.answer.excuse(client::new_kind());
+                first.answer.set_checker(Checker::Client);
+                first.answer.into()
+            }
+        };
+
+        add_from_schema(&mut evidence, self.under_new);
+        evidence.with(self.crd.lateness()).wanting_rehearsal()
+    }
+
+    fn also_by_new_schema(self, mut evidence: Evidence) -> Evidence {
+        let is_in_force = self.crd.order <= Order::Sibling;
+        if !is_in_force {
+            return evidence.with(self.added.into_iter().map(still_tolerated));
+        }
+
+        let will_be_known =
+            |field: &FieldPath| self.lifted.iter().any(|lifted| lifted.field == *field);
+        evidence.remarks.retain(|remark| {
+            remark.rule != Rule::UnknownField || !remark.field.as_ref().is_some_and(will_be_known)
+        });
+        // The old schema has shaped the stored object, so a rehearsal must start from the manifest.
+        evidence.answer.take_stored();
+
+        add_from_schema(&mut evidence, self.added);
+        evidence.wanting_rehearsal()
+    }
+}
+
+/// The old and the new schema of a version, if they differ.
+fn differing_schemas(old: &Value, new: &Value, version: &str) -> Option<(KindSchema, KindSchema)> {
+    if served_version(old, version)?["schema"] == served_version(new, version)?["schema"] {
         return None;
     }
-    let (old, new) = (
-        KindSchema::of_crd(&live_crd, version)?,
-        KindSchema::of_crd(crd.object(), version)?,
-    );
-    let (by_old, by_new) = (
-        client::violations(&old, intent, live),
-        client::violations(&new, intent, live),
-    );
-    let without = |these: &[Violation], those: &[Violation]| -> Vec<_> {
-        let same = |a: &Violation, b: &Violation| {
-            (a.problem, &a.field, &a.detail) == (b.problem, &b.field, &b.detail)
-        };
-        these
-            .iter()
-            .filter(|it| !those.iter().any(|other| same(it, other)))
-            .cloned()
-            .collect()
-    };
-    let (only_old, added) = (without(&by_old, &by_new), without(&by_new, &by_old));
-    let findings = |violations: &[Violation]| -> Vec<_> {
-        let pairs = violations
-            .iter()
-            .zip(client::findings(violations, &new, intent));
-        pairs
-            .map(|(violation, finding)| {
-                if is_ratcheted(violation, intent, live) {
-                    still_tolerated(finding)
-                } else {
-                    finding
-                }
-            })
-            .collect()
-    };
-    (!only_old.is_empty() || !added.is_empty()).then(|| Shift {
-        only_old,
-        under_new: findings(&by_new),
-        only_new: findings(&added),
-        order,
-        order_finding: needs::order_finding(crd, order),
+    Some((
+        KindSchema::of_crd(old, version)?,
+        KindSchema::of_crd(new, version)?,
+    ))
+}
+
+/// The hint is no part of what a violation is.
+fn is_among(violation: &Violation, others: &[Violation]) -> bool {
+    others.iter().any(|other| {
+        other.problem == violation.problem
+            && other.field == violation.field
+            && other.detail == violation.detail
     })
 }
 
 /// The server does not validate again what an update leaves as it is.
-fn is_ratcheted(violation: &Violation, intent: &Write, live: Option<&Value>) -> bool {
-    let field = if violation.problem == Problem::Missing {
-        violation.field.parent()
-    } else {
-        violation.field.clone()
+fn is_ratcheted(violation: &Violation, question: Question<'_>) -> bool {
+    let field = match violation.problem {
+        Problem::Missing => violation.field.parent(),
+        _ => violation.field.clone(),
     };
+    let live_value = question.live.and_then(|live| field.get(live));
     !violation.stops_decoding()
-        && live.is_some_and(|live| {
-            field.get(live).is_some() && field.get(live) == field.get(&intent.object)
-        })
+        && live_value.is_some()
+        && live_value == field.get(&question.write.object)
 }
 
 fn still_tolerated(finding: Finding) -> Finding {
-    match finding.rejects() {
-        true => finding
-            .with_effect(Effect::Warning)
-            .prefixed("this deploy gets through, but the new CRD refuses it"),
-        false => finding,
+    if !finding.rejects() {
+        return finding;
     }
+    finding
+        .with_effect(Effect::Warning)
+        .prefixed("this deploy gets through, but the new CRD refuses it")
 }
 
-impl Shift {
-    /// The question without the fields that only the new CRD knows, so that webhooks still get to see the rest.
-    pub fn second_question(&self, first: &Trial, intent: &Write) -> Option<Write> {
-        let mut intent = intent.clone();
-        let unknown = self
-            .only_old
-            .iter()
-            .filter(|violation| violation.problem == Problem::Unknown);
-        let removed = unknown
-            .filter_map(|violation| violation.field.remove(&mut intent.object))
-            .count();
-        (self.excuses(first) && removed > 0).then_some(intent)
+/// A refusal that comes of these is the client's, whoever has answered before.
+fn add_from_schema(evidence: &mut Evidence, findings: Vec<Finding>) {
+    let rejects = findings.iter().any(Finding::rejects);
+    for finding in findings {
+        evidence.add(finding);
     }
-
-    fn excuses(&self, trial: &Trial) -> bool {
-        let violations = trial
-            .refusal
-            .as_ref()
-            .map_or(&[][..], |refusal| refusal.violations());
-        let is_lifted = |refused: &Violation| {
-            let is_same_field = |old: &Violation| {
-                old.field == refused.field
-                    || old.field == refused.field.parent()
-                    || old.field.starts_with(&refused.field)
-            };
-            !refused.field.starts_with(&FieldPath::of("metadata"))
-                && self.only_old.iter().any(is_same_field)
-        };
-        !violations.is_empty() && violations.iter().all(is_lifted)
-    }
-
-    pub fn judge(self, mut first: Trial, second: Option<Trial>) -> Trial {
-        if self.excuses(&first) {
-            let trial = match second.filter(|second| !self.excuses(second)) {
-                Some(second) => Trial {
-                    object: None,
-                    ..second
-                }
-                .after(vec![
-                    Finding::fallback(
-                        Rule::ClientFallback,
-                        "the fields that the changed CRD adds were checked client-side; \
-                         webhooks and policies saw the rest",
-                    )
-                    .hint("--rehearse asks a real API server"),
-                ]),
-                None => Trial {
-                    by: Some(Checker::Client),
-                    ..Trial::settled(vec![client::new_kind()])
-                },
-            };
-            let by = if self.under_new.iter().any(Finding::rejects) {
-                Some(Checker::Client)
-            } else {
-                trial.by
-            };
-            return Trial {
-                by,
-                wants_rehearsal: true,
-                ..trial.after(
-                    self.under_new
-                        .into_iter()
-                        .chain(self.order_finding)
-                        .collect(),
-                )
-            };
-        }
-        if first.refusal.is_none() {
-            let in_force = self.order <= Order::Sibling;
-            first.findings.retain(|it| {
-                !(in_force
-                    && it.rule == Rule::UnknownField
-                    && self
-                        .only_old
-                        .iter()
-                        .any(|old| Some(&old.field) == it.field.as_ref()))
-            });
-            first.findings.extend(
-                self.only_new
-                    .into_iter()
-                    .map(|it| if in_force { it } else { still_tolerated(it) }),
-            );
-            if first.findings.iter().any(Finding::rejects) {
-                first.by = Some(Checker::Client);
-            }
-            // The answer was shaped by the old schema, so a rehearsal must start from the manifest.
-            first.object.take_if(|_| in_force);
-            first.wants_rehearsal |= in_force;
-        }
-        first
+    if rejects {
+        evidence.answer.set_checker(Checker::Client);
     }
 }

@@ -1,210 +1,347 @@
-//! What to do about a refusal: take it, or ask a better question.
+//! What to do about a denial: take it, or ask a better question. It is put aside only where the
+//! deployer or another step of the change removes its cause.
 
-use super::{World, client};
+use serde_json::Value;
+
+use super::{answer::Refusal, client, evidence::Purpose, server::Question};
 use crate::{
-    check::addresses,
     deployer::{Conflicts, Method, OnInvalid, Write},
     k8s::{
-        schema::{KindSchema, Problem},
-        wording::{Cause, Need, Refusal},
+        need::Need,
+        schema::KindSchema,
+        service::addresses_of,
+        wording::{Cause, Denial},
     },
-    model::{Effect, Finding, Object, Rule},
-    timeline::{change::Item, limits, needs},
+    model::{Effect, Finding, Lookup, Object, Rule},
+    timeline::{Ground, Order, Provider, Step, Timeline},
 };
 
-pub struct Question<'a> {
-    pub item: &'a Item<'a>,
-    pub intent: &'a Write,
-    pub exists: bool,
-    pub is_probe: bool,
-    /// Present when the refusal is about decoding.
-    pub schema: Option<&'a KindSchema>,
-}
-
-pub enum Next {
-    /// The refusal stands.
-    Refused,
-    /// The refusal does not count, and nothing more can be learned.
-    Settled(Vec<Finding>),
-    Again {
-        intent: Box<Write>,
-        without: Option<Need>,
-        findings: Vec<Finding>,
+/// What comes after a denial.
+pub enum FollowUp<'a> {
+    Stands,
+    /// Ask without the cause, so that a second denial behind the first still shows.
+    AskAgain(Box<Again>),
+    /// The cause will be gone, and nothing more can be learned.
+    Excuse(Finding),
+    /// The change removes the cause, but only after this step has had to succeed.
+    TooLate {
+        error: Finding,
+        assumption: Finding,
     },
-    /// The deployer would now delete the object and create it.
-    Recreate,
-    /// The refusal does not count, and only the schema is left to ask.
-    Client(Finding, Vec<Finding>),
+    /// The denial may or may not hold for the deploy.
+    Undecidable(Finding),
+    /// The cause will be gone, and only the schema is left to ask.
+    AskSchema {
+        fallback: Finding,
+        assumptions: Vec<Finding>,
+    },
+    /// The deployer would now delete this live object, and create the new one.
+    Recreate(&'a Value),
 }
 
-pub fn follow_up(world: World<'_>, question: &Question<'_>, refusal: &Refusal) -> Next {
-    let Question { item, intent, .. } = *question;
-    let again = |intent: Write, findings| Next::Again {
-        intent: intent.into(),
+/// The next question.
+pub struct Again {
+    pub write: Write,
+    /// The need whose fields the write has left out.
+    pub without: Option<Need>,
+    /// What the report must say of the difference.
+    pub assumptions: Vec<Finding>,
+}
+
+/// `schema` is there when the refusal is about decoding.
+pub fn follow_up<'a>(
+    timeline: &Timeline<'_>,
+    question: Question<'a>,
+    refusal: &Refusal,
+    schema: Option<&KindSchema>,
+) -> FollowUp<'a> {
+    let Some(denial) = &refusal.denial else {
+        return FollowUp::Stands;
+    };
+
+    let remedy = match &denial.cause {
+        Cause::Conflict(_) => with_force(question.write, refusal),
+        Cause::Fields(_) => without_unknown_fields(question.write, denial, schema)
+            .or_else(|| without_freed_port(timeline, question, denial)),
+        Cause::Missing(need) => without_need(timeline, question, need),
+        Cause::QuotaNeedsResources { .. } => with_new_defaults(timeline, question)
+            .or_else(|| under_lifted_limit(timeline, question, denial)),
+        Cause::PodSecurity { .. } | Cause::LimitRange { .. } => {
+            under_lifted_limit(timeline, question, denial)
+        }
+        _ => None,
+    };
+
+    let forces = question.write.on_invalid == OnInvalid::Recreate && denial.provokes_recreate;
+    match (remedy, question.live) {
+        (Some(remedy), _) => remedy,
+        (None, Some(live)) if forces => FollowUp::Recreate(live),
+        (None, _) => FollowUp::Stands,
+    }
+}
+
+fn again<'a>(write: Write, assumptions: Vec<Finding>) -> FollowUp<'a> {
+    FollowUp::AskAgain(Box::new(Again {
+        write,
         without: None,
-        findings,
-    };
-    let assumed = |provider: &Item<'_>, effect: &str| {
-        Finding::note(
-            Rule::Assumed,
-            format!("{} in this change {effect}", provider.key),
-        )
-    };
-    let only_unknown = refusal.stops_decoding()
-        && refusal
-            .violations()
-            .iter()
-            .all(|it| it.problem == Problem::Unknown);
-    match &refusal.cause {
-        Cause::Conflict(_) if intent.method == Method::ServerSide(Conflicts::Warn) => {
-            let warnings = refusal
-                .findings(Some(intent))
-                .into_iter()
-                .map(|finding| finding.with_effect(Effect::Warning));
-            again(
-                Write {
-                    method: Method::ServerSide(Conflicts::Force),
-                    ..intent.clone()
-                },
-                warnings.collect(),
-            )
-        }
-        Cause::Fields(fields)
-            if only_unknown
-                && question
-                    .schema
-                    .is_some_and(|it| !client::refuses_unknown_fields(it, intent)) =>
-        {
-            let mut intent = intent.clone();
-            match fields
-                .iter()
-                .filter_map(|violation| violation.field.remove(&mut intent.object))
-                .count()
-            {
-                0 => Next::Refused,
-                _ => again(intent, fields.iter().map(client::lost_field).collect()),
-            }
-        }
-        Cause::Missing(need) => without_need(world, question, need),
-        Cause::QuotaNeedsResources
-            if let Some((object, range)) =
-                limits::with_default_resources(world, item, &intent.object) =>
-        {
-            again(
-                Write {
-                    object,
-                    ..intent.clone()
-                },
-                vec![assumed(range, "gives the default resources")],
-            )
-        }
-        _ if question.is_probe
-            && let Some(provider) = limits::lifted_by(world, item, refusal) =>
-        {
-            let message = format!(
-                "its Pods are refused today, but {} in this change lifts that",
-                provider.key
-            );
-            let hint = "admission stopped there; --rehearse checks the Pods under the new rules";
-            Next::Settled(vec![
-                Finding::warning(Rule::PartlyChecked, message).hint(hint),
-            ])
-        }
-        Cause::Fields(fields)
-            if let Some((field, holder)) = addresses::freed_port(world, &intent.object, fields) =>
-        {
-            let mut intent = intent.clone();
-            field.remove(&mut intent.object);
-            let order = needs::order_finding(
-                holder,
-                crate::timeline::order::order(intent.conduct, holder, item),
-            );
-            again(
-                intent,
-                order
-                    .into_iter()
-                    .chain([assumed(holder, "gives up the port")])
-                    .collect(),
-            )
-        }
-        _ if intent.on_invalid == OnInvalid::Recreate
-            && question.exists
-            && provokes_recreate(refusal) =>
-        {
-            Next::Recreate
-        }
-        _ => Next::Refused,
+        assumptions,
+    }))
+}
+
+fn assumed(step: &Step<'_>, does: &str) -> Finding {
+    Finding::note(Rule::Assumed, format!("{} in this change {does}", step.key))
+}
+
+/// Where the real deployer is unknown, a conflict with kubevet's own field manager proves nothing.
+fn with_force<'a>(write: &Write, refusal: &Refusal) -> Option<FollowUp<'a>> {
+    if write.method != Method::ServerSide(Conflicts::Warn) {
+        return None;
     }
-}
-
-fn provokes_recreate(refusal: &Refusal) -> bool {
-    let says_immutable =
-        refusal.message.contains("is immutable") || refusal.message.contains("immutable field");
-    !refusal.cause.is_inconclusive() && (matches!(refusal.code, 409 | 422) || says_immutable)
-}
-
-fn without_need(world: World<'_>, question: &Question<'_>, need: &Need) -> Next {
-    let Question {
-        item,
-        intent,
-        is_probe,
-        ..
-    } = *question;
-    if is_probe && need.kind == "ServiceAccount" && need.name == "default" {
-        let finding = Finding::warning(
-            Rule::PartlyChecked,
-            "its Pods were not probed: the namespace has no `default` ServiceAccount yet",
-        );
-        return Next::Settled(vec![
-            finding.hint("kube-controller-manager creates it; check that it runs"),
-        ]);
-    }
-    let Some(findings) = needs::excuse(world, item, intent.conduct, need, is_probe) else {
-        return Next::Refused;
+    let forced = Write {
+        method: Method::ServerSide(Conflicts::Force),
+        ..write.clone()
     };
-    let mut intent = intent.clone();
-    match need
-        .pod_fields()
-        .iter()
-        .filter_map(|field| intent.object.unset(&["spec", field]))
-        .count()
-    {
-        _ if findings.iter().any(Finding::rejects) => Next::Settled(findings),
-        0 => Next::Client(
-            client::fallback(
-                &format!("its {} does not exist yet", need.kind),
-                "--rehearse asks a real API server",
-            ),
-            findings,
-        ),
-        _ => Next::Again {
-            intent: intent.into(),
-            without: Some(need.clone()),
-            findings,
-        },
+    Some(again(forced, refusal.as_warnings().into_vec()))
+}
+
+/// Some deployers drop unknown fields before they send.
+fn without_unknown_fields<'a>(
+    write: &Write,
+    denial: &Denial,
+    schema: Option<&KindSchema>,
+) -> Option<FollowUp<'a>> {
+    if !denial.is_only_about_unknown_fields() || client::fails_on_unknown_fields(schema?, write) {
+        return None;
     }
+
+    let mut trimmed = write.clone();
+    let mut warnings = Vec::new();
+    for violation in denial.violations() {
+        violation.field.remove(&mut trimmed.object);
+        warnings.push(client::lost_field(violation));
+    }
+    if trimmed.object == write.object {
+        return None;
+    }
+    Some(again(trimmed, warnings))
 }
 
-/// After `Recreate`, when the create is refused too.
-pub fn forced_delete() -> Finding {
-    Finding::warning(
-        Rule::ForcedDelete,
-        "with force on, the deployer DELETES the live object over this error, and then fails to create it",
-    )
-    .hint("do not merge until the error is fixed")
+/// The server finds a node port taken, but the change moves its holder to another.
+fn without_freed_port<'a>(
+    timeline: &Timeline<'_>,
+    question: Question<'_>,
+    denial: &Denial,
+) -> Option<FollowUp<'a>> {
+    if denial.already_allocated.is_empty() {
+        return None;
+    }
+    let Lookup::Found(holders) = timeline.address_holders() else {
+        return None;
+    };
+
+    for named in addresses_of(&question.write.object) {
+        if denial.already_allocated.contains(&named.field)
+            && let Some(holder) = holders.get(&named.address)
+            && let Some(moving) = timeline.giving_up(holder, &named.address)
+        {
+            let mut write = question.write.clone();
+            named.field.remove(&mut write.object);
+
+            let mut assumptions = vec![assumed(moving, "gives up the port")];
+            assumptions.extend(Provider::new(moving, question.step, write.conduct).lateness());
+            return Some(again(write, assumptions));
+        }
+    }
+    None
 }
 
-/// After `Again` without a need, when the denial may be about what was left out.
-pub fn inconclusive_without(need: &Need, refusal: &Refusal) -> Finding {
-    Finding::warning(
-        Rule::PartlyChecked,
-        format!(
-            "it is denied when asked without its {}, which may be the only reason: {}",
-            need.kind, refusal.message
-        ),
-    )
-    .hint(format!(
-        "deploy the {} first to get a full answer",
-        need.kind
+/// A quota demands resources, which a LimitRange of the change will give.
+fn with_new_defaults<'a>(timeline: &Timeline<'_>, question: Question<'_>) -> Option<FollowUp<'a>> {
+    let (range, object) =
+        timeline.new_defaults_for(&question.write.object, question.step.namespace()?)?;
+    let write = Write {
+        object,
+        ..question.write.clone()
+    };
+    Some(again(
+        write,
+        vec![assumed(range, "gives the default resources")],
     ))
+}
+
+/// A controller keeps trying until the change has lifted the limit that refuses its Pods.
+fn under_lifted_limit<'a>(
+    timeline: &Timeline<'_>,
+    question: Question<'_>,
+    denial: &Denial,
+) -> Option<FollowUp<'a>> {
+    if question.purpose != Purpose::Probe {
+        return None;
+    }
+    let lifting = timeline.lifting(&denial.cause, question.step.namespace()?)?;
+
+    let message = format!(
+        "its Pods are refused today, but {} in this change lifts that",
+        lifting.key
+    );
+    let hint = "admission stopped there; --rehearse checks the Pods under the new rules";
+    Some(FollowUp::Excuse(
+        Finding::warning(Rule::PartlyChecked, message).hint(hint),
+    ))
+}
+
+/// Admission misses an object that the change brings.
+fn without_need<'a>(
+    timeline: &Timeline<'_>,
+    question: Question<'_>,
+    need: &Need,
+) -> Option<FollowUp<'a>> {
+    if question.purpose == Purpose::Probe && need.is_default_account() {
+        let message = "its Pods were not probed: the namespace has no `default` ServiceAccount yet";
+        let hint = "kube-controller-manager creates it; check that it runs";
+        return Some(FollowUp::Excuse(
+            Finding::warning(Rule::PartlyChecked, message).hint(hint),
+        ));
+    }
+
+    let key = need.key(question.step.namespace());
+    let provider = timeline.provider(&key, question.step, question.write.conduct);
+    let assumption = match (provider, timeline.ground) {
+        (Some(_), _) => format!("{key} comes with this change, so this was checked without it"),
+        (None, Ground::Blank) => format!("{key} is taken to exist in the real cluster"),
+        (None, Ground::Known) => return None,
+    };
+    let assumption = Finding::note(Rule::Assumed, assumption);
+
+    let assumptions = match provider.and_then(|provider| lateness(&provider, question)) {
+        Some(error) if error.rejects() => return Some(FollowUp::TooLate { error, assumption }),
+        Some(warning) => vec![assumption, warning],
+        None => vec![assumption],
+    };
+
+    let mut write = question.write.clone();
+    for field in need.kind.pod_fields() {
+        write.object.unset(&["spec", field]);
+    }
+    if write.object == question.write.object {
+        let why = format!("its {} does not exist yet", need.kind);
+        let fallback = client::fallback(&why, client::REHEARSAL_HINT);
+        return Some(FollowUp::AskSchema {
+            fallback,
+            assumptions,
+        });
+    }
+    Some(FollowUp::AskAgain(Box::new(Again {
+        write,
+        without: Some(need.clone()),
+        assumptions,
+    })))
+}
+
+/// Controllers retry their Pods, so for a probe the order is no error.
+fn lateness(provider: &Provider<'_>, question: Question<'_>) -> Option<Finding> {
+    let finding = provider.lateness()?;
+    if question.purpose != Purpose::Probe {
+        return Some(finding);
+    }
+
+    // A stage that waits for its Pods may never end without them.
+    if provider.order == Order::Never && question.write.conduct.waits_for_pods {
+        return Some(finding.with_effect(Effect::Warning));
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        k8s::{need::NeedKind, pod_security::SecurityLevel},
+        timeline::sample::{self, NAMESPACE, Sample, object, with_spec},
+    };
+
+    fn pod() -> Value {
+        with_spec("Pod", "a", json!({"serviceAccountName": "robot"}))
+    }
+
+    fn missing_account() -> Cause {
+        Cause::Missing(Need {
+            kind: NeedKind::ServiceAccount,
+            name: "robot".into(),
+        })
+    }
+
+    /// What follows when the last step is denied.
+    fn next_after(cause: Cause, sample: &Sample, purpose: Purpose) -> &'static str {
+        let timeline = sample.timeline();
+        let step = timeline.steps.last().unwrap();
+        let write = step.write(None);
+        let question = Question {
+            step,
+            resource: step.resource().unwrap(),
+            write: &write,
+            live: None,
+            purpose,
+        };
+
+        match follow_up(
+            &timeline,
+            question,
+            &Refusal::of(Denial::new(cause, ""), &write),
+            None,
+        ) {
+            FollowUp::Stands => "stands",
+            FollowUp::AskAgain(_) => "again",
+            FollowUp::Excuse(_) => "excused",
+            FollowUp::TooLate { .. } => "too late",
+            _ => "other",
+        }
+    }
+
+    #[rstest]
+    #[case::nobody_brings_it("other", sample::argocd(), Purpose::Deploy, "stands")]
+    #[case::it_comes_in_time("robot", sample::argocd(), Purpose::Deploy, "again")]
+    #[case::it_comes_too_late("robot", sample::flux(), Purpose::Deploy, "too late")]
+    #[case::a_controller_retries("robot", sample::flux(), Purpose::Probe, "again")]
+    fn a_missing_account_is_put_aside_only_if_the_change_brings_it(
+        #[case] brought: &str,
+        #[case] deployer: std::sync::Arc<dyn crate::deployer::Deployer>,
+        #[case] purpose: Purpose,
+        #[case] expected: &str,
+    ) {
+        let sample = Sample::of([object("ServiceAccount", brought), pod()]).deployed_by(deployer);
+
+        assert_eq!(next_after(missing_account(), &sample, purpose), expected);
+    }
+
+    #[rstest]
+    #[case("baseline", SecurityLevel::Restricted, "excused")]
+    #[case("baseline", SecurityLevel::Baseline, "stands")]
+    #[case("privileged", SecurityLevel::Baseline, "excused")]
+    #[case("restricted", SecurityLevel::Restricted, "stands")]
+    fn pod_security_is_excused_only_by_a_level_that_allows_the_pod(
+        #[case] new_level: &str,
+        #[case] refused_from: SecurityLevel,
+        #[case] expected: &str,
+    ) {
+        let mut namespace = object("Namespace", NAMESPACE);
+        namespace.set_label("pod-security.kubernetes.io/enforce", new_level);
+        let sample = Sample::of([namespace, pod()]);
+
+        assert_eq!(
+            next_after(Cause::PodSecurity { refused_from }, &sample, Purpose::Probe),
+            expected
+        );
+    }
+
+    #[test]
+    fn a_webhooks_denial_stands_whatever_the_change_brings() {
+        let sample = Sample::of([object("ServiceAccount", "robot"), pod()]);
+        let cause = Cause::Webhook { name: "a".into() };
+
+        assert_eq!(next_after(cause, &sample, Purpose::Probe), "stands");
+    }
 }

@@ -1,34 +1,268 @@
-//! From answers and the whole change to verdicts and findings, or to a follow-up request. Small rules, one per file.
+//! From each step to its answer. The target is asked where it can answer; else a stand-in
+//! namespace, a rehearsal or the schema is.
+//!
+//! [`DryRunner::ask_all`] is the order of it all, and `reviewer.rs` follows one step.
 
-pub mod canary;
-pub mod client;
-pub mod crd;
-pub mod demands;
-pub mod explain;
-pub mod follow_up;
-pub mod probe;
-pub mod rehearsal;
-pub mod review;
-pub mod route;
-pub mod runner;
-pub mod server;
-pub mod stand_in;
-pub mod takeover;
-pub mod warnings;
+mod answer;
+mod canary;
+mod client;
+mod crd;
+mod demands;
+mod effects;
+mod evidence;
+mod explain;
+mod follow_up;
+mod options;
+mod probe;
+mod quota;
+mod recreate;
+mod rehearsal;
+mod review;
+mod reviewer;
+mod route;
+mod server;
+mod stand_in;
+mod substitute;
+mod takeover;
+mod unknown_kind;
+mod webhooks;
 
-use crate::cluster::ClusterFacts;
-use crate::{model::Kinds, timeline::change::Change};
-pub use review::{Judgement, Probe, Trial};
+use std::collections::HashSet;
 
-/// All that the rules may go by.
-#[derive(Clone, Copy)]
-pub struct World<'a> {
-    pub change: &'a Change<'a>,
-    pub facts: &'a ClusterFacts,
-    pub kinds: &'a Kinds,
-    /// The target is an empty sandbox, so what it lacks says nothing about the real cluster.
-    pub blank: bool,
+use futures_util::{StreamExt, stream};
+use indicatif::{ProgressBar, ProgressFinish};
+use k8s_openapi::api::core::v1::Namespace;
+use tokio::sync::OnceCell;
+
+use self::rehearsal::{Cast, SandboxSignal};
+pub use self::{
+    canary::{Moment, check_canaries},
+    demands::Span,
+    options::Checks,
+    review::{Review, Reviews},
+    webhooks::UnaskedWebhooks,
+};
+use crate::{
+    cluster::{ClusterState, Read, Reads, Target, read_cluster_wide},
+    model::{Action, Finding, Lookup, Object, ObjectKey, Resource, Role, Unread},
+    system::stop::Stop,
+    timeline::{
+        KindStatus, Step, Timeline,
+        alterations::{Alteration, RuleKind},
+    },
+};
+
+/// Gets an answer for each step of one cluster's timeline.
+pub struct DryRunner<'a> {
+    target: &'a Target,
+    timeline: &'a Timeline<'a>,
+    options: &'a Checks,
+    /// How many steps are under way at once.
+    window: usize,
+    stop: &'a Stop,
+    admission: OnceCell<ClusterState>,
+    sandbox_signal: SandboxSignal,
+    progress: ProgressBar,
 }
 
-#[cfg(test)]
-mod tests;
+/// What must have been read before the steps are asked about.
+pub fn needs(timeline: &Timeline<'_>, options: &Checks, reads: &mut Reads) {
+    let mut namespaces = HashSet::new();
+    for step in timeline.checked_steps() {
+        if let KindStatus::Served(resource) = step.kind
+            && step.has_name()
+        {
+            reads.answering(Read::Object(resource.clone(), step.key.clone()));
+        }
+        namespaces.extend(step.namespace());
+        demands::needs(step, reads);
+    }
+
+    namespaces.extend(options.stand_in.as_deref());
+    for name in namespaces {
+        let read = Read::Object(Resource::of::<Namespace>(), ObjectKey::of_namespace(name));
+        if options.rehearse || options.stand_in.is_some() {
+            reads.supporting(
+                read,
+                "a stand-in or rehearsal went without the namespace's labels",
+            );
+        } else {
+            // A dry run shows just as well that its namespace is missing.
+            reads.answering(read);
+        }
+    }
+
+    timeline.read_quotas(reads);
+    timeline.read_addresses(reads);
+}
+
+impl<'a> DryRunner<'a> {
+    pub fn new(
+        target: &'a Target,
+        timeline: &'a Timeline<'a>,
+        options: &'a Checks,
+        concurrency: usize,
+        stop: &'a Stop,
+    ) -> Self {
+        let progress = if options.progress {
+            ProgressBar::no_length()
+        } else {
+            ProgressBar::hidden()
+        };
+        Self {
+            target,
+            timeline,
+            options,
+            // More than the requests in flight, so that a free slot never waits for a step to be
+            // prepared.
+            window: 2 * concurrency,
+            stop,
+            admission: OnceCell::new(),
+            sandbox_signal: SandboxSignal::default(),
+            progress: progress.with_finish(ProgressFinish::AndClear),
+        }
+    }
+
+    pub async fn ask_all(&self) -> Reviews<'a> {
+        let mut reviews = Reviews::new(self.timeline);
+        let (rule_setters, others) = self.steps_to_ask().await;
+        self.progress
+            .set_length((rule_setters.len() + others.len()) as u64);
+
+        // Those that set rules go first, so that it is known which of them really alter any.
+        self.review_each(rule_setters.iter().map(|setter| setter.step), &mut reviews)
+            .await;
+        for setter in rule_setters {
+            if reviews
+                .get(setter.step)
+                .is_some_and(|review| self.alters_rules(&setter, review))
+            {
+                reviews.alterations.push(setter);
+            }
+        }
+
+        // The sandbox starts as soon as one step needs it, while the rest are still being asked.
+        let asking = async {
+            self.review_each(others, &mut reviews).await;
+            Cast::choose(self, &reviews).await
+        };
+        let (cast, sandbox) = tokio::join!(asking, rehearsal::sandbox_if_needed(self));
+        if let (Some(cast), Some(sandbox)) = (cast, sandbox) {
+            rehearsal::rehearse(self, cast, sandbox, &mut reviews).await;
+        }
+
+        quota::leave_to_the_sum(self.timeline, &mut reviews);
+
+        let of_the_whole = self.findings_of_the_whole(&reviews).await;
+        reviews.findings.extend(of_the_whole);
+        reviews
+    }
+
+    /// The steps that get a result: those that set rules, and the others.
+    async fn steps_to_ask(&self) -> (Vec<Alteration<'a>>, Vec<&'a Step<'a>>) {
+        // Only a rehearsal can put a changed parameter into force, so only then are the policies
+        // read to find parameters.
+        let admission = if self.options.rehearse {
+            self.admission().await.objects.as_slice()
+        } else {
+            &[]
+        };
+
+        let mut rule_setters = Vec::new();
+        let mut others = Vec::new();
+        let mut created = HashSet::new();
+        for step in self.timeline.checked_steps() {
+            if step.manifest.role == Role::Implied
+                && !(self.sends_namespace(step) && created.insert(&step.key))
+            {
+                continue;
+            }
+            match Alteration::of(step, admission) {
+                Some(setter) => rule_setters.push(setter),
+                None => others.push(step),
+            }
+        }
+        (rule_setters, others)
+    }
+
+    /// The deployer sends its destination's Namespace only if that is missing or has managed
+    /// metadata, and no manifest stands for it.
+    fn sends_namespace(&self, implied: &Step<'_>) -> bool {
+        let is_managed = implied.object().at("metadata.annotations").is_object();
+        let is_missing = self.timeline.facts.lacks_namespace(&implied.key.name);
+        let has_manifest = self
+            .timeline
+            .writing(&implied.key)
+            .any(|step| step.manifest.role == Role::Check);
+        (is_managed || is_missing) && !has_manifest
+    }
+
+    async fn review_each(
+        &self,
+        steps: impl IntoIterator<Item = &'a Step<'a>>,
+        reviews: &mut Reviews<'a>,
+    ) {
+        let alterations = reviews.alterations.clone();
+        let mut under_way = stream::iter(steps)
+            .map(async |step| (step, self.review(step, &alterations).await))
+            .buffer_unordered(self.window);
+
+        while let Some((step, review)) = under_way.next().await {
+            reviews.put(step, review);
+            self.progress.inc(1);
+        }
+    }
+
+    fn alters_rules(&self, setter: &Alteration<'_>, review: &Review) -> bool {
+        if !review.is_admitted() || review.effects.action == Action::Unchanged {
+            return false;
+        }
+        if setter.kind != RuleKind::NamespaceLabels {
+            return true;
+        }
+        // A new Namespace has no old rules to be judged by.
+        match (
+            self.timeline.live(setter.step),
+            review.evidence.answer.stored(),
+        ) {
+            (Lookup::Found(live), Some(stored)) => {
+                live.at("metadata.labels") != stored.at("metadata.labels")
+            }
+            _ => false,
+        }
+    }
+
+    /// The target's webhooks, policies and classes, read when first needed.
+    async fn admission(&self) -> &ClusterState {
+        let read = async || {
+            let objects = self.timeline.steps.iter().map(Step::object);
+            let policies: Vec<_> = objects
+                .filter(|object| object.kind().contains("AdmissionPolicy"))
+                .collect();
+            read_cluster_wide(self.target, &policies).await
+        };
+        self.admission.get_or_init(read).await
+    }
+
+    /// What belongs to no one step.
+    async fn findings_of_the_whole(&self, reviews: &Reviews<'_>) -> Vec<Finding> {
+        let mut findings = self.stand_in_findings(reviews).await;
+        findings.extend(probe::missing_right(reviews));
+
+        // A rehearsal has said what it lacks.
+        if let Some(admission) = self.admission.get()
+            && !reviews.were_rehearsed
+        {
+            let unread: Vec<_> = admission
+                .unread
+                .iter()
+                .map(|kind| kind.why.clone())
+                .collect();
+            findings.extend(Unread::findings(
+                &unread,
+                "not all of the cluster's admission is known",
+            ));
+        }
+        findings
+    }
+}

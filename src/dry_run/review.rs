@@ -1,143 +1,145 @@
-//! What is known about one object while the run goes on, and the result that it comes to.
+//! All that is known of one step, and the result that it comes to.
 
 use serde_json::Value;
 
-use super::demands::Claim;
-use crate::deployer::Conduct;
+use super::{answer::Answer, effects::Effects, evidence::Evidence, probe::Probe, quota};
 use crate::{
-    deployer::Write,
-    k8s::wording::Refusal,
-    model::{Action, Checker, Effect, FieldChange, Finding, Object, ObjectResult, Verdict},
-    timeline::change::Item,
+    deployer::{Conduct, Write},
+    model::{Action, Checker, Effect, Finding, Object, ObjectResult, SECRET_PLACEHOLDER, Verdict},
+    timeline::{Step, Timeline, alterations::Alteration},
     yaml,
 };
 
-/// One source's answer. A refusal keeps its cause to the end, since a rehearsal or the quota rule may overrule it.
-#[derive(Debug, Default)]
-pub struct Trial {
-    pub by: Option<Checker>,
-    pub refusal: Option<Refusal>,
-    /// The object as it would be stored, where the server showed it.
-    pub object: Option<Value>,
-    pub recreated: bool,
-    /// A sandbox could tell more than this source did.
-    pub wants_rehearsal: bool,
+/// All that is known of one step. Outside this folder its answer can be read, and not replaced.
+#[derive(Debug)]
+pub struct Review {
+    /// Without its object, which is no longer needed.
+    pub(super) write: Write,
+    pub(super) evidence: Evidence,
+    pub(super) probe: Option<Probe>,
+    pub effects: Effects,
+}
+
+/// The reviews of a timeline's steps.
+pub struct Reviews<'a> {
+    /// By a step's index. A step that gets no result has none.
+    by_step: Vec<Option<Review>>,
+    /// The steps that really alter the rules for others.
+    pub alterations: Vec<Alteration<'a>>,
+    pub were_rehearsed: bool,
+    /// Those that belong to no one step.
     pub findings: Vec<Finding>,
 }
 
-#[derive(Debug)]
-pub struct Probe {
-    pub trial: Trial,
-    /// False for a workload that is scaled to zero or suspended.
-    pub starts_pods: bool,
-}
-
-#[derive(Debug)]
-pub struct Judgement {
-    pub trial: Trial,
-    pub probe: Option<Probe>,
-    /// Without its object, which is no longer needed.
-    pub intent: Write,
-    pub action: Action,
-    pub diff: Option<Vec<FieldChange>>,
-    pub claims: Vec<Claim>,
-}
-
-impl Trial {
-    pub fn settled(findings: Vec<Finding>) -> Self {
+impl Review {
+    pub(super) fn new(
+        mut write: Write,
+        evidence: Evidence,
+        probe: Option<Probe>,
+        effects: Effects,
+    ) -> Self {
+        write.object = Value::Null;
         Self {
-            findings,
-            ..Self::default()
+            write,
+            evidence,
+            probe,
+            effects,
         }
     }
 
-    pub fn refused(refusal: Option<Refusal>) -> Self {
-        Self {
-            refusal,
-            ..Self::default()
-        }
-    }
-
-    pub fn after(mut self, mut earlier: Vec<Finding>) -> Self {
-        earlier.append(&mut self.findings);
-        Self {
-            findings: earlier,
-            ..self
-        }
-    }
-
-    pub fn is_accepted(&self) -> bool {
-        self.refusal.is_none()
-            && !self
-                .findings
-                .iter()
-                .any(|it| matches!(it.effect, Effect::Rejects | Effect::Unchecked))
-    }
-}
-
-impl Judgement {
-    pub fn tool(&self) -> &'static Conduct {
-        self.intent.conduct
+    pub fn conduct(&self) -> &'static Conduct {
+        self.write.conduct
     }
 
     pub fn is_sent(&self) -> bool {
-        self.intent.stop.is_none()
+        self.write.stop.is_none()
     }
 
-    pub fn add(&mut self, finding: Finding) {
-        self.trial.findings.push(finding);
+    pub fn is_admitted(&self) -> bool {
+        self.evidence.answer.is_admitted()
     }
 
-    pub fn conclude(self, item: &Item<'_>) -> ObjectResult {
-        let is_sent = self.is_sent();
-        let mut findings = self
-            .trial
-            .refusal
-            .map(|refusal| refusal.findings(Some(&self.intent)))
-            .unwrap_or_default();
-        findings.extend(self.trial.findings);
-        if let Some(probe) = self.probe {
-            crate::dry_run::probe::findings::conclude(probe, &mut findings);
+    pub fn checker(&self) -> Option<Checker> {
+        self.evidence.answer.checker()
+    }
+
+    /// Whether the server has refused even one of its Pods for quota.
+    pub fn has_pods_over_quota(&self) -> bool {
+        self.probe
+            .as_ref()
+            .is_some_and(|probe| quota::exceeded(&probe.evidence.answer).is_some())
+    }
+
+    /// `from_checks` are the findings of the checks for this step.
+    pub fn conclude(mut self, step: &Step<'_>, from_checks: Vec<Finding>) -> ObjectResult {
+        let mut findings = from_checks;
+        if let Some(probe) = &self.probe {
+            findings.extend(probe.findings());
+            self.evidence
+                .server_warnings
+                .retain(|warning| !probe.repeats(warning));
         }
-        findings.extend(
-            self.intent
-                .stop
-                .iter()
-                .chain(&self.intent.findings)
-                .chain(&item.manifest.findings)
-                .cloned(),
-        );
-        findings
-            .iter_mut()
-            .for_each(|finding| doubt_placeholder(finding, item.object()));
-        let origin = item.manifest.origin.as_ref();
+        findings.extend(self.evidence.findings());
+        findings.extend(self.write.findings.iter().cloned());
+        findings.extend(step.manifest.findings.iter().cloned());
+
+        for finding in &mut findings {
+            doubt_placeholder(finding, step.object());
+        }
+        let origin = step.manifest.origin.as_ref();
         yaml::place_findings(&mut findings, origin);
-        findings.sort_by_key(|it| {
-            (
-                it.effect,
-                it.place.as_ref().map(|place| place.line),
-                it.rule,
-                it.message.clone(),
-            )
+        findings.sort_by_cached_key(|finding| {
+            let line = finding.place.as_ref().map(|place| place.line);
+            (finding.effect, line, finding.rule, finding.message.clone())
         });
         findings.dedup();
-        let verdict = match findings.first().map(|finding| finding.effect) {
-            Some(Effect::Rejects) => Verdict::Rejected,
-            Some(Effect::NoVerdict | Effect::Unchecked) => Verdict::Unchecked,
-            _ if is_sent => Verdict::Accepted(self.action),
-            _ => Verdict::Skipped,
+
+        let verdict = verdict(&self.evidence.answer, &findings, self.effects.action);
+        let checked_by = match verdict {
+            Verdict::Accepted(_) => self.checker(),
+            Verdict::Rejected => Some(self.checker().unwrap_or(Checker::Client)),
+            Verdict::Unchecked | Verdict::Skipped => None,
         };
+        let diff = match verdict {
+            Verdict::Accepted(_) => self.effects.diff.take(),
+            _ => None,
+        };
+
+        let is_deployer_inferred =
+            self.is_sent() && self.write.conduct.name != step.unit.deployer.conduct().name;
         ObjectResult {
-            unit: item.unit.label.clone(),
-            api_version: item.object().api_version().into(),
-            key: item.key.clone(),
+            unit_id: step.unit.id.clone(),
+            unit: step.unit.label.clone(),
+            api_version: step.object().api_version().into(),
+            key: step.key.clone(),
             place: origin.map(|origin| yaml::locate(origin, None)),
             verdict,
-            checked_by: self.trial.by.filter(|_| verdict != Verdict::Unchecked),
-            deployer: Some(self.intent.describe()),
-            diff: self.diff.filter(|_| verdict.action().is_some()),
+            checked_by,
+            deployer: Some(self.write.describe()),
+            is_deployer_inferred,
+            diff,
             findings,
         }
+    }
+
+    /// Frees the stored objects, once nothing will look at them again.
+    pub(super) fn forget_objects(&mut self) {
+        self.evidence.answer.take_stored();
+        if let Some(probe) = &mut self.probe {
+            probe.evidence.answer.take_stored();
+        }
+    }
+}
+
+/// Findings can only make a verdict worse than its answer.
+fn verdict(answer: &Answer, findings: &[Finding], action: Action) -> Verdict {
+    let worst = findings.iter().map(|finding| finding.effect).min();
+    match (answer, worst) {
+        (_, Some(Effect::Rejects)) => Verdict::Rejected,
+        (_, Some(Effect::NoVerdict | Effect::Unchecked)) => Verdict::Unchecked,
+        (Answer::Refused { .. } | Answer::Unknown(_), _) => Verdict::Unchecked,
+        (Answer::NotSent(_), _) => Verdict::Skipped,
+        (Answer::Accepted { .. } | Answer::Excused { .. }, _) => Verdict::Accepted(action),
     }
 }
 
@@ -146,17 +148,132 @@ fn doubt_placeholder(finding: &mut Finding, object: &Value) {
     let value = finding
         .field
         .as_ref()
-        .and_then(|field| field.get(object))
-        .map_or("", |value| value.text(""));
-    if finding.rejects()
-        && [value, &finding.message]
-            .iter()
-            .any(|text| text.contains(crate::model::SECRET_PLACEHOLDER))
-    {
+        .and_then(|field| field.get(object)?.as_str());
+    let is_at_it = value.is_some_and(|value| value.contains(SECRET_PLACEHOLDER));
+    let quotes_it = finding.message.contains(SECRET_PLACEHOLDER);
+
+    if finding.rejects() && (is_at_it || quotes_it) {
+        let hint = "the real value comes from a Secret, which is never read; \
+                    take it from a ConfigMap, or give it a default";
         finding.effect = Effect::Unchecked;
-        finding.hint = Some(
-            "the real value comes from a Secret, which is never read; take it from a ConfigMap, or give it a default"
-                .into(),
+        finding.hint = Some(hint.into());
+    }
+}
+
+impl Reviews<'_> {
+    pub(super) fn new(timeline: &Timeline<'_>) -> Self {
+        let mut by_step = Vec::new();
+        by_step.resize_with(timeline.steps.len(), || None);
+        Self {
+            by_step,
+            alterations: Vec::new(),
+            were_rehearsed: false,
+            findings: Vec::new(),
+        }
+    }
+
+    pub fn get(&self, step: &Step<'_>) -> Option<&Review> {
+        self.by_step[step.index].as_ref()
+    }
+
+    pub fn take(&mut self, step: &Step<'_>) -> Option<Review> {
+        self.by_step[step.index].take()
+    }
+
+    pub(super) fn get_mut(&mut self, step: &Step<'_>) -> Option<&mut Review> {
+        self.by_step[step.index].as_mut()
+    }
+
+    pub(super) fn put(&mut self, step: &Step<'_>, review: Review) {
+        self.by_step[step.index] = Some(review);
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Review> {
+        self.by_step.iter().flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::{
+        dry_run::{Checks, answer::Refusal, probe, reviewer::Planned},
+        k8s::workload::Workload,
+        model::{Failure, Rule},
+    };
+
+    impl Reviews<'_> {
+        /// As if a server had accepted every object and every Pod as it is.
+        pub fn all_accepted(timeline: &Timeline<'_>, options: &Checks) -> Self {
+            let mut reviews = Self::new(timeline);
+            for step in &timeline.steps {
+                let planned = Planned {
+                    write: step.write(None),
+                    live: timeline.live(step),
+                };
+                let old = planned.live_object().and_then(Workload::of);
+                let starts_pods =
+                    Workload::of(step.object()).and_then(|new| probe::starts_pods(new, old));
+                let probe = starts_pods.map(|starts_pods| Probe {
+                    evidence: accepted().into(),
+                    starts_pods,
+                });
+
+                let evidence = accepted().into();
+                let effects =
+                    Effects::of(timeline, step, &planned, &evidence, probe.as_ref(), options);
+                reviews.put(step, Review::new(planned.write, evidence, probe, effects));
+            }
+            reviews
+        }
+    }
+
+    fn accepted() -> Answer {
+        Answer::Accepted {
+            by: Checker::Server,
+            stored: None,
+        }
+    }
+
+    fn refused() -> Answer {
+        let why = Refusal::foreseen(Finding::error(Rule::Refused, "no"));
+        Answer::Refused {
+            by: Checker::Server,
+            why,
+        }
+    }
+
+    #[rstest]
+    #[case::accepted(accepted(), Verdict::Accepted(Action::Create))]
+    #[case::refused(refused(), Verdict::Unchecked)]
+    #[case::unknown(Answer::failed(Failure::NotAsked), Verdict::Unchecked)]
+    #[case::not_sent(
+        Answer::NotSent(Finding::note(Rule::NotSent, "skipped")),
+        Verdict::Skipped
+    )]
+    fn the_absence_of_findings_is_no_pass(#[case] answer: Answer, #[case] expected: Verdict) {
+        assert_eq!(verdict(&answer, &[], Action::Create), expected);
+    }
+
+    #[test]
+    fn a_check_can_reject_what_a_server_has_accepted() {
+        let findings = [Finding::error(Rule::TooLarge, "too large")];
+
+        assert_eq!(
+            verdict(&accepted(), &findings, Action::Create),
+            Verdict::Rejected
+        );
+    }
+
+    #[test]
+    fn no_finding_that_is_added_clears_a_refusal() {
+        let evidence = Evidence::from(refused()).with([Finding::note(Rule::Assumed, "fine")]);
+
+        assert_eq!(
+            verdict(&evidence.answer, &evidence.findings(), Action::Create),
+            Verdict::Rejected
         );
     }
 }

@@ -1,275 +1,250 @@
-//! Who can answer for an object, before anyone is asked.
+//! Decides who can answer for a step, before anyone is asked.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::World;
+use super::unknown_kind;
 use crate::{
     deployer::Write,
     k8s::schema::{KindSchema, served_version},
-    model::{FieldPath, Finding, Object, ObjectKey, Rule, did_you_mean, list_some},
-    timeline::{
-        change::{Item, KindStatus},
-        needs,
-        order::Order,
-    },
+    model::{FieldPath, Finding, Object, ObjectKey, Resource, Rule, list_some},
+    timeline::{KindStatus, Order, Provider, Step, Timeline},
 };
 
-pub struct Route {
-    pub to: Source,
+/// Who is asked, and what that takes for granted.
+pub struct Route<'a> {
+    pub to: Respondent<'a>,
+    /// About what the step needs and comes late.
     pub findings: Vec<Finding>,
 }
 
-pub enum Source {
-    /// The findings say all there is.
-    Nobody,
-    Server,
-    /// The namespace is yet to be made.
-    NewNamespace,
+/// Who answers for a step.
+pub enum Respondent<'a> {
+    Server(&'a Resource),
+    /// The stand-in if there is one, else the schema.
+    ForNewNamespace(&'a Resource),
     /// The kind is yet to be made, with this schema.
-    NewKind(KindSchema),
+    NewSchema(KindSchema),
+    /// The finding says all there is.
+    Nobody(Finding),
 }
 
-fn settled(finding: Finding) -> Route {
-    Route {
-        to: Source::Nobody,
-        findings: vec![finding],
-    }
+/// Whether the step's namespace exists before the deploy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NamespaceStatus {
+    /// Also for a step without a namespace, and until a dry run shows otherwise.
+    Present,
+    Missing,
 }
 
-pub fn route(
-    world: World<'_>,
-    item: &Item<'_>,
-    intent: &Write,
-    namespace_is_missing: bool,
-) -> Route {
-    if intent.stop.is_some() {
-        return Route {
-            to: Source::Nobody,
-            findings: Vec::new(),
-        };
+pub fn route<'a>(
+    timeline: &Timeline<'_>,
+    step: &'a Step<'_>,
+    write: &Write,
+    namespace: NamespaceStatus,
+) -> Route<'a> {
+    if let Some(finding) = write.stop.clone().or_else(|| unusable_identity(step)) {
+        return Route::nobody(finding);
     }
-    if let Some(finding) = unusable_identity(item) {
-        return settled(finding);
-    }
-    let mut route = by_kind(world, item, intent);
-    if let (Some(namespace), true) = (
-        &item.key.namespace,
-        namespace_is_missing && !matches!(route.to, Source::Nobody),
-    ) {
-        let Some((provider, order)) =
-            world
-                .change
-                .provider(&ObjectKey::of_namespace(namespace), item, intent.conduct)
+
+    let mut route = by_kind(timeline, step, write);
+    if let (NamespaceStatus::Missing, Some(name)) = (namespace, step.namespace())
+        && !matches!(route.to, Respondent::Nobody(_))
+    {
+        let Some(provider) = timeline.provider(&ObjectKey::of_namespace(name), step, write.conduct)
         else {
-            return settled(missing_namespace(world, item, namespace));
+            return Route::nobody(missing_namespace(timeline, step, name));
         };
-        route.findings.extend(needs::order_finding(provider, order));
-        if matches!(route.to, Source::Server) {
-            route.to = Source::NewNamespace;
+        route.findings.extend(provider.lateness());
+        if let Respondent::Server(resource) = route.to {
+            route.to = Respondent::ForNewNamespace(resource);
         }
     }
-    if route.findings.iter().any(Finding::rejects) {
-        route.to = Source::Nobody;
+
+    // What comes too late fails the step, whatever a checker would say.
+    if let Some(position) = route.findings.iter().position(Finding::rejects) {
+        route.to = Respondent::Nobody(route.findings.remove(position));
     }
     route
 }
 
-fn unusable_identity(item: &Item<'_>) -> Option<Finding> {
-    let name = item.object().name();
-    if name.contains(['/', '%']) || name == "." || name == ".." {
-        let finding = Finding::error(
-            Rule::InvalidValue,
-            "metadata.name: may not be `.` or `..`, or contain `/` or `%`",
-        );
-        return Some(
-            finding
-                .hint("correct the name")
-                .field(FieldPath::of("metadata.name")),
-        );
-    }
-    (item.key.namespace.is_none() && item.resource().is_some_and(|resource| resource.namespaced))
-        .then(|| {
-            Finding::error(
-                Rule::NamespaceMissing,
-                "the object names no namespace, and its deployer has no default",
-            )
-            .hint(
-                "set `metadata.namespace`, or the Kustomization's `targetNamespace` \
-                 or the Application's `destination.namespace`",
-            )
-            .field(FieldPath::of("metadata"))
-        })
-}
-
-fn by_kind(world: World<'_>, item: &Item<'_>, intent: &Write) -> Route {
-    let object = item.object();
-    let crd = world.change.crd_for(item, intent.conduct);
-    match (&item.kind, crd) {
-        (KindStatus::Served(_), Some((crd, Order::Before)))
-        | (KindStatus::Defined(_) | KindStatus::Unknown, Some((crd, _)))
-            if served_version(crd.object(), object.version()).is_none() =>
-        {
-            let served = crd
-                .object()
-                .list("spec.versions")
-                .iter()
-                .filter(|version| version.is_true("served"));
-            let versions: Vec<_> = served
-                .map(|version| format!("{}/{}", object.group(), version.text("name")))
-                .collect();
-            settled(not_served(object).hint(format!(
-                "its CRD in this change serves {}",
-                list_some(&versions, 5)
-            )))
-        }
-        (KindStatus::Served(_), _) => Route {
-            to: Source::Server,
+impl<'a> Route<'a> {
+    fn to(to: Respondent<'a>) -> Self {
+        Self {
+            to,
             findings: Vec::new(),
+        }
+    }
+
+    fn nobody(finding: Finding) -> Self {
+        Self::to(Respondent::Nobody(finding))
+    }
+}
+
+/// No URL can name such an object, so no server can say what is wrong with it.
+fn unusable_identity(step: &Step<'_>) -> Option<Finding> {
+    let name = step.object().name();
+    if name.contains(['/', '%']) || name == "." || name == ".." {
+        let message = "metadata.name: may not be `.` or `..`, or contain `/` or `%`";
+        let finding = Finding::error(Rule::InvalidValue, message).hint("correct the name");
+        return Some(finding.field(FieldPath::of("metadata.name")));
+    }
+
+    if step.namespace().is_none() && step.resource()?.namespaced {
+        let message = "the object names no namespace, and its deployer has no default";
+        let finding = Finding::error(Rule::NamespaceMissing, message).hint(
+            "set `metadata.namespace`, or the Kustomization's `targetNamespace` \
+             or the Application's `destination.namespace`",
+        );
+        return Some(finding.field(FieldPath::of("metadata")));
+    }
+    None
+}
+
+fn by_kind<'a>(timeline: &Timeline<'_>, step: &'a Step<'_>, write: &Write) -> Route<'a> {
+    let object = step.object();
+    match (&step.kind, timeline.crd_for(step, write.conduct)) {
+        (KindStatus::Served(_), Some(crd))
+            if crd.order == Order::Before && !serves(&crd, object) =>
+        {
+            Route::nobody(version_not_in_crd(&crd, object))
+        }
+        (KindStatus::Served(resource), _) => Route::to(Respondent::Server(resource)),
+        (_, Some(crd)) => by_new_crd(&crd, object),
+        (_, None) => match unknown_kind::schema_from_gatekeeper(timeline, object) {
+            Some(schema) => Route::to(Respondent::NewSchema(schema)),
+            None => Route::nobody(unknown_kind::finding(timeline, step, write)),
         },
-        (_, Some((crd, order))) => Route {
-            to: KindSchema::of_crd(crd.object(), object.version())
-                .map_or(Source::Nobody, Source::NewKind),
-            findings: needs::order_finding(crd, order).into_iter().collect(),
-        },
-        (_, None) => match constraint_schema(world, object) {
-            Some(schema) => Route {
-                to: Source::NewKind(schema),
-                findings: Vec::new(),
-            },
-            None => settled(unknown_kind(world, item, intent)),
-        },
     }
 }
 
-/// Gatekeeper makes a CRD from each ConstraintTemplate.
-fn constraint_schema(world: World<'_>, object: &Value) -> Option<KindSchema> {
-    let makes_it = |template: &&Value| {
-        object.group() == "constraints.gatekeeper.sh"
-            && template.is("templates.gatekeeper.sh", "ConstraintTemplate")
-            && template.text("spec.crd.spec.names.kind") == object.kind()
-    };
-    world.change.items.iter().map(Item::object).find(makes_it)?;
-    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let schema = json!({"type": "object", "properties": {"spec": open, "status": open}});
-    KindSchema::of_crd(
-        &json!({"spec": {"versions": [{"name": "v", "served": true, "schema": {"openAPIV3Schema": schema}}]}}),
-        "v",
-    )
-}
+fn by_new_crd<'a>(crd: &Provider<'_>, object: &Value) -> Route<'a> {
+    if !serves(crd, object) {
+        return Route::nobody(version_not_in_crd(crd, object));
+    }
 
-fn not_served(object: &Value) -> Finding {
-    let message = format!(
-        "the cluster does not serve {} in {}",
-        object.kind(),
-        object.api_version()
-    );
-    Finding::error(Rule::KindNotServed, message).field(FieldPath::of("apiVersion"))
-}
-
-fn unknown_kind(world: World<'_>, item: &Item<'_>, intent: &Write) -> Finding {
-    let (object, kinds) = (item.object(), world.kinds);
-    let unknown = |why: String, hint: &str| {
-        let message = format!(
-            "{} of {} is not served yet, and {why}",
-            object.kind(),
-            object.api_version()
-        );
-        Finding::unchecked(Rule::KindUnknown, message)
-            .hint(hint)
-            .field(FieldPath::of("kind"))
-    };
-    if kinds
-        .unavailable
-        .iter()
-        .any(|name| name == object.api_version())
-    {
-        return Finding::unchecked(
-            Rule::ClusterUnreachable,
-            format!("the server behind {} does not answer", object.api_version()),
-        )
-        .hint("`kubectl get apiservices` shows its state");
-    }
-    let in_group = || {
-        kinds
-            .all()
-            .filter(|resource| resource.group == object.group())
-    };
-    let may_be_custom =
-        object.group().contains('.') && kinds.preferred(object.group(), object.kind()).is_none();
-
-    if may_be_custom && world.blank && in_group().next().is_none() {
-        return unknown(
-            "an empty sandbox has no CRDs".into(),
-            "give the sandbox the CRD with --cluster-state",
-        );
-    }
-    if let Some(charts) = earlier_charts(world, item).filter(|_| may_be_custom) {
-        return unknown(
-            format!("{charts} may install it"),
-            "run again once that chart is installed, or make it renderable",
-        );
-    }
-    if may_be_custom && let Some(skip_option) = intent.expects_kind_by {
-        return unknown(
-            format!("{skip_option} expects something else to install it"),
-            "run again once its CRD is installed",
-        );
-    }
-    let served: Vec<_> = kinds
-        .named(object.kind())
-        .iter()
-        .map(|resource| resource.api_version())
-        .collect();
-    match did_you_mean(
-        object.kind(),
-        in_group().map(|resource| resource.kind.as_str()),
-    ) {
-        _ if !served.is_empty() => not_served(object).hint(format!(
-            "it serves {} in {}",
-            object.kind(),
-            list_some(&served, 5)
-        )),
-        Some(hint) => not_served(object).hint(hint).field(FieldPath::of("kind")),
-        None => not_served(object).hint("install its CRD first, or add the CRD to this change"),
-    }
-}
-
-/// The charts that are deployed before the item and whose contents are not known.
-fn earlier_charts(world: World<'_>, item: &Item<'_>) -> Option<String> {
-    let earlier = world
-        .change
-        .units
-        .iter()
-        .filter(|unit| unit.is_opaque && item.unit.depends_on.contains(&unit.id));
-    Some(
-        earlier
-            .map(|unit| unit.label.as_str())
-            .collect::<Vec<_>>()
-            .join(" or "),
-    )
-    .filter(|names| !names.is_empty())
-}
-
-fn missing_namespace(world: World<'_>, item: &Item<'_>, namespace: &str) -> Finding {
-    let field = FieldPath::of("metadata.namespace");
-    if let Some(charts) = earlier_charts(world, item) {
-        return Finding::unchecked(
-            Rule::NamespaceMissing,
-            format!("the namespace {namespace} does not exist yet, and {charts} may create it"),
-        )
-        .hint("add the Namespace to the repository")
-        .field(field);
-    }
-    let hint = match item.unit.create_namespace {
-        true => "CreateNamespace makes only the destination; add this Namespace to the change",
-        false => {
-            "add a Namespace to the change, or pass --create-namespace if the deployer creates it"
+    let to = match KindSchema::of_crd(crd.step.object(), object.version()) {
+        Some(schema) => Respondent::NewSchema(schema),
+        None => {
+            let finding = Finding::unchecked(
+                Rule::KindUnknown,
+                "its CRD in this change has no schema for this version",
+            );
+            Respondent::Nobody(finding.hint("give the version an `openAPIV3Schema`"))
         }
     };
-    Finding::error(
-        Rule::NamespaceMissing,
-        format!("the namespace {namespace} does not exist, and nothing creates it"),
-    )
-    .hint(hint)
-    .field(field)
+    Route {
+        to,
+        findings: Vec::from_iter(crd.lateness()),
+    }
+}
+
+fn serves(crd: &Provider<'_>, object: &Value) -> bool {
+    served_version(crd.step.object(), object.version()).is_some()
+}
+
+fn version_not_in_crd(crd: &Provider<'_>, object: &Value) -> Finding {
+    let mut served = Vec::new();
+    for version in crd.step.object().list("spec.versions") {
+        if version.is_true("served") {
+            served.push(format!("{}/{}", object.group(), version.text("name")));
+        }
+    }
+    unknown_kind::not_served(object).hint(format!(
+        "its CRD in this change serves {}",
+        list_some(&served, 5)
+    ))
+}
+
+fn missing_namespace(timeline: &Timeline<'_>, step: &Step<'_>, name: &str) -> Finding {
+    let field = FieldPath::of("metadata.namespace");
+    if let Some(charts) = unknown_kind::opaque_charts_before(timeline, step) {
+        let message =
+            format!("the namespace {name} does not exist yet, and {charts} may create it");
+        return Finding::unchecked(Rule::NamespaceMissing, message)
+            .hint("add the Namespace to the repository")
+            .field(field);
+    }
+
+    let hint = if step.unit.create_namespace {
+        "CreateNamespace makes only the destination; add this Namespace to the change"
+    } else {
+        "add a Namespace to the change, or pass --create-namespace if the deployer creates it"
+    };
+    let message = format!("the namespace {name} does not exist, and nothing creates it");
+    Finding::error(Rule::NamespaceMissing, message)
+        .hint(hint)
+        .field(field)
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::timeline::sample::{self, NAMESPACE, Sample, object};
+
+    /// Who answers for the last step: a word, or the rule of the finding that settles it.
+    fn respondent(sample: &Sample, namespace: NamespaceStatus) -> &'static str {
+        let timeline = sample.timeline();
+        let step = timeline.steps.last().unwrap();
+        match route(&timeline, step, &step.write(None), namespace).to {
+            Respondent::Server(_) => "server",
+            Respondent::ForNewNamespace(_) => "new namespace",
+            Respondent::NewSchema(_) => "new schema",
+            Respondent::Nobody(finding) => finding.rule.name(),
+        }
+    }
+
+    fn queue(version: &str) -> Value {
+        json!({"apiVersion": format!("shop.test/{version}"), "kind": "Queue", "metadata": {"name": "a"}})
+    }
+
+    fn queue_crd() -> Value {
+        let version = json!({"name": "v1", "served": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": "queues.shop.test"},
+            "spec": {"group": "shop.test", "names": {"kind": "Queue"}, "versions": [version]},
+        })
+    }
+
+    #[rstest]
+    #[case::a_served_kind(vec![object("Pod", "a")], "server")]
+    #[case::a_name_with_a_slash(vec![object("Pod", "a/b")], "invalid-value")]
+    #[case::an_unknown_kind(vec![queue("v1")], "kind-not-served")]
+    #[case::a_kind_with_its_crd(vec![queue_crd(), queue("v1")], "new schema")]
+    #[case::a_version_that_its_crd_lacks(vec![queue_crd(), queue("v2")], "kind-not-served")]
+    fn the_kind_decides_who_is_asked(#[case] objects: Vec<Value>, #[case] expected: &str) {
+        assert_eq!(
+            respondent(&Sample::of(objects), NamespaceStatus::Present),
+            expected
+        );
+    }
+
+    #[rstest]
+    #[case::nothing_creates_it(vec![object("Pod", "a")], "namespace-missing")]
+    #[case::the_change_does(vec![object("Namespace", NAMESPACE), object("Pod", "a")], "new namespace")]
+    fn a_missing_namespace_must_come_with_the_change(
+        #[case] objects: Vec<Value>,
+        #[case] expected: &str,
+    ) {
+        assert_eq!(
+            respondent(&Sample::of(objects), NamespaceStatus::Missing),
+            expected
+        );
+    }
+
+    #[test]
+    fn a_namespace_that_the_deployer_skips_provides_nothing() {
+        let mut skipped = object("Namespace", NAMESPACE);
+        skipped.set_annotation("argocd.argoproj.io/hook", "Skip");
+        let sample = Sample::of([skipped, object("Pod", "a")]).deployed_by(sample::argocd());
+
+        assert_eq!(
+            respondent(&sample, NamespaceStatus::Missing),
+            "namespace-missing"
+        );
+    }
 }

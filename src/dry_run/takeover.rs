@@ -1,25 +1,100 @@
-//! Fields that change hands, or go, when a deployer takes them over.
+//! A deployer that takes over another manager's fields removes those that the manifest omits. No
+//! dry run of the apply shows that, so the object as it will be is predicted and asked about.
 
 use serde_json::Value;
 
-use super::Trial;
+use super::{DryRunner, answer::Answer, evidence::Evidence, server::Question};
 use crate::{
-    deployer::{Takeover, Timing, Write},
-    k8s::{diff, managed_fields::fields_taken, wording::Cause},
-    model::{Effect, FieldPath, Finding, Object, Rule, list_some},
+    deployer::{self, Takeover, Timing},
+    k8s::diff,
+    model::{Finding, Object, Rule, list_some},
 };
 
-/// Whether the plain dry run leaves the outcome open.
-pub fn needs_prediction(takeover: &Takeover, plain: &Trial) -> bool {
-    plain.refusal.as_ref().is_none_or(|refusal| {
-        takeover.timing == Timing::BeforeApply
-            && !refusal.stops_decoding()
-            && !refusal.cause.is_inconclusive()
-    })
+impl DryRunner<'_> {
+    /// `plain` is the answer for the apply without the takeover.
+    pub(super) async fn after_takeover(&self, question: Question<'_>, plain: Evidence) -> Evidence {
+        let (Some(takeover), Some(live)) = (&question.write.takeover, question.live) else {
+            return plain;
+        };
+        if !leaves_outcome_open(&plain.answer, takeover) {
+            return plain;
+        }
+
+        let predicted = Box::pin(self.ask_about_prediction(question, takeover, live)).await;
+        combine(takeover, live, plain, predicted)
+    }
+
+    async fn ask_about_prediction(
+        &self,
+        question: Question<'_>,
+        takeover: &Takeover,
+        live: &Value,
+    ) -> Evidence {
+        let Question {
+            resource, write, ..
+        } = question;
+        let schema = match self.target.schema(resource).await {
+            Ok(schema) => schema,
+            Err(failure) => return Answer::failed(failure).into(),
+        };
+
+        let next = deployer::predict(write, takeover, live, schema.root());
+        let request = deployer::transition(resource, live, &next, &write.manager);
+        self.dry_run(&request, question).await.evidence
+    }
 }
 
-/// `predicted` is the server's answer for the object as it will be after the takeover.
-pub fn judge(takeover: &Takeover, live: &Value, plain: Trial, mut predicted: Trial) -> Trial {
+fn leaves_outcome_open(plain: &Answer, takeover: &Takeover) -> bool {
+    match plain.denial() {
+        // The deployer never sends the apply that was refused.
+        Some(denial) => takeover.timing == Timing::BeforeApply && !denial.stops_decoding(),
+        None => plain.is_admitted(),
+    }
+}
+
+fn combine(takeover: &Takeover, live: &Value, plain: Evidence, predicted: Evidence) -> Evidence {
+    let taking = format!(
+        "taking over from {}",
+        managers(takeover, live).join(" and ")
+    );
+
+    match &predicted.answer {
+        Answer::Unknown(doubt) if predicted.answer.lacks_a_right() => {
+            let message = format!(
+                "the effect of {taking} was not checked: {}",
+                doubt.finding().message
+            );
+            plain
+                .with([Finding::warning(Rule::PartlyChecked, message)
+                    .hint("grant `patch` on this kind")])
+        }
+        Answer::Unknown(_) | Answer::NotSent(_) => predicted,
+        Answer::Refused { why, .. } if takeover.timing == Timing::AfterApply => {
+            let prefix = format!("the apply succeeds, but the one after {taking} fails");
+            plain.with(
+                why.as_warnings()
+                    .mapped(|warning| warning.prefixed(&prefix)),
+            )
+        }
+        Answer::Refused { .. } => {
+            let message = format!(
+                "judged as it will be after {taking}, without the fields that the manifest omits"
+            );
+            predicted.with([Finding::note(Rule::Assumed, message)])
+        }
+        Answer::Accepted { .. } | Answer::Excused { .. } => {
+            let lost = lost_fields(live, plain.answer.stored(), predicted.answer.stored());
+            if lost.is_empty() {
+                return predicted;
+            }
+            let message = format!("{taking} removes or resets {}", list_some(&lost, 20));
+            predicted.with([Finding::warning(Rule::FieldsRemoved, message)
+                .hint("add to the manifest whatever must stay")])
+        }
+    }
+}
+
+fn managers<'a>(takeover: &Takeover, live: &'a Value) -> Vec<&'a str> {
     let entries = live.list("metadata.managedFields");
     let mut managers: Vec<_> = takeover
         .entries
@@ -27,80 +102,21 @@ pub fn judge(takeover: &Takeover, live: &Value, plain: Trial, mut predicted: Tri
         .map(|index| entries[*index].text("manager"))
         .collect();
     managers.dedup();
-    let taking = format!("taking over from {}", managers.join(" and "));
-    match &predicted.refusal {
-        Some(refusal) if refusal.cause == Cause::NoAccess => plain.after(vec![Finding::warning(
-            Rule::PartlyChecked,
-            format!(
-                "the effect of {taking} was not checked: {}",
-                refusal.message
-            ),
-        )]),
-        Some(refusal)
-            if takeover.timing == Timing::AfterApply && !refusal.cause.is_inconclusive() =>
-        {
-            let findings = refusal.findings(None).into_iter();
-            plain.after(
-                findings
-                    .map(|it| {
-                        it.with_effect(Effect::Warning).prefixed(&format!(
-                            "the apply succeeds, but the one after {taking} fails"
-                        ))
-                    })
-                    .collect(),
-            )
-        }
-        Some(_) => predicted.after(vec![Finding::note(
-            Rule::Assumed,
-            format!(
-                "judged as it will be after {taking}, without the fields that the manifest omits"
-            ),
-        )]),
-        None => {
-            // Against the plain answer where there is one, so that what any apply removes is not blamed on this.
-            let before = plain.object.as_ref().unwrap_or(live);
-            let changes = predicted
-                .object
-                .as_ref()
-                .map(|after| diff::changes(before, after))
-                .unwrap_or_default();
-            let gone = changes.into_iter().filter(|change| {
-                change.before.is_some() && (change.after.is_none() || plain.object.is_some())
-            });
-            let gone: Vec<_> = gone.map(|change| change.field).collect();
-            predicted.findings.extend((!gone.is_empty()).then(|| {
-                Finding::warning(
-                    Rule::FieldsRemoved,
-                    format!("{taking} removes or resets {}", list_some(&gone, 20)),
-                )
-                .hint("add to the manifest whatever must stay")
-            }));
-            predicted
-        }
-    }
+    managers
 }
 
-pub fn taken_by_force(intent: &Write, live: &Value, result: &Value) -> Vec<Finding> {
-    let finding = |(manager, fields): (String, Vec<FieldPath>)| {
-        let names: Vec<_> = fields.iter().map(ToString::to_string).collect();
-        Finding::warning(
-            Rule::FieldTaken,
-            format!("the forced apply takes {} from the field manager `{manager}`", list_some(&names, 10)),
-        )
-        .hint("if that manager should keep it, as an autoscaler should `replicas`, leave the field out of the manifest")
-        .field(fields[0].clone())
+/// Against the plain answer where there is one, so that what any apply changes is not blamed on the
+/// takeover. Against the live object, only what is gone counts.
+fn lost_fields(live: &Value, plain: Option<&Value>, predicted: Option<&Value>) -> Vec<String> {
+    let Some(predicted) = predicted else {
+        return Vec::new();
     };
-    fields_taken(
-        &intent.object,
-        &intent.manager,
-        intent
-            .takeover
-            .as_ref()
-            .map_or(&[], |takeover| &takeover.entries),
-        live,
-        result,
-    )
-    .into_iter()
-    .map(finding)
-    .collect()
+
+    let mut lost = Vec::new();
+    for change in diff::changes(plain.unwrap_or(live), predicted) {
+        if change.before.is_some() && (change.after.is_none() || plain.is_some()) {
+            lost.push(change.field);
+        }
+    }
+    lost
 }

@@ -10,6 +10,7 @@ pub mod patch;
 pub mod pod_security;
 pub mod policy;
 pub mod quantity;
+pub mod quota;
 pub mod schema;
 pub mod selector;
 pub mod service;

@@ -20,6 +20,9 @@ pub enum Failure {
     /// A signal or `--timeout` ended the run.
     #[error("{0}")]
     Stopped(String),
+    /// No part of the run asked for this read, which is a fault of kubevet.
+    #[error("kubevet has not read that")]
+    NotAsked,
     /// There is no connection to send the request on, for the reason that the finding gives.
     #[error("{}", .0.message)]
     NotConnected(Box<Finding>),
@@ -63,6 +66,7 @@ impl Failure {
                 Rule::Incomplete,
                 "run again, with a longer --timeout if that was the cause".into(),
             ),
+            Self::NotAsked => (Rule::PartlyChecked, "report this as a bug".into()),
             Self::NotConnected(finding) => return (**finding).clone(),
         };
         Finding::unchecked(rule, self.to_string()).hint(hint)

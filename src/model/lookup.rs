@@ -1,6 +1,6 @@
 //! What a read gives: found, absent, or unknown. Unknown never becomes absent.
 
-use super::{Effect, Failure, Finding, Rule};
+use super::{Effect, Failure, Finding, Rule, list_some};
 
 /// The result of a read. No method folds `Unknown` into `Absent`, so each caller has to say what a
 /// failed read means to it.
@@ -67,6 +67,30 @@ impl Unread {
                 .with_effect(Effect::NoVerdict)
                 .prefixed(&what),
         }
+    }
+
+    /// The same for reads with one consequence: one finding for the missing rights, and one for the
+    /// outages.
+    pub fn findings(reads: &[Self], consequence: &str) -> Vec<Finding> {
+        // A run that is cut short says so itself.
+        let failed = reads
+            .iter()
+            .filter(|unread| !matches!(unread.failure, Failure::Stopped(_)));
+        let (forbidden, outages): (Vec<_>, Vec<_>) =
+            failed.partition(|unread| unread.failure.is_missing_right());
+
+        let mut findings = Vec::new();
+        for alike in [outages, forbidden] {
+            if let Some(first) = alike.first() {
+                let names: Vec<_> = alike.iter().map(|unread| &unread.read).collect();
+                let together = Self {
+                    read: list_some(&names, 8),
+                    failure: first.failure.clone(),
+                };
+                findings.push(together.finding(consequence));
+            }
+        }
+        findings
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ClusterInfo, Effect, Finding, ObjectKey, Place, Rule};
+use super::{ClusterInfo, Effect, Finding, ObjectKey, Place, Rule, UnitId};
 
 /// What one run found out. Every format prints this.
 #[derive(Debug, Default)]
@@ -21,6 +21,7 @@ pub struct Report {
 /// What a report says of one object.
 #[derive(Clone, Debug)]
 pub struct ObjectResult {
+    pub unit_id: UnitId,
     /// The label of its unit.
     pub unit: String,
     pub api_version: String,
@@ -30,6 +31,8 @@ pub struct ObjectResult {
     pub checked_by: Option<Checker>,
     /// Whose request was sent, and for `auto` why.
     pub deployer: Option<String>,
+    /// Whether kubevet chose that deployer by the object, which the author may not expect.
+    pub is_deployer_inferred: bool,
     pub diff: Option<Vec<FieldChange>>,
     pub findings: Vec<Finding>,
 }

@@ -136,17 +136,13 @@ fn notes(mention: &Mention<'_>, others: &[Mention<'_>]) -> Vec<String> {
         notes.push(format!("waived{}: {}", until(waived), waived.reason));
     }
     if mention.finding.rejects()
-        && let Some(deployer) = mention.object.and_then(inferred_deployer)
+        && let Some(object) = mention.object
+        && object.is_deployer_inferred
+        && let Some(deployer) = &object.deployer
     {
         notes.push(format!("sent as {deployer}"));
     }
     notes
-}
-
-/// A deployer that kubevet chose from the live object, which the author may not expect.
-fn inferred_deployer(object: &ObjectResult) -> Option<&str> {
-    let deployer = object.deployer.as_deref();
-    deployer.filter(|deployer| deployer.contains(", since ") && !deployer.starts_with("kubevet"))
 }
 
 /// The diffs, and under `--verbose` a line for every object.

@@ -1,114 +1,119 @@
 //! The clusters of a run, each connected to once, when it is first needed.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashMap},
+    rc::Rc,
+};
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde_json::Value;
 use tokio::{sync::OnceCell, task::JoinHandle};
 
-use super::{Checks, SandboxTarget, Settings};
-use crate::cluster::Capabilities;
-use crate::cluster::LiveClusters;
-use crate::model::ClusterRef;
-use crate::model::{Failure, Lookup, Unread};
+use super::{Settings, stand_alone::StandAlone};
 use crate::{
-    cluster::{Access, Endpoint, Target},
-    model::{Effect, Finding, Manifest, Object, ObjectKey, Rule},
-    repo::tree::Tree,
-    sandbox::{NotLoaded, Sandbox, Spec, minor_of},
+    cluster::{Access, Capabilities, Endpoint, LiveClusters, Target},
+    model::{ClusterRef, Effect, Failure, Finding, Lookup, ObjectKey, Rule, Unread},
     system::stop::Stop,
-    yaml,
+    timeline::{Ground, Timeline},
 };
 
+/// The error is why the cluster cannot be asked.
+pub type Connected<T> = Result<T, Box<Finding>>;
+
+/// A cluster that can be asked.
 pub struct Cluster {
     pub target: Target,
-    /// The target itself, under `--sandbox`.
-    pub sandbox: Option<Sandbox>,
-    /// The webhook configurations of `--cluster-state`, which never become active.
-    pub inactive_webhooks: Vec<Value>,
-    pub findings: Vec<Finding>,
+    /// Under `--sandbox`, what the target really is.
+    stand_alone: Option<StandAlone>,
 }
 
-type Connected<T> = Result<T, Box<Finding>>;
-type Connection = OnceCell<Connected<Rc<Cluster>>>;
-
+/// The connections of a run.
 pub struct Clusters<'a> {
     settings: &'a Settings,
     stop: &'a Stop,
-    /// The default cluster is dialled at once, so that its round trips overlap with reading the files.
+    /// The default cluster is dialled at once, so that its round trips overlap with reading the
+    /// files.
     early: RefCell<Option<JoinHandle<Connected<Target>>>>,
-    cells: RefCell<HashMap<ClusterRef, Rc<Connection>>>,
+    connections: RefCell<HashMap<ClusterRef, Rc<LazyCluster>>>,
+    /// Where the default context leads, if there is one.
+    default_endpoint: OnceCell<Option<Endpoint>>,
 }
 
+type LazyCluster = OnceCell<Connected<Rc<Cluster>>>;
+
+/// Without a context, to the default one.
 pub async fn connect(access: Access, context: Option<String>, stop: Stop) -> Connected<Target> {
     let endpoint = Endpoint::find(&access, context.as_deref()).await?;
+    let what = format!("{} at {}", endpoint.name, endpoint.server());
     Target::connect(&endpoint, &access, &stop)
         .await
-        .map_err(|reply| {
-            connection_finding(
-                &reply,
-                &format!("cannot use {} at {}", endpoint.name, endpoint.server()),
-            )
-        })
+        .map_err(|failure| cannot_use(&what, &failure))
 }
 
-pub fn connection_finding(failure: &Failure, what: &str) -> Box<Finding> {
-    failure
-        .finding()
-        .with_effect(Effect::NoVerdict)
-        .prefixed(what)
-        .into()
+pub(super) fn cannot_use(what: &str, failure: &Failure) -> Box<Finding> {
+    let finding = failure.finding().with_effect(Effect::NoVerdict);
+    Box::new(finding.prefixed(&format!("cannot use {what}")))
 }
 
-pub fn sandbox_failed(error: &anyhow::Error) -> Finding {
-    Finding::no_verdict(
-        Rule::Usage,
-        format!("the sandbox is not available: {error:#}"),
-    )
-    .hint("`kubevet sandbox install` fetches etcd and kube-apiserver")
-}
+impl Cluster {
+    pub fn ground(&self) -> Ground {
+        self.stand_alone
+            .as_ref()
+            .map_or(Ground::Known, |sandbox| sandbox.ground)
+    }
 
-pub fn version_mismatch(sandbox: &Sandbox, wanted: &str) -> Option<Finding> {
-    (minor_of(&sandbox.version) != minor_of(wanted)).then(|| {
-        Finding::warning(
-            Rule::PartlyChecked,
-            format!(
-                "the sandbox runs Kubernetes {}, not {wanted}",
-                sandbox.version
-            ),
-        )
-        .hint(format!(
-            "run `kubevet sandbox install --kube-version 1.{}`",
-            minor_of(wanted).unwrap_or_default()
-        ))
-    })
+    pub fn inactive_webhooks(&self) -> &[Value] {
+        self.stand_alone
+            .as_ref()
+            .map_or(&[], |sandbox| &sandbox.inactive_webhooks)
+    }
+
+    /// Returns what is to be said of the cluster itself. A real one needs no preparing.
+    pub async fn prepare_for(&self, timeline: &Timeline<'_>) -> Vec<Finding> {
+        match &self.stand_alone {
+            Some(sandbox) => sandbox.prepare_for(timeline).await,
+            None => Vec::new(),
+        }
+    }
 }
 
 impl<'a> Clusters<'a> {
     pub fn new(settings: &'a Settings, stop: &'a Stop) -> Self {
-        let is_certain = settings.sandbox.is_none() && settings.load.clusters.is_empty();
-        let early =
-            is_certain.then(|| tokio::spawn(connect(settings.access.clone(), None, stop.clone())));
+        let mut early = None;
+        if settings.sandbox.is_none() && settings.load.clusters.is_empty() {
+            early = Some(tokio::spawn(connect(
+                settings.access.clone(),
+                None,
+                stop.clone(),
+            )));
+        }
         Self {
             settings,
             stop,
-            early: early.into(),
-            cells: RefCell::default(),
+            early: RefCell::new(early),
+            connections: RefCell::default(),
+            default_endpoint: OnceCell::new(),
         }
     }
 
-    /// Gives one name to what is one cluster.
-    pub async fn resolve(&self, cluster: &ClusterRef) -> ClusterRef {
-        let is_default = match (cluster, &self.settings.sandbox) {
-            // A state is one cluster's, and says nothing about a destination that is not mapped.
-            (ClusterRef::Unmapped(_), Some(sandbox)) => sandbox.state.is_none(),
-            (ClusterRef::Default, _) | (_, Some(_)) => true,
-            (ClusterRef::Context(name), None) => Endpoint::find(&self.settings.access, None)
-                .await
-                .is_ok_and(|it| it.name == *name),
-            (ClusterRef::Unmapped(server), None) => Endpoint::find(&self.settings.access, None)
-                .await
-                .is_ok_and(|it| it.server() == *server),
+    /// Gives one name to what is one cluster. Units that get the same name are deployed together,
+    /// and can meet each other's needs.
+    pub(super) async fn resolve(&self, cluster: &ClusterRef) -> ClusterRef {
+        let state = self.settings.sandbox.as_ref().map(|sandbox| &sandbox.state);
+        let is_default = match (cluster, state) {
+            // An empty sandbox takes for granted whatever a cluster could lack.
+            (ClusterRef::Default, _) | (_, Some(None)) => true,
+            (ClusterRef::Context(name), None) => self.is_default_context(name).await,
+            (ClusterRef::Context(name), Some(Some(_))) => {
+                self.is_mapped_as_local(name) || self.is_default_context(name).await
+            }
+            (ClusterRef::Unmapped(server), None) => {
+                let endpoint = self.default_endpoint().await;
+                endpoint.is_some_and(|endpoint| endpoint.server() == *server)
+            }
+            // A state says nothing about a destination that is not mapped.
+            (ClusterRef::Unmapped(_), Some(Some(_))) => false,
         };
         if is_default {
             ClusterRef::Default
@@ -117,152 +122,106 @@ impl<'a> Clusters<'a> {
         }
     }
 
-    pub async fn get(&self, cluster: &ClusterRef) -> Connected<Rc<Cluster>> {
-        let cluster = self.resolve(cluster).await;
-        let cell = self
-            .cells
+    pub(super) async fn get(&self, cluster: &ClusterRef) -> Connected<Rc<Cluster>> {
+        let context = match self.resolve(cluster).await {
+            ClusterRef::Unmapped(name) => return Err(unmapped(&name)),
+            // Dry runs leave a sandbox as it is, so one can answer for each cluster in turn.
+            ClusterRef::Context(_) if self.settings.sandbox.is_some() => None,
+            ClusterRef::Context(name) => Some(name),
+            ClusterRef::Default => None,
+        };
+
+        let key = context
+            .clone()
+            .map_or(ClusterRef::Default, ClusterRef::Context);
+        let connection = self
+            .connections
             .borrow_mut()
-            .entry(cluster.clone())
+            .entry(key)
             .or_default()
             .clone();
-        cell.get_or_init(async || self.open(cluster).await.map(Rc::new))
+        connection
+            .get_or_init(async || self.open(context).await.map(Rc::new))
             .await
             .clone()
     }
 
-    async fn open(&self, cluster: ClusterRef) -> Connected<Cluster> {
-        let context = match (cluster, &self.settings.sandbox) {
-            (ClusterRef::Unmapped(name), _) => {
-                let finding = Finding::unchecked(
-                    Rule::ClusterUnmapped,
-                    format!("this is for the cluster {name}, which has no kubeconfig context"),
-                );
-                return Err(finding
-                    .hint("map it under `clusters` in .kubevet.yaml, or check that cluster's folder alone")
-                    .into());
-            }
-            (_, Some(sandbox)) => return self.open_sandbox(sandbox).await,
-            (ClusterRef::Context(name), None) => Some(name),
-            (ClusterRef::Default, None) => None,
+    async fn open(&self, context: Option<String>) -> Connected<Cluster> {
+        if let Some(wanted) = &self.settings.sandbox {
+            let sandbox = StandAlone::start(wanted, self.settings, self.stop).await?;
+            let target = sandbox.connect(&self.settings.access, self.stop).await?;
+            return Ok(Cluster {
+                target,
+                stand_alone: Some(sandbox),
+            });
+        }
+
+        let early = if context.is_none() {
+            self.early.take()
+        } else {
+            None
         };
-        let early = self.early.borrow_mut().take_if(|_| context.is_none());
         let target = match early {
-            Some(early) => early
+            Some(task) => task
                 .await
                 .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?,
             None => connect(self.settings.access.clone(), context, self.stop.clone()).await?,
         };
         Ok(Cluster {
             target,
-            sandbox: None,
-            inactive_webhooks: Vec::new(),
-            findings: Vec::new(),
+            stand_alone: None,
         })
     }
 
-    async fn open_sandbox(&self, wanted: &SandboxTarget) -> Connected<Cluster> {
-        let Checks {
-            kube_version,
-            node_ports,
-            ..
-        } = &self.settings.checks;
-        let state = wanted
-            .state
-            .as_deref()
-            .map(read_state)
-            .transpose()?
-            .unwrap_or_default();
-        let about = state
-            .iter()
-            .map(|it| &it.object)
-            .find(|it| it.is("", "ConfigMap") && it.name() == crate::sandbox::ABOUT_SNAPSHOT);
-        let recorded = |key: &str| {
-            about
-                .and_then(|it| it["data"].optional_text(key))
-                .map(String::from)
-        };
-        let spec = Spec {
-            version: kube_version.clone().or_else(|| recorded("version")),
-            service_range: recorded("serviceRange"),
-            node_ports: node_ports.clone(),
-            mutating_policies: state
-                .iter()
-                .any(|it| it.object.kind() == "MutatingAdmissionPolicy"),
-        };
-        let failed = |error| Box::new(sandbox_failed(&error));
-        let sandbox = Sandbox::start(&spec, self.stop).await.map_err(failed)?;
-        let mut findings = Vec::from_iter(
-            spec.version
-                .and_then(|version| version_mismatch(&sandbox, &version)),
-        );
-        let (webhooks, rest): (Vec<_>, Vec<_>) = state
-            .into_iter()
-            .partition(|it| it.object.kind().ends_with("WebhookConfiguration"));
-        let bare = &self.settings.load.bare;
-        let manager = bare
-            .field_manager
-            .as_deref()
-            .unwrap_or(bare.deployer.manager());
-        sandbox.ensure_namespace("default").await;
-        for NotLoaded { index, why } in sandbox
-            .load(
-                &rest.iter().map(|it| &it.object).collect::<Vec<_>>(),
-                manager,
-            )
-            .await
-            .map_err(failed)?
-        {
-            let finding = Finding::unchecked(
-                Rule::Usage,
-                format!(
-                    "the sandbox lacks {} of --cluster-state: {why}",
-                    ObjectKey::of(&rest[index].object)
-                ),
-            );
-            let place = rest[index]
-                .origin
-                .as_ref()
-                .map(|origin| yaml::locate(origin, None));
-            findings.push(Finding {
-                place,
-                ..finding.hint("correct or remove that object")
-            });
+    /// A default context that is unusable is reported by whatever is deployed to it.
+    async fn default_endpoint(&self) -> Option<&Endpoint> {
+        let find = async || Endpoint::find(&self.settings.access, None).await.ok();
+        self.default_endpoint.get_or_init(find).await.as_ref()
+    }
+
+    async fn is_default_context(&self, name: &str) -> bool {
+        match &self.settings.access.context {
+            Some(chosen) => chosen == name,
+            None => self
+                .default_endpoint()
+                .await
+                .is_some_and(|endpoint| endpoint.name == name),
         }
-        if self.settings.access.user.is_some() {
-            sandbox.aggregate_roles().await.map_err(failed)?;
-        }
-        let target = Target::connect(&sandbox.endpoint, &self.settings.access, self.stop).await;
-        let target =
-            target.map_err(|reply| connection_finding(&reply, "cannot use the sandbox"))?;
-        Ok(Cluster {
-            target,
-            sandbox: Some(sandbox),
-            inactive_webhooks: webhooks.into_iter().map(|it| it.object).collect(),
-            findings,
+    }
+
+    fn is_mapped_as_local(&self, context: &str) -> bool {
+        let mut mappings = self.settings.load.clusters.iter();
+        mappings.any(|mapping| mapping.context == context && mapping.is_local())
+    }
+
+    async fn get_to_read(&self, cluster: &ClusterRef, kind: &str) -> Result<Rc<Cluster>, Unread> {
+        self.get(cluster).await.map_err(|finding| Unread {
+            read: format!("read {kind}"),
+            failure: Failure::NotConnected(finding),
         })
+    }
+
+    async fn read_object(
+        &self,
+        cluster: &ClusterRef,
+        key: &ObjectKey,
+    ) -> Result<Option<Value>, Unread> {
+        let target = &self.get_to_read(cluster, &key.kind).await?.target;
+        let Some(resource) = target.resource_of(&key.group, &key.kind).known()? else {
+            return Ok(None);
+        };
+        target
+            .read(resource, key.namespace.as_deref(), &key.name)
+            .await
+            .known()
     }
 }
 
 impl Drop for Clusters<'_> {
     fn drop(&mut self) {
-        self.early.take().iter().for_each(JoinHandle::abort);
-    }
-}
-
-fn read_state(path: &std::path::Path) -> Connected<Vec<Manifest>> {
-    let root = crate::repo::git::Git::around(path)
-        .map(|git| git.root)
-        .unwrap_or_else(|| path.parent().unwrap_or(path).into());
-    let contents = crate::discover::read_plain(
-        &Tree::checkout(&root),
-        path.strip_prefix(&root).unwrap_or(path),
-    );
-    match contents.findings.into_iter().next() {
-        Some(finding) => Err(finding
-            .with_effect(Effect::NoVerdict)
-            .prefixed("in --cluster-state")
-            .into()),
-        None => Ok(contents.manifests),
+        if let Some(task) = self.early.take() {
+            task.abort();
+        }
     }
 }
 
@@ -271,25 +230,7 @@ impl LiveClusters for Clusters<'_> {
         &'a self,
         cluster: &'a ClusterRef,
     ) -> LocalBoxFuture<'a, Option<Capabilities>> {
-        async move {
-            let target = &self.get(cluster).await.ok()?.target;
-            let names = target.kinds.all().flat_map(|it| {
-                [
-                    it.api_version(),
-                    format!("{}/{}", it.api_version(), it.kind),
-                ]
-            });
-            let api_versions = names
-                .collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .collect();
-            Some(Capabilities {
-                version: target.info.version.clone(),
-                api_versions,
-                default_namespace: target.default_namespace.clone(),
-            })
-        }
-        .boxed_local()
+        async move { Some(capabilities_of(&self.get(cluster).await.ok()?.target)) }.boxed_local()
     }
 
     fn read<'a>(
@@ -298,24 +239,10 @@ impl LiveClusters for Clusters<'_> {
         key: ObjectKey,
     ) -> LocalBoxFuture<'a, Lookup<Value>> {
         async move {
-            let cluster = match self.get(cluster).await {
-                Ok(cluster) => cluster,
-                Err(finding) => {
-                    return Lookup::Unknown(Unread {
-                        read: format!("get {key}"),
-                        failure: Failure::NotConnected(finding),
-                    });
-                }
-            };
-            match cluster.target.resource_of(&key.group, &key.kind) {
-                Lookup::Found(resource) => {
-                    cluster
-                        .target
-                        .read(resource, key.namespace.as_deref(), &key.name)
-                        .await
-                }
-                Lookup::Absent => Lookup::Absent,
-                Lookup::Unknown(unread) => Lookup::Unknown(unread),
+            match self.read_object(cluster, &key).await {
+                Ok(Some(object)) => Lookup::Found(object),
+                Ok(None) => Lookup::Absent,
+                Err(unread) => Lookup::Unknown(unread),
             }
         }
         .boxed_local()
@@ -328,12 +255,28 @@ impl LiveClusters for Clusters<'_> {
         kind: &'a str,
     ) -> LocalBoxFuture<'a, Result<Vec<Value>, Unread>> {
         async move {
-            let cluster = self.get(cluster).await.map_err(|finding| Unread {
-                read: format!("list {kind}"),
-                failure: Failure::NotConnected(finding),
-            })?;
+            let cluster = self.get_to_read(cluster, kind).await?;
             cluster.target.list_kind(group, kind, None).await
         }
         .boxed_local()
     }
+}
+
+fn capabilities_of(target: &Target) -> Capabilities {
+    let mut api_versions = BTreeSet::new();
+    for resource in target.kinds.all() {
+        api_versions.insert(resource.api_version());
+        api_versions.insert(format!("{}/{}", resource.api_version(), resource.kind));
+    }
+    Capabilities {
+        version: target.info.version.clone(),
+        api_versions: Vec::from_iter(api_versions),
+        default_namespace: target.default_namespace.clone(),
+    }
+}
+
+fn unmapped(name: &str) -> Box<Finding> {
+    let message = format!("this is for the cluster {name}, which has no kubeconfig context");
+    let hint = "map it under `clusters` in .kubevet.yaml, or check that cluster's folder alone";
+    Box::new(Finding::unchecked(Rule::ClusterUnmapped, message).hint(hint))
 }

@@ -1,25 +1,37 @@
-//! One check from start to end. This is the only module that knows the order of the steps.
+//! One check from start to end. This is the only module that knows the order of its parts.
 
-pub mod clusters;
+mod clusters;
+mod existing;
+mod one_cluster;
 mod scope;
-mod session;
 mod settings;
+mod stand_alone;
 
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
+use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 
-use self::scope::Side;
+pub use self::{
+    clusters::{Clusters, connect},
+    scope::{Revisions, Scope, config_changed},
+    settings::{SandboxTarget, Settings},
+};
 use crate::{
     discover::Loaded,
-    model::{Effect, Finding, Report, Role, Rule},
+    model::{Effect, Finding, Report, Rule},
     report::{redact::Redactor, waivers},
     system::stop::Stop,
-    timeline::deletions,
+    timeline::delta,
 };
-pub use clusters::{Clusters, connect, connection_finding};
-pub use scope::{Revisions, Scope, config_changed};
-pub use settings::{Checks, SandboxTarget, Settings};
+
+/// What every part of a run goes by.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    settings: &'a Settings,
+    clusters: &'a Clusters<'a>,
+    stop: &'a Stop,
+}
 
 pub async fn check(
     settings: &Settings,
@@ -27,98 +39,136 @@ pub async fn check(
     clusters: &Clusters<'_>,
     stop: &Stop,
 ) -> Report {
+    let run = Run {
+        settings,
+        clusters,
+        stop,
+    };
     let mut redactor = Redactor::default();
-    let mut head = scope.load(Side::Head, settings, clusters, stop).await;
-    let mut removed = Vec::new();
-    if scope.is_comparison() {
-        let base = scope.load_base(&head, settings, clusters, stop).await;
-        removed = deletions::findings(&base.units, &head.units, &head.unknown_units);
-    }
-    let mut report = judge(&mut head, settings, clusters, stop, &mut redactor).await;
-    drop(head);
-    if scope.is_comparison() && report.all_findings().any(|(_, finding)| finding.rejects()) {
-        let mut base = scope.load(Side::Base, settings, clusters, stop).await;
-        let failing = |name: &String| {
-            report
-                .results
-                .iter()
-                .any(|it| it.unit == *name && it.findings.iter().any(Finding::rejects))
-        };
-        let passing = base.units.iter_mut().filter(|unit| !failing(&unit.label));
-        passing
-            .flat_map(|unit| &mut unit.manifests)
-            .for_each(|manifest| manifest.role = Role::Context);
-        let base = judge(&mut base, settings, clusters, stop, &mut redactor).await;
-        deletions::mark_existing(&mut report, &base);
-    }
+
+    let head = scope.load_head(run).await;
+    let removals = find_removals(run, scope, &head).await;
+
+    let mut report = judge(run, head, &mut redactor).await;
     report.commit = scope.commit();
     report.findings.splice(
         ..0,
-        scope.findings.iter().chain(&settings.findings).cloned(),
+        [scope.findings.clone(), settings.findings.clone()].concat(),
     );
-    report.findings.extend(removed);
+    report.findings.extend(removals);
+
+    if scope.is_comparison() && report.all_findings().any(|(_, finding)| finding.rejects()) {
+        // A merge base that cannot be read has been reported with the removals.
+        if let Ok(mut base) = scope.load_base(run).await {
+            existing::narrow_to_failures(&mut base.units, &report);
+            existing::mark(&mut report, &judge(run, base, &mut redactor).await);
+        }
+    }
+
+    say_if_incomplete(&mut report, scope, stop);
+    say_each_once(&mut report.findings);
+
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
+    waivers::apply(&settings.waivers, today, &mut report);
+    redactor.apply(&mut report);
+    report
+}
+
+/// What the merge base deploys and the head does not, or why that is not known.
+async fn find_removals(run: Run<'_>, scope: &Scope, head: &Loaded) -> Vec<Finding> {
+    if !scope.is_comparison() {
+        return Vec::new();
+    }
+    let base = match scope.load_changed_base(run, head).await {
+        Ok(base) => base,
+        Err(finding) => return vec![*finding],
+    };
+
+    let mut findings = delta::removals(&base.units, &head.units, &head.unknown_units);
+    // An outage may have hidden units of the base. Its other faults are not this change's.
+    let outages = base
+        .findings
+        .into_iter()
+        .filter(|finding| finding.rule == Rule::ClusterUnreachable);
+    findings.extend(outages);
+    findings
+}
+
+/// Checks the units of each cluster together, and the clusters side by side.
+async fn judge(run: Run<'_>, loaded: Loaded, redactor: &mut Redactor) -> Report {
+    for secret in &loaded.secrets {
+        redactor.learn(secret);
+    }
+
+    let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+    for unit in loaded.units {
+        for manifest in &unit.manifests {
+            redactor.learn(&manifest.object);
+        }
+        let cluster = run.clusters.resolve(&unit.id.cluster).await;
+        by_cluster.entry(cluster).or_default().push(unit);
+    }
+    let checks = by_cluster
+        .into_iter()
+        .map(|(cluster, units)| one_cluster::check(run, cluster, units));
+
+    let mut report = Report {
+        findings: loaded.findings,
+        files_passed_over: loaded.files_passed_over,
+        gates: run.settings.gates,
+        ..Report::default()
+    };
+    for part in join_all(checks).await {
+        for secret in &part.live_secrets {
+            redactor.learn(secret);
+        }
+        // One sandbox may stand for several clusters.
+        if let Some(cluster) = part.cluster
+            && report
+                .clusters
+                .iter()
+                .all(|known| known.name != cluster.name)
+        {
+            report.clusters.push(cluster);
+        }
+        report.results.extend(part.results);
+        report.findings.extend(part.findings);
+    }
+    report
+}
+
+/// A run that was cut short, or has found nothing to check, is no pass.
+fn say_if_incomplete(report: &mut Report, scope: &Scope, stop: &Stop) {
     if let Some(reason) = stop.reason() {
-        let finding = Finding::no_verdict(Rule::Incomplete, reason).hint(
-            "the report is incomplete; run again, with a longer --timeout if that was the cause",
-        );
-        report.findings.insert(0, finding);
-    } else if report.results.is_empty()
-        && !scope.is_comparison()
-        && report
+        let hint =
+            "the report is incomplete; run again, with a longer --timeout if that was the cause";
+        report
             .findings
-            .iter()
-            .all(|it| it.effect > Effect::Unchecked)
-    {
+            .insert(0, Finding::no_verdict(Rule::Incomplete, reason).hint(hint));
+        return;
+    }
+
+    let is_explained = report
+        .findings
+        .iter()
+        .any(|finding| finding.effect <= Effect::Unchecked);
+    if report.results.is_empty() && !scope.is_comparison() && !is_explained {
         let hint =
             "name the files or folders that hold manifests, and check .gitignore and --exclude";
         report.findings.push(
             Finding::no_verdict(Rule::NoObjects, "no Kubernetes objects were found").hint(hint),
         );
     }
-    let today = k8s_openapi::jiff::Timestamp::now()
-        .to_zoned(k8s_openapi::jiff::tz::TimeZone::UTC)
-        .date();
-    waivers::apply(&settings.waivers, today, &mut report);
-    redactor.apply(&mut report);
-    report
 }
 
-async fn judge(
-    loaded: &mut Loaded,
-    settings: &Settings,
-    clusters: &Clusters<'_>,
-    stop: &Stop,
-    redactor: &mut Redactor,
-) -> Report {
-    let manifests = loaded.units.iter().flat_map(|unit| &unit.manifests);
-    manifests
-        .map(|manifest| &manifest.object)
-        .chain(&loaded.secrets)
-        .for_each(|object| redactor.learn(object));
-    let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
-    for unit in &mut loaded.units {
-        by_cluster
-            .entry(clusters.resolve(&unit.id.cluster).await)
-            .or_default()
-            .push(unit);
-    }
-    let sessions = by_cluster
-        .into_iter()
-        .map(|(cluster, units)| session::check(clusters, cluster, units, settings, stop));
-    let mut report = Report {
-        findings: std::mem::take(&mut loaded.findings),
-        files_passed_over: loaded.files_passed_over,
-        gates: settings.gates,
-        ..Report::default()
-    };
-    for session in join_all(sessions).await {
-        session
-            .live_secrets
-            .iter()
-            .for_each(|secret| redactor.learn(secret));
-        report.clusters.extend(session.cluster);
-        report.results.extend(session.results);
-        report.findings.extend(session.findings);
-    }
-    report
+/// A cluster that cannot be reached, for one, is met by every part that needs it.
+fn say_each_once(findings: &mut Vec<Finding>) {
+    let mut said = std::collections::HashSet::new();
+    findings.retain(|finding| {
+        let place = finding
+            .place
+            .as_ref()
+            .map(|place| (place.to_string(), place.column));
+        said.insert((finding.rule, finding.message.clone(), place))
+    });
 }

@@ -1,18 +1,21 @@
 //! The options of a check, after flags, variables and `.kubevet.yaml` have been weighed.
 
-use std::{ops::RangeInclusive, path::PathBuf};
+use std::path::PathBuf;
 
 use crate::{
     cluster::Access,
-    model::{Finding, Gates, Manifest},
+    discover,
+    dry_run::Checks,
+    model::{Finding, Gates},
     report::waivers::Waiver,
 };
 
+/// All that a run is told.
 pub struct Settings {
     pub access: Access,
     /// Takes the place of every cluster.
     pub sandbox: Option<SandboxTarget>,
-    pub load: crate::discover::Options,
+    pub load: discover::Options,
     pub checks: Checks,
     pub gates: Gates,
     pub waivers: Vec<Waiver>,
@@ -20,20 +23,9 @@ pub struct Settings {
     pub findings: Vec<Finding>,
 }
 
+/// The sandbox of `--sandbox`.
 #[derive(Clone)]
 pub struct SandboxTarget {
+    /// The objects that it starts with.
     pub state: Option<PathBuf>,
-}
-
-#[derive(Clone)]
-pub struct Checks {
-    pub pod_probes: bool,
-    pub diff: bool,
-    pub rehearse: bool,
-    pub stand_in: Option<String>,
-    pub kube_version: Option<String>,
-    pub node_ports: RangeInclusive<u64>,
-    pub max_object_bytes: usize,
-    pub canaries: Vec<Manifest>,
-    pub progress: bool,
 }

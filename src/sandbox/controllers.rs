@@ -6,11 +6,12 @@ use k8s_openapi::api::{
 };
 use serde_json::{Map, Value, json};
 
+use crate::k8s::quota::Quota;
 use crate::{
     k8s::{
         quantity::Quantity,
         selector::selects,
-        usage::{PodTraits, Usage, is_in_scope},
+        usage::{PodTraits, Usage},
         workload::Workload,
     },
     model::{Kinds, Object, Request, Resource, Verb},
@@ -47,6 +48,11 @@ pub fn quota_status(quota: &Value, used: &Value) -> Request {
 
 /// What these objects use of a quota, with every workload at its full number of replicas.
 pub fn usage_of(quota: &Value, objects: &[&Value], kinds: &Kinds) -> Value {
+    // One that does not parse is refused when it is loaded.
+    let Some(counting) = Quota::of(quota) else {
+        return Value::Null;
+    };
+
     let mut total = Usage::default();
     for object in objects {
         // What a controller owns is counted through its owner.
@@ -55,8 +61,8 @@ pub fn usage_of(quota: &Value, objects: &[&Value], kinds: &Kinds) -> Value {
             && !is_owned
             && let Some(resource) = kinds.of(object)
         {
-            total = total.plus(&usage_of_object(quota, resource, object));
-            total = total.plus(&usage_of_its_pods(quota, object));
+            total = total.plus(&usage_of_object(&counting, resource, object));
+            total = total.plus(&usage_of_its_pods(&counting, object));
         }
     }
 
@@ -67,11 +73,11 @@ pub fn usage_of(quota: &Value, objects: &[&Value], kinds: &Kinds) -> Value {
     used.into()
 }
 
-fn usage_of_object(quota: &Value, resource: &Resource, object: &Value) -> Usage {
+fn usage_of_object(quota: &Quota, resource: &Resource, object: &Value) -> Usage {
     let is_counted = if object.is("", "Pod") {
-        is_in_scope(quota, Some(&PodTraits::of(&object["spec"])))
+        quota.counts(Some(&PodTraits::of(&object["spec"])))
     } else {
-        is_in_scope(quota, None)
+        quota.counts(None)
     };
 
     if !is_counted {
@@ -80,13 +86,13 @@ fn usage_of_object(quota: &Value, resource: &Resource, object: &Value) -> Usage 
     Usage::of_object(resource, object)
 }
 
-fn usage_of_its_pods(quota: &Value, object: &Value) -> Usage {
+fn usage_of_its_pods(quota: &Quota, object: &Value) -> Usage {
     let Some(workload) = Workload::of(object) else {
         return Usage::default();
     };
 
     let pod = &workload.template()["spec"];
-    if workload.is_transient() || !is_in_scope(quota, Some(&PodTraits::of(pod))) {
+    if workload.is_transient() || !quota.counts(Some(&PodTraits::of(pod))) {
         return Usage::default();
     }
     Usage::of_pod(pod).times(workload.replicas())

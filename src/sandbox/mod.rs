@@ -5,6 +5,7 @@
 //! (`controllers`), and before the next question it waits for that write to take effect (`settle`).
 
 mod controllers;
+mod findings;
 mod flags;
 pub mod install;
 mod process;
@@ -21,11 +22,12 @@ use std::{
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use self::{process::ControlPlane, settle::Unsettled};
 pub use self::{
+    findings::{broke_down, unavailable},
     programs::{Programs, minor_of},
     state::{NotLoaded, tidy},
 };
+use self::{process::ControlPlane, settle::Unsettled};
 use crate::{
     cluster::{Endpoint, Reply, Response, Writer},
     model::{Failure, Object, Request},

@@ -1,141 +1,165 @@
-//! A change that edits policy, quota or namespace labels has its other objects judged by the old ones.
+//! Steps that alter the rules for other steps: policies and their parameters, quotas, LimitRanges
+//! and the labels of namespaces. The cluster still judges those others by the old rules.
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::{
-    change::Item,
-    order::{Order, order},
-};
-use crate::deployer::Conduct;
+use super::{Order, Step, Timeline};
 use crate::{
-    dry_run::{Judgement, World},
+    deployer::Conduct,
     k8s::{admission::covers, selector::picks_parameter, wording::Cause, workload::Workload},
-    model::{Action, Finding, Object, ObjectKey, Resource, Rule, count},
+    model::{Lookup, Object, ObjectKey, Resource},
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 
-/// These are examined first, so that it is known which of them really change.
-pub fn sets_rules(item: &Item<'_>) -> bool {
-    item.key.group == ADMISSION
-        || ["Namespace", "ResourceQuota", "LimitRange"]
-            .iter()
-            .any(|kind| item.key.is("", kind))
+/// The ways in which an object sets rules for others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RuleKind {
+    NamespaceLabels,
+    Quota,
+    LimitRange,
+    Webhooks,
+    Policy,
+    PolicyBinding,
+    /// An object of any kind that a binding hands to its policy.
+    PolicyParameter,
 }
 
-/// Whether a binding among the `admission` objects hands this object to its policy.
-pub fn is_parameter(item: &Item<'_>, admission: &[Value]) -> bool {
-    let takes_its_kind = |name: &str| {
-        admission.iter().any(|it| {
-            it.name() == name
-                && item.key.is(
-                    it.at("spec.paramKind").group(),
-                    it.text("spec.paramKind.kind"),
-                )
-        })
-    };
-    admission.iter().any(|binding| {
-        let reference = binding.at("spec.paramRef");
-        reference.is_object()
-            && picks_parameter(reference, item.object())
-            && reference
-                .optional_text("namespace")
-                .is_none_or(|namespace| Some(namespace) == item.key.namespace.as_deref())
-            && takes_its_kind(binding.text("spec.policyName"))
-    })
+/// A step that sets rules.
+#[derive(Clone, Copy)]
+pub struct Alteration<'a> {
+    pub step: &'a Step<'a>,
+    pub kind: RuleKind,
 }
 
-pub fn alters_rules(world: World<'_>, item: &Item<'_>, judgement: &Judgement) -> bool {
-    let relabels = || {
-        let (live, next) = (
-            world.facts.namespace(&item.key.name).known().ok().flatten(),
-            judgement.trial.object.as_ref(),
-        );
-        live.zip(next)
-            .is_some_and(|(live, next)| live.at("metadata.labels") != next.at("metadata.labels"))
-    };
-    judgement.is_sent()
-        && judgement.trial.is_accepted()
-        && judgement.action != Action::Unchanged
-        && (!item.key.is("", "Namespace") || relabels())
-}
-
-/// Whether `rule` is in force, and may matter, by the time that `item` or its Pods are admitted.
-pub fn affects(world: World<'_>, rule: &Item<'_>, item: &Item<'_>, tool: &'static Conduct) -> bool {
-    let (has_pods, Some(resource)) = (Workload::of(item.object()).is_some(), item.resource())
-    else {
-        return false;
-    };
-    let in_reach =
-        |rules| covers(rules, resource) || (has_pods && covers(rules, &Resource::of::<Pod>()));
-    let same_namespace = rule.key.namespace == item.key.namespace;
-    let applies = match rule.key.kind.as_str() {
-        "Namespace" => item.key.namespace.as_ref() == Some(&rule.key.name),
-        "ResourceQuota" => same_namespace,
-        "LimitRange" => {
-            same_namespace
-                && (has_pods || item.key.is("", "Pod") || item.key.is("", "PersistentVolumeClaim"))
+impl RuleKind {
+    /// Never a parameter, which its kind does not show.
+    pub fn of(step: &Step<'_>) -> Option<Self> {
+        match (step.key.group.as_str(), step.key.kind.as_str()) {
+            ("", "Namespace") => Some(Self::NamespaceLabels),
+            ("", "ResourceQuota") => Some(Self::Quota),
+            ("", "LimitRange") => Some(Self::LimitRange),
+            (ADMISSION, kind) if kind.ends_with("WebhookConfiguration") => Some(Self::Webhooks),
+            (ADMISSION, kind) if kind.ends_with("Binding") => Some(Self::PolicyBinding),
+            (ADMISSION, _) => Some(Self::Policy),
+            _ => None,
         }
-        kind if kind.ends_with("WebhookConfiguration") => rule
-            .object()
-            .list("webhooks")
-            .iter()
-            .any(|it| in_reach(it.list("rules"))),
-        kind => {
-            let name = rule
-                .object()
-                .optional_text("spec.policyName")
-                .unwrap_or(&rule.key.name);
-            let key = ObjectKey::new(ADMISSION, kind.trim_end_matches("Binding"), None, name);
-            // A parameter, or a policy that is already in the cluster, may bear on anything.
-            let policy = world.change.with_key(&key).last();
-            let is_new = |policy: &&Item<'_>| {
-                policy
-                    .resource()
-                    .is_none_or(|it| world.facts.live(it, &key).known().ok().flatten().is_none())
-            };
-            policy.filter(is_new).is_none_or(|policy| {
-                in_reach(policy.object().list("spec.matchConstraints.resourceRules"))
-            })
-        }
-    };
-    applies
-        && item.key.group != ADMISSION
-        && rule.index != item.index
-        && (order(tool, rule, item) != Order::Never || has_pods)
-}
-
-/// Whether `rule` is the very thing that refused.
-pub fn is_cause(rule: &Item<'_>, cause: &Cause) -> bool {
-    match (rule.key.kind.as_str(), cause) {
-        ("Namespace", Cause::PodSecurity | Cause::Policy { .. }) => true,
-        ("LimitRange", Cause::LimitRange | Cause::QuotaNeedsResources)
-        | ("ResourceQuota", Cause::QuotaNeedsResources) => true,
-        (kind, Cause::Policy { policy, .. }) if kind.ends_with("AdmissionPolicy") => {
-            rule.key.name == *policy
-        }
-        (kind, Cause::Policy { binding, .. }) if kind.ends_with("PolicyBinding") => {
-            rule.key.name == *binding
-        }
-        // What is left is a policy's parameter.
-        (_, Cause::Policy { .. }) => !sets_rules(rule),
-        _ => false,
     }
 }
 
-pub fn is_webhook(rule: &Item<'_>) -> bool {
-    rule.key.kind.ends_with("WebhookConfiguration")
+impl<'a> Alteration<'a> {
+    /// `admission` holds the live policies and bindings, by which parameters are known.
+    pub fn of(step: &'a Step<'a>, admission: &[Value]) -> Option<Self> {
+        let kind = match RuleKind::of(step) {
+            Some(kind) => kind,
+            None if is_parameter(step, admission) => RuleKind::PolicyParameter,
+            None => return None,
+        };
+        Some(Self { step, kind })
+    }
+
+    /// Whether it is in force, and may matter, by the time that `other` or its Pods are admitted.
+    pub fn affects(&self, timeline: &Timeline<'_>, other: &Step<'_>, conduct: &Conduct) -> bool {
+        if other.key.group == ADMISSION || other.index == self.step.index {
+            return false;
+        }
+        // A controller creates Pods for as long as it takes.
+        self.applies_to(timeline, other)
+            && (has_pods(other) || Order::of(self.step, other, conduct) != Order::Never)
+    }
+
+    /// Whether its live version is the very thing that refused.
+    pub fn is_behind(&self, cause: &Cause) -> bool {
+        let name = &self.step.key.name;
+        match (self.kind, cause) {
+            (RuleKind::NamespaceLabels, Cause::PodSecurity { .. } | Cause::Policy { .. })
+            | (
+                RuleKind::LimitRange,
+                Cause::LimitRange { .. } | Cause::QuotaNeedsResources { .. },
+            )
+            | (RuleKind::Quota, Cause::QuotaNeedsResources { .. })
+            | (RuleKind::PolicyParameter, Cause::Policy { .. }) => true,
+            (RuleKind::Policy, Cause::Policy { policy, .. }) => policy == name,
+            (RuleKind::PolicyBinding, Cause::Policy { binding, .. }) => binding == name,
+            _ => false,
+        }
+    }
+
+    fn applies_to(&self, timeline: &Timeline<'_>, other: &Step<'_>) -> bool {
+        if other.resource().is_none() {
+            return false;
+        }
+        let shares_namespace = other.namespace() == self.step.namespace();
+        match self.kind {
+            RuleKind::NamespaceLabels => other.namespace() == Some(&self.step.key.name),
+            RuleKind::Quota => shares_namespace,
+            RuleKind::LimitRange => {
+                shares_namespace
+                    && (has_pods(other)
+                        || other.key.is("", "Pod")
+                        || other.key.is("", "PersistentVolumeClaim"))
+            }
+            RuleKind::Webhooks => {
+                let mut webhooks = self.step.object().list("webhooks").iter();
+                webhooks.any(|webhook| reaches(webhook.list("rules"), other))
+            }
+            RuleKind::Policy | RuleKind::PolicyBinding => match self.new_policy(timeline) {
+                Some(policy) => reaches(policy.list("spec.matchConstraints.resourceRules"), other),
+                // The live version may have covered anything.
+                None => true,
+            },
+            RuleKind::PolicyParameter => true,
+        }
+    }
+
+    /// The policy that this is or binds, if the repository's version is the only one.
+    fn new_policy<'t>(&self, timeline: &'t Timeline<'_>) -> Option<&'t Value> {
+        let key = &self.step.key;
+        let name = self
+            .step
+            .object()
+            .optional_text("spec.policyName")
+            .unwrap_or(&key.name);
+        let key = ObjectKey::new(ADMISSION, key.kind.trim_end_matches("Binding"), None, name);
+
+        let policy = timeline.writing(&key).last()?;
+        let is_only_version =
+            !policy.is_checked() || matches!(timeline.live(policy), Lookup::Absent);
+        is_only_version.then_some(policy.object())
+    }
 }
 
-pub fn warning(rule: &Item<'_>, affected: usize) -> Finding {
-    let hint = match is_webhook(rule) {
-        true => "deploy this on its own first to have the rest judged by it",
-        false => "--rehearse judges them by the new rules too",
-    };
-    let message = format!(
-        "this alters the rules for {} of the change, which the cluster judged by the old ones",
-        count(affected, "other object")
-    );
-    Finding::warning(Rule::RulesChanged, message).hint(hint)
+fn has_pods(step: &Step<'_>) -> bool {
+    Workload::of(step.object()).is_some()
+}
+
+/// Whether the rules of a webhook or policy cover the step or its Pods.
+fn reaches(rules: &[Value], step: &Step<'_>) -> bool {
+    let covers_object = step
+        .resource()
+        .is_some_and(|resource| covers(rules, resource));
+    covers_object || (has_pods(step) && covers(rules, &Resource::of::<Pod>()))
+}
+
+fn is_parameter(step: &Step<'_>, admission: &[Value]) -> bool {
+    admission
+        .iter()
+        .any(|binding| picks(binding, step) && policy_takes_kind_of(binding, step, admission))
+}
+
+fn picks(binding: &Value, step: &Step<'_>) -> bool {
+    let reference = binding.at("spec.paramRef");
+    let namespace = reference.optional_text("namespace");
+    reference.is_object()
+        && (namespace.is_none() || namespace == step.namespace())
+        && picks_parameter(reference, step.object())
+}
+
+fn policy_takes_kind_of(binding: &Value, step: &Step<'_>, admission: &[Value]) -> bool {
+    admission.iter().any(|policy| {
+        let parameter = policy.at("spec.paramKind");
+        policy.name() == binding.text("spec.policyName")
+            && step.key.is(parameter.group(), parameter.kind())
+    })
 }

@@ -1,175 +1,102 @@
-//! LimitRanges, and the changes that lift a Pod's refusal by one, by Pod Security or by a quota's demands.
+//! What the change does to the limits that Pods meet: LimitRanges, Pod Security, and the demands of
+//! quotas.
 
+use k8s_openapi::api::core::v1::LimitRange;
 use serde_json::Value;
 
-use super::change::Item;
+use super::{Step, Timeline};
 use crate::{
-    dry_run::World,
     k8s::{
-        quantity::Quantity,
-        wording::{Cause, Refusal},
+        limit_range::{Breach, Limits},
+        pod_security::SecurityLevel,
+        quota::Quota,
+        wording::Cause,
     },
-    model::{Object, ObjectKey},
+    model::{Lookup, ObjectKey, Resource},
 };
 
-pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
-/// In a refusal at the level `restricted`, these words mean that `baseline` refuses too.
-const BASELINE_VIOLATIONS: [&str; 9] = [
-    "privileged (",
-    "host namespaces",
-    "hostPort",
-    "hostPath",
-    "hostProcess",
-    "must not include",
-    "sysctls",
-    "procMount",
-    "Unconfined",
-];
-
-pub fn in_change<'a>(world: World<'a>, namespace: &str) -> impl Iterator<Item = &'a Item<'a>> {
-    let is_range = move |it: &&Item<'_>| {
-        it.is_checked()
-            && it.key.is("", "LimitRange")
-            && it.key.namespace.as_deref() == Some(namespace)
-    };
-    world.change.items.iter().filter(is_range)
-}
-
-/// A Pod or template with the resources that these ranges would give it.
-pub fn with_defaults(pod: &Value, ranges: &[&Value]) -> Value {
-    let mut pod = pod.clone();
-    let limits = ranges
-        .iter()
-        .flat_map(|range| range.list("spec.limits"))
-        .filter(|limit| limit.text("type") == "Container");
-    for (limit, list) in
-        limits.flat_map(|limit| [(limit, "spec.containers"), (limit, "spec.initContainers")])
-    {
-        for container in pod.list_mut(list) {
-            // A request defaults to the container's own limit before admission sees it.
-            let own = container.at("resources.limits").clone();
-            for (side, defaults) in [
-                ("requests", &own),
-                ("requests", &limit["defaultRequest"]),
-                ("limits", &limit["default"]),
-                ("limits", &limit["max"]),
-            ] {
-                for (resource, amount) in defaults.entries("") {
-                    if container["resources"][side][resource].is_null() {
-                        container.set(&["resources", side, resource], amount.clone());
-                    }
-                }
-            }
-        }
-    }
-    pod
-}
-
-/// The Pod with the default resources that a LimitRange of the change would give it, if there are any.
-pub fn with_default_resources<'a>(
-    world: World<'a>,
-    item: &Item<'_>,
-    pod: &Value,
-) -> Option<(Value, &'a Item<'a>)> {
-    let defaulted = in_change(world, item.key.namespace.as_deref()?)
-        .map(|range| (with_defaults(pod, &[range.object()]), range));
-    defaulted
-        .into_iter()
-        .find(|(defaulted, _)| defaulted != pod)
-}
-
-/// The object of the change that lifts this refusal of a Pod.
-pub fn lifted_by<'a>(world: World<'a>, item: &Item<'_>, refusal: &Refusal) -> Option<&'a Item<'a>> {
-    let (namespace, message) = (item.key.namespace.as_deref()?, refusal.message.as_str());
-    let changed = |key: ObjectKey| world.change.with_key(&key).find(|it| it.is_checked());
-    match refusal.cause {
-        Cause::PodSecurity => changed(ObjectKey::of_namespace(namespace)).filter(|it| {
-            match it.object().label(ENFORCE) {
-                Some("baseline") => {
-                    message.contains("\"restricted:")
-                        && !BASELINE_VIOLATIONS
-                            .iter()
-                            .any(|words| message.contains(words))
-                }
-                level => level == Some("privileged"),
-            }
-        }),
-        Cause::LimitRange => {
-            in_change(world, namespace).find(|range| widens_every_bound(world, range, message))
-        }
-        // `failed quota: team: must specify limits.cpu for: a; requests.cpu for: a`
-        Cause::QuotaNeedsResources => {
-            let (name, demands) = message
-                .split_once("failed quota: ")?
-                .1
-                .split_once(": must specify ")?;
-            let is_dropped = |quota: &&Item<'_>| {
-                demands
-                    .split([' ', ','])
-                    .all(|word| quota.object()["spec"]["hard"].get(word).is_none())
-            };
-            changed(ObjectKey::new("", "ResourceQuota", Some(namespace), name)).filter(is_dropped)
-        }
-        _ => None,
-    }
-}
-
-/// Each part reads like `maximum cpu usage per Container is 1, but limit is 4`.
-fn widens_every_bound(world: World<'_>, range: &Item<'_>, message: &str) -> bool {
-    let Some(live) = range.resource().and_then(|resource| {
-        world
+impl<'a> Timeline<'a> {
+    /// A Pod or template with the resources that the namespace gives it today.
+    pub fn with_defaults_before(&self, pod: &Value, namespace: &str) -> Value {
+        let mut pod = pod.clone();
+        // A failed read is reported with the quota that the defaults count against.
+        if let Lookup::Found(ranges) = self
             .facts
-            .live(resource, &range.key)
-            .known()
-            .ok()
-            .flatten()
-    }) else {
-        return false;
-    };
-    let words: Vec<_> = message
-        .split([' ', ',', '[', ']'])
-        .filter(|word| !word.is_empty())
-        .collect();
-    let is_widened = |at: usize| {
-        let [
-            side,
-            resource,
-            "usage",
-            "per",
-            scope,
-            "is",
-            old,
-            "but",
-            _,
-            "is",
-            wanted,
-            ..,
-        ] = words[at..]
-        else {
+            .list(&Resource::of::<LimitRange>(), Some(namespace))
+        {
+            for limits in ranges.iter().filter_map(Limits::of) {
+                limits.add_defaults(&mut pod);
+            }
+        }
+        pod
+    }
+
+    /// A Pod or template with the resources that the namespace gives it after the deploy.
+    pub fn with_defaults_after(&self, pod: &Value, namespace: &str) -> Value {
+        let mut pod = pod.clone();
+        for range in self.changed_limit_ranges(namespace) {
+            if let Some(limits) = Limits::of(range.object()) {
+                limits.add_defaults(&mut pod);
+            }
+        }
+        self.with_defaults_before(&pod, namespace)
+    }
+
+    /// The first LimitRange of the change that gives the Pod resources, and the Pod with them.
+    pub fn new_defaults_for(&self, pod: &Value, namespace: &str) -> Option<(&Step<'a>, Value)> {
+        for range in self.changed_limit_ranges(namespace) {
+            let mut defaulted = pod.clone();
+            if let Some(limits) = Limits::of(range.object()) {
+                limits.add_defaults(&mut defaulted);
+            }
+            if defaulted != *pod {
+                return Some((range, defaulted));
+            }
+        }
+        None
+    }
+
+    /// The step of the change that lifts this refusal of a Pod.
+    pub fn lifting(&self, cause: &Cause, namespace: &str) -> Option<&Step<'a>> {
+        match cause {
+            Cause::PodSecurity { refused_from } => {
+                let step = self.changing(&ObjectKey::of_namespace(namespace))?;
+                let level = SecurityLevel::enforced_in(step.object())?;
+                (level < *refused_from).then_some(step)
+            }
+            Cause::LimitRange { breaches } if !breaches.is_empty() => self
+                .changed_limit_ranges(namespace)
+                .find(|range| self.widens(range, breaches)),
+            Cause::QuotaNeedsResources { quota, resources } => {
+                let step = self.changing(&super::quotas::key_of(namespace, quota))?;
+                let quota = Quota::of(step.object())?;
+                let still_demands = resources
+                    .iter()
+                    .any(|resource| quota.hard.contains_key(resource));
+                (!still_demands).then_some(step)
+            }
+            _ => None,
+        }
+    }
+
+    fn changed_limit_ranges(
+        &self,
+        namespace: &str,
+    ) -> impl Iterator<Item = &Step<'a>> + use<'_, 'a> {
+        self.of_kind_in("LimitRange", namespace)
+            .filter(|step| step.is_checked())
+    }
+
+    /// Whether each bound that was breached is this range's, and wide enough in its new version.
+    fn widens(&self, range: &Step<'_>, breaches: &[Breach]) -> bool {
+        let Lookup::Found(live) = self.live(range) else {
             return false;
         };
-        let bound = |range: &Value| {
-            let limits = range
-                .list("spec.limits")
-                .iter()
-                .filter(|limit| limit.text("type") == scope);
-            limits
-                .into_iter()
-                .find_map(|limit| Quantity::of(&limit[&side[..3]][resource]))
+        let (Some(old), Some(new)) = (Limits::of(&live), Limits::of(range.object())) else {
+            return false;
         };
-        let allows = |new: Quantity| {
-            Quantity::parse(wanted).is_some_and(|wanted| {
-                if side == "maximum" {
-                    wanted <= new
-                } else {
-                    wanted >= new
-                }
-            })
-        };
-        bound(&live) == Quantity::parse(old) && bound(range.object()).is_none_or(allows)
-    };
-    !message.contains(" ratio ")
-        && (0..words.len())
-            .filter(|at| matches!(words[*at], "maximum" | "minimum"))
-            .all(is_widened)
+        breaches
+            .iter()
+            .all(|breach| old.is_breached_by(breach) && new.allows(breach))
+    }
 }

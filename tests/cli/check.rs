@@ -273,7 +273,11 @@ fn what_could_not_be_asked_is_unchecked_and_not_blamed_on_the_manifest(
         &object("v1", "ConfigMap", "name: a, labels: {webhook: down}", ""),
     );
 
-    let run = project.check(&[flag]).exits(2).finds(&[rule]);
+    let run = project.check(&[flag]).exits(2);
+    assert_eq!(
+        pluck(&run.result("ConfigMap", "a")["findings"], "rule"),
+        [rule]
+    );
     assert_eq!(run.column("verdict"), ["unchecked"]);
     assert_eq!(run.column("checked_by"), ["-"]);
 

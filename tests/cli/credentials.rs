@@ -142,7 +142,53 @@ fn a_credential_for_some_namespaces_has_nothing_in_others() {
         "a.yaml",
         &object("v1", "ConfigMap", "name: a, namespace: default", ""),
     );
-    project.check(&[]).exits(2).finds(&["no-access"]);
+    let run = project
+        .check(&[])
+        .exits(2)
+        .finds(&["no-access", "no-access"]);
+    run.says("cannot list resourcequotas in default");
+}
+
+#[test]
+fn a_credential_for_some_namespaces_can_make_the_reads_of_the_checks() {
+    crate::gitops_argocd::install_crds();
+    let mut project = Project::new();
+    use_printed_credential(&mut project, &["--namespace=$NS"]);
+    let service = object(
+        "v1",
+        "Service",
+        "name: a",
+        "spec: {clusterIP: 10.96.0.1, ports: [{port: 80}]}",
+    );
+    let reads_a_secret = deployment("web", "", "envFrom: [{secretRef: {name: unseen}}]");
+    project.write_all("a.yaml", &[service, reads_a_secret]);
+
+    let run = project.check(&[]).exits(1).finds(&["address-unavailable"]);
+
+    // Secrets are withheld on purpose, so that is only a note.
+    assert_eq!(run.finding("no-access")["severity"], "note");
+    for allowed in ["configmaps/argocd-cm", "appprojects.argoproj.io"] {
+        project
+            .run(
+                "kubectl",
+                &["auth", "can-i", "get", allowed, "--namespace=argocd"],
+                "",
+            )
+            .exits(0);
+    }
+    project
+        .run(
+            "kubectl",
+            &[
+                "auth",
+                "can-i",
+                "get",
+                "configmaps/other",
+                "--namespace=argocd",
+            ],
+            "",
+        )
+        .exits(1);
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn a_probe_looks_like_its_controllers_pod() {
 }
 
 #[test]
-fn lacking_the_right_to_probe_or_to_look_is_one_warning() {
+fn each_missing_right_is_one_warning_that_names_it() {
     let project = Project::new();
     project.grant("apps", "deployments", "get, create, patch");
     let container = "envFrom: [{secretRef: {name: absent}}]";
@@ -94,7 +94,10 @@ fn lacking_the_right_to_probe_or_to_look_is_one_warning() {
 
     let run = project.check(&["--as=limited"]).exits(0);
 
-    run.says("2 workloads").finds(&["no-access"]);
+    run.finds(&["no-access"; 3])
+        .says("the Pods of 2 workloads were not probed")
+        .says("cannot list resourcequotas in")
+        .says("cannot get secrets");
 }
 
 #[rstest]

@@ -17,5 +17,5 @@ fn a_rehearsal_whose_quota_cannot_be_put_into_force_is_no_pass() {
     project.write_all("a.yaml", &[quota, deployment("web", "", "")]);
 
     let run = project.check(&["--rehearse"]).exits(2);
-    run.says("the sandbox is not available");
+    run.says("the sandbox has failed");
 }

@@ -84,7 +84,7 @@ fn a_binding_of_a_role_in_the_change_is_excused_without_the_right_to_bind() {
     project
         .check(&["--as=limited"])
         .exits(1)
-        .finds(&["dependency-missing"]);
+        .finds(&["dependency-missing", "no-access"]);
 
     project.write("a.yaml", &object(RBAC, "Role", "name: a", ""));
     let run = project.check(&["--as=limited"]).exits(0);

@@ -1,103 +1,91 @@
 //! What a Pod probe means for its workload.
 
-use serde_json::Value;
-
+use super::Probe;
 use crate::{
-    dry_run::{Probe, World},
-    k8s::{
-        wording::{Cause, Need, Refusal},
-        workload::Workload,
+    dry_run::{
+        Reviews,
+        answer::{Answer, Doubt},
     },
-    model::{Effect, Finding, Object, Rule, count},
-    timeline::change::Item,
+    k8s::wording::{Cause, ServerWarning},
+    model::{Effect, Failure, Finding, Rule, count},
 };
 
-/// `Some(false)` asks for a probe whose refusal is only a warning. A change that leaves the Pods alone gets none.
-pub fn starts_pods(workload: Workload<'_>, live: Option<Workload<'_>>) -> Option<bool> {
-    let starts = workload.starts_pods(live);
-    (starts || live.is_none_or(|live| live.template() != workload.template())).then_some(starts)
-}
-
-/// A namespace that is yet to be made will have only `default` and the accounts of the change.
-pub fn account_missing_in_new_namespace(
-    world: World<'_>,
-    item: &Item<'_>,
-    pod: &Value,
-) -> Option<Refusal> {
-    let name = pod
-        .optional_text("spec.serviceAccountName")
-        .or(pod.optional_text("spec.serviceAccount"))?;
-    let need = Need {
-        group: "",
-        kind: "ServiceAccount",
-        name: name.into(),
-    };
-    let provided = name == "default"
-        || world
-            .change
-            .with_key(&need.key(item.key.namespace.as_deref()))
-            .next()
-            .is_some();
-    (!provided).then(|| Refusal {
-        cause: Cause::Missing(need),
-        message: String::new(),
-        code: 403,
-    })
-}
-
-pub fn lacks_the_right(probe: &Probe) -> bool {
-    probe
-        .trial
-        .refusal
-        .as_ref()
-        .is_some_and(|refusal| refusal.cause == Cause::NoAccess)
-}
-
-pub fn no_right_to_probe(workloads: usize) -> Finding {
-    let message = format!(
-        "the Pods of {} were not probed: the checker may not create Pods",
-        count(workloads, "workload")
-    );
-    Finding::warning(Rule::NoAccess, message)
-        .hint("grant `create` on pods, as `kubevet rbac` does, or pass --no-pod-probes")
-}
-
-pub fn conclude(probe: Probe, findings: &mut Vec<Finding>) {
-    let forbidden = lacks_the_right(&probe);
-    // The server's warnings about the Pod repeat those about the workload.
-    findings.extend(
-        probe
-            .trial
-            .findings
-            .into_iter()
-            .filter(|finding| finding.rule != Rule::ServerWarning),
-    );
-    let Some(refusal) = probe.trial.refusal.filter(|_| !forbidden) else {
-        return;
-    };
-    if refusal.cause == Cause::PodSecurity {
-        findings.retain(|finding| !finding.message.starts_with("would violate PodSecurity"));
+impl Probe {
+    /// Without the server's warnings about the Pod, which repeat those about the workload.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = self.evidence.remarks.clone();
+        match &self.evidence.answer {
+            Answer::Accepted { .. } => {}
+            Answer::Refused { why, .. } => {
+                findings.extend(
+                    why.findings
+                        .iter()
+                        .map(|finding| self.pods_refused(finding)),
+                );
+            }
+            Answer::Excused { excuse, .. } => findings.push(excuse.clone()),
+            // Said once for the whole run.
+            Answer::Unknown(Doubt::Failed(Failure::NoAccess(_))) => {}
+            Answer::Unknown(doubt) => findings.push(self.not_probed(doubt)),
+            // The workload's own fallback says as much.
+            Answer::NotSent(finding) if finding.effect == Effect::Note => {}
+            Answer::NotSent(finding) => findings.push(finding.clone()),
+        }
+        findings
     }
-    findings.extend(refusal.findings(None).into_iter().map(|finding| {
+
+    /// Whether the probe's refusal says what this warning about its workload says.
+    pub fn repeats(&self, warning: &ServerWarning) -> bool {
+        let is_refused = matches!(
+            self.evidence.answer.cause(),
+            Some(Cause::PodSecurity { .. })
+        );
+        is_refused && matches!(warning, ServerWarning::PodSecurity { .. })
+    }
+
+    fn pods_refused(&self, finding: &Finding) -> Finding {
+        // The field is one of the Pod, not of the manifest.
         let finding = Finding {
-            field: None,
-            ..finding
-        };
-        let refused = Finding {
             rule: Rule::PodsRefused,
+            field: None,
             ..finding.clone()
         };
-        match (refusal.cause.is_inconclusive(), probe.starts_pods) {
-            (true, true) if !matches!(refusal.cause, Cause::WebhookRefusesDryRun(_)) => {
-                finding.prefixed("its Pods could not be probed")
-            }
-            (true, _) => finding
+        if self.starts_pods {
+            finding.prefixed("accepted, but its Pods would be refused")
+        } else {
+            finding
                 .with_effect(Effect::Warning)
-                .prefixed("its Pods could not be probed"),
-            (false, true) => refused.prefixed("accepted, but its Pods would be refused"),
-            (false, false) => refused
-                .with_effect(Effect::Warning)
-                .prefixed("it starts no Pod now, but its Pods would be refused"),
+                .prefixed("it starts no Pod now, but its Pods would be refused")
         }
-    }));
+    }
+
+    fn not_probed(&self, doubt: &Doubt) -> Finding {
+        let finding = doubt.finding().prefixed("its Pods could not be probed");
+
+        // A webhook that refuses dry runs does so for good, and the workload itself has passed.
+        let can_never_be_probed =
+            matches!(doubt, Doubt::Failed(Failure::WebhookRefusesDryRun { .. }));
+        if can_never_be_probed || !self.starts_pods {
+            return finding.with_effect(Effect::Warning);
+        }
+        finding
+    }
+}
+
+/// One warning for all the workloads whose Pods the checker may not create.
+pub fn missing_right(reviews: &Reviews<'_>) -> Option<Finding> {
+    let probes = reviews.iter().filter_map(|review| review.probe.as_ref());
+    let unprobed = probes
+        .filter(|probe| probe.evidence.answer.lacks_a_right())
+        .count();
+    if unprobed == 0 {
+        return None;
+    }
+
+    let message = format!(
+        "the Pods of {} were not probed: the checker may not create Pods",
+        count(unprobed, "workload")
+    );
+    let hint = "grant `create` on pods, as `kubevet rbac` does, or pass --no-pod-probes";
+    Some(Finding::warning(Rule::NoAccess, message).hint(hint))
 }

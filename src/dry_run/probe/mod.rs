@@ -1,83 +1,181 @@
 //! Dry-runs the Pod, and for a StatefulSet the claims, that a workload's controller would create.
 
-pub mod findings;
+mod findings;
+
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::Value;
 
-use super::{Probe, Trial, runner::Examiner};
+pub use self::findings::missing_right;
+use super::{
+    DryRunner,
+    answer::{Answer, Refusal},
+    demands,
+    evidence::{Evidence, Purpose},
+    quota,
+    route::NamespaceStatus,
+    server::Question,
+};
 use crate::{
-    deployer::{Method, Write},
-    k8s::{wording::Cause, workload::Workload},
-    model::{Checker, Resource},
-    timeline::change::Item,
+    deployer::{Conduct, Method, Write},
+    k8s::{
+        need::{Need, NeedKind},
+        wording::{Cause, Denial},
+        workload::{Workload, controller_pod},
+    },
+    model::{Checker, Finding, Object, Resource, Rule},
+    timeline::{Step, Timeline},
 };
 
-const CONTROLLER: &str = "kube-controller-manager";
+/// The answer for a workload's Pods.
+#[derive(Debug)]
+pub struct Probe {
+    pub evidence: Evidence,
+    /// False for a workload that is scaled to zero or suspended, whose Pods cannot fail the deploy.
+    pub starts_pods: bool,
+}
 
-impl Examiner<'_> {
-    pub async fn probe(
+/// Asks about what a controller creates, where its workload was asked about.
+struct Prober<'a> {
+    runner: &'a DryRunner<'a>,
+    step: &'a Step<'a>,
+    conduct: &'static Conduct,
+    checker: Checker,
+}
+
+impl DryRunner<'_> {
+    /// `None` for what is no workload, is not admitted itself, or leaves its Pods alone.
+    pub(super) async fn probe(
         &self,
-        item: &Item<'_>,
-        intent: &Write,
-        trial: &Trial,
+        step: &Step<'_>,
+        write: &Write,
+        of_workload: &Evidence,
         live: Option<&Value>,
-        in_new_namespace: bool,
+        namespace: NamespaceStatus,
     ) -> Option<Probe> {
-        let passed = trial.is_accepted()
-            || trial
-                .refusal
-                .as_ref()
-                .is_some_and(|it| matches!(it.cause, Cause::QuotaExceeded(_)));
-        let workload = Workload::of(trial.object.as_ref().unwrap_or(&intent.object));
-        let workload =
-            workload.filter(|_| self.settings.checks.pod_probes && passed && trial.by.is_some())?;
-        let old = live.filter(|_| !trial.recreated).and_then(Workload::of);
-        let starts_pods = crate::dry_run::probe::findings::starts_pods(workload, old)?;
-        let ask = async |resource: Resource, object: Value| {
-            let intent = Write::new(intent.conduct, object, Method::Create, CONTROLLER);
-            match trial.by {
-                Some(Checker::Server) => self.ask(item, &resource, &intent, None, true).await,
-                Some(Checker::StandIn) => {
-                    Box::pin(self.probe_in_stand_in(item, &resource, &intent)).await
-                }
-                _ => Trial::default(),
-            }
+        let answer = &of_workload.answer;
+        // A denial by quota may yet be excused.
+        let may_be_admitted = answer.is_admitted() || quota::exceeded(answer).is_some();
+        if !self.options.pod_probes || !may_be_admitted {
+            return None;
+        }
+
+        let new = Workload::of(answer.stored().unwrap_or(&write.object))?;
+        let old = if of_workload.is_recreated {
+            None
+        } else {
+            live.and_then(Workload::of)
         };
-        let pod = crate::k8s::workload::controller_pod(workload);
-        let mut trial = match crate::dry_run::probe::findings::account_missing_in_new_namespace(
-            self.world, item, &pod,
-        )
-        .filter(|_| in_new_namespace)
+        let starts_pods = starts_pods(new, old)?;
+        let prober = Prober {
+            runner: self,
+            step,
+            conduct: write.conduct,
+            checker: answer.checker()?,
+        };
+
+        let mut evidence = prober.ask_about_pod(controller_pod(new), namespace).await;
+        let claims = demands::new_volume_claims(self.timeline, step.namespace()?, new, old);
+        if evidence.answer.is_admitted() && !claims.is_empty() {
+            Box::pin(prober.ask_about_claims(claims, &mut evidence)).await;
+        }
+        Some(Probe {
+            evidence,
+            starts_pods,
+        })
+    }
+}
+
+/// Whether Pods start now. `None` for a change that leaves the Pods alone, which needs no probe.
+pub fn starts_pods(new: Workload<'_>, old: Option<Workload<'_>>) -> Option<bool> {
+    let starts = new.starts_pods(old);
+    let has_new_template = old.is_none_or(|old| old.template() != new.template());
+    (starts || has_new_template).then_some(starts)
+}
+
+/// A namespace that is yet to be made will have only `default` and the accounts of the change.
+pub fn account_missing_in_new_namespace(
+    timeline: &Timeline<'_>,
+    step: &Step<'_>,
+    pod: &Value,
+) -> Option<Denial> {
+    let name = pod
+        .optional_text("spec.serviceAccountName")
+        .or(pod.optional_text("spec.serviceAccount"))?;
+    let need = Need {
+        kind: NeedKind::ServiceAccount,
+        name: name.into(),
+    };
+    if need.is_default_account() || timeline.writes(&need.key(step.namespace())) {
+        return None;
+    }
+    Some(Denial::new(Cause::Missing(need), ""))
+}
+
+/// The create that a controller sends.
+pub fn controller_write(conduct: &'static Conduct, object: Value) -> Write {
+    Write::new(conduct, object, Method::Create, "kube-controller-manager")
+}
+
+impl Prober<'_> {
+    async fn ask_about_pod(&self, pod: Value, namespace: NamespaceStatus) -> Evidence {
+        let write = controller_write(self.conduct, pod);
+        if namespace == NamespaceStatus::Missing
+            && let Some(denial) =
+                account_missing_in_new_namespace(self.runner.timeline, self.step, &write.object)
         {
-            Some(refusal) => Trial::refused(Some(refusal)),
-            None => ask(Resource::of::<Pod>(), pod).await,
-        };
-        // A StatefulSet's Pod has the name of the one that it replaces, which is noticed only after admission.
-        trial
-            .refusal
-            .take_if(|refusal| refusal.cause == Cause::AlreadyExists);
-        let mut claims = crate::dry_run::demands::new_volume_claims(
-            self.world,
-            item.key.namespace.as_deref()?,
-            workload,
-            old,
-        );
+            return Answer::Refused {
+                by: Checker::Client,
+                why: Refusal::of(denial, &write),
+            }
+            .into();
+        }
+        self.ask(&Resource::of::<Pod>(), &write).await
+    }
+
+    /// The first claim that is not admitted gives the answer for the Pods.
+    async fn ask_about_claims(&self, mut claims: Vec<Value>, of_pods: &mut Evidence) {
         // The claims of one template differ only in their names.
-        claims.dedup_by(|a, b| a["spec"] == b["spec"]);
+        claims.dedup_by(|one, other| one["spec"] == other["spec"]);
+
         for claim in claims {
-            if trial.refusal.is_none() {
-                let refusal = Box::pin(ask(Resource::of::<PersistentVolumeClaim>(), claim))
-                    .await
-                    .refusal;
-                // Quota is judged in sum.
-                trial.refusal = refusal.filter(|it| {
-                    !matches!(
-                        it.cause,
-                        Cause::QuotaExceeded(_) | Cause::AlreadyExists | Cause::NoAccess
-                    )
-                });
+            let write = controller_write(self.conduct, claim);
+            let answer = self
+                .ask(&Resource::of::<PersistentVolumeClaim>(), &write)
+                .await
+                .answer;
+
+            if answer.lacks_a_right() {
+                let message = "its claims were not probed: the checker may not create them";
+                let hint = "grant `create` on persistentvolumeclaims, as `kubevet rbac` does";
+                of_pods.add(Finding::warning(Rule::NoAccess, message).hint(hint));
+                return;
+            }
+            // Quota is judged in sum.
+            let fails = matches!(answer, Answer::Refused { .. } | Answer::Unknown(_));
+            if fails && quota::exceeded(&answer).is_none() {
+                of_pods.answer = answer;
+                return;
             }
         }
-        Some(Probe { trial, starts_pods })
     }
+
+    async fn ask(&self, resource: &Resource, write: &Write) -> Evidence {
+        let question = Question {
+            step: self.step,
+            resource,
+            write,
+            live: None,
+            purpose: Purpose::Probe,
+        };
+        match self.checker {
+            Checker::Server => self.runner.ask_server(question).await,
+            Checker::StandIn => Box::pin(self.runner.probe_in_stand_in(question)).await,
+            Checker::Sandbox | Checker::Client => not_probed(),
+        }
+    }
+}
+
+/// For the Pods of a workload that no server has seen.
+pub fn not_probed() -> Evidence {
+    Answer::NotSent(Finding::note(Rule::NotSent, "its Pods were not probed")).into()
 }

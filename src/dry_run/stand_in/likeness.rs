@@ -1,106 +1,123 @@
-//! A stand-in namespace answers for one that is yet to be made, but only as far as the two are alike.
+//! A stand-in answers for a new namespace only as far as admission treats the two alike.
 
 use serde_json::Value;
 
 use crate::{
-    dry_run::World,
-    k8s::{admission::webhooks, selector::selects, wording::Cause},
-    model::{Finding, Object, ObjectKey, Rule, list_some},
-    timeline::limits::ENFORCE,
+    k8s::{admission::webhooks, pod_security::SecurityLevel, selector::selects, wording::Cause},
+    model::{Finding, Object, Rule, list_some},
 };
 
-pub struct Pair<'a> {
+const POLICY_SELECTORS: [&str; 2] = [
+    "spec.matchResources.namespaceSelector",
+    "spec.matchConstraints.namespaceSelector",
+];
+
+/// The stand-in beside one new namespace.
+pub struct Likeness<'a> {
     pub stand_in: &'a Value,
     pub new: Value,
     /// The target's webhook configurations, policies and bindings.
     pub admission: &'a [Value],
 }
 
-/// The namespace as it will be after the change.
-pub fn namespace_to_be(world: World<'_>, name: &str) -> Value {
-    let brought = world
-        .change
-        .with_key(&ObjectKey::of_namespace(name))
-        .last()
-        .map(|item| item.object().clone());
-    let mut namespace = world
-        .facts
-        .namespace(name)
-        .known()
-        .ok()
-        .flatten()
-        .unwrap_or_default();
-    brought
-        .iter()
-        .flat_map(|it| it.entries("metadata.labels"))
-        .for_each(|(key, value)| namespace.set_label(key, value.clone()));
-    namespace.set(&["metadata", "name"], name);
-    namespace.set_label("kubernetes.io/metadata.name", name);
-    namespace
+/// The namespace selector of a webhook, policy or binding.
+struct NamedSelector<'a> {
+    owner: &'a str,
+    selector: &'a Value,
 }
 
-impl Pair<'_> {
-    /// Each webhook, policy and binding with its namespace selector.
-    fn selectors(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let of_policies = self.admission.iter().flat_map(|it| {
-            [
-                "spec.matchResources.namespaceSelector",
-                "spec.matchConstraints.namespaceSelector",
-            ]
-            .map(|path| (it.name(), it.at(path)))
-        });
-        webhooks(self.admission)
-            .map(|(webhook, _)| (webhook.text("name"), &webhook["namespaceSelector"]))
-            .chain(of_policies)
-    }
-
-    /// Whether the refusal comes only from the stand-in's own labels, quota or limits.
-    pub fn is_to_blame(&self, cause: &Cause) -> bool {
-        let spares_new = |name: &str| {
-            self.selectors()
-                .any(|(owner, selector)| owner == name && !selects(selector, &self.new))
-        };
-        let strictness = |namespace: &Value| {
-            ["baseline", "restricted"]
-                .iter()
-                .position(|level| namespace.label(ENFORCE) == Some(level))
-        };
+impl Likeness<'_> {
+    /// Whether a denial comes only from the stand-in's labels, quota or limits.
+    pub fn is_stand_ins_own(&self, cause: &Cause) -> bool {
         match cause {
-            Cause::QuotaExceeded(_) | Cause::QuotaNeedsResources | Cause::LimitRange => true,
-            Cause::PodSecurity => {
-                strictness(self.stand_in) > strictness(&self.new)
-                    || self.new.label(ENFORCE) == Some("privileged")
+            Cause::QuotaExceeded { .. }
+            | Cause::QuotaNeedsResources { .. }
+            | Cause::LimitRange { .. } => true,
+            Cause::PodSecurity { .. } => match SecurityLevel::enforced_in(&self.new) {
+                Some(SecurityLevel::Privileged) => true,
+                level => {
+                    SecurityLevel::enforced_in(self.stand_in)
+                        > level.max(Some(SecurityLevel::Privileged))
+                }
+            },
+            Cause::Webhook { name } => self.spares_the_new(name),
+            Cause::Policy { policy, binding } => {
+                self.spares_the_new(policy) || self.spares_the_new(binding)
             }
-            Cause::Webhook(name) => spares_new(name),
-            Cause::Policy { policy, binding } => spares_new(policy) || spares_new(binding),
             _ => false,
         }
     }
 
-    /// A rehearsal makes up for differences in policies and Pod Security, but not in webhooks.
-    pub fn differences(&self, rehearsed: bool) -> Option<Finding> {
-        let is_webhook =
-            |name: &str| webhooks(self.admission).any(|(webhook, _)| webhook.text("name") == name);
-        let differing = self.selectors().filter(|(_, selector)| {
-            selects(selector, self.stand_in) != selects(selector, &self.new)
-        });
-        let mut names: Vec<_> = differing
-            .map(|(name, _)| name)
-            .filter(|name| !rehearsed || is_webhook(name))
-            .collect();
-        names.dedup();
-        if !rehearsed && self.stand_in.label(ENFORCE) != self.new.label(ENFORCE) {
+    /// The webhooks that see one namespace and not the other. No rehearsal makes up for those.
+    pub fn differing_webhooks(&self) -> Vec<&str> {
+        self.differing(self.webhook_selectors())
+    }
+
+    /// The same, with the policies and Pod Security.
+    pub fn differing_admission(&self) -> Vec<&str> {
+        let mut names = self.differing_webhooks();
+        names.extend(self.differing(self.policy_selectors()));
+        if SecurityLevel::enforced_in(self.stand_in) != SecurityLevel::enforced_in(&self.new) {
             names.push("Pod Security");
         }
-        (!names.is_empty()).then(|| {
-            let message = format!(
-                "the labels of the stand-in {} differ from those of {} in a way that matters to {}",
-                self.stand_in.name(),
-                self.new.name(),
-                list_some(&names, 8)
-            );
-            Finding::warning(Rule::StandInDiffers, message)
-                .hint("label the stand-in like the new namespace; --rehearse covers policies and Pod Security")
-        })
+        names
+    }
+
+    pub fn finding(&self, differing: &[&str]) -> Option<Finding> {
+        if differing.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "the labels of the stand-in {} differ from those of {} in a way that matters to {}",
+            self.stand_in.name(),
+            self.new.name(),
+            list_some(differing, 8)
+        );
+        let hint = "label the stand-in like the new namespace; \
+                    --rehearse covers policies and Pod Security";
+        Some(Finding::warning(Rule::StandInDiffers, message).hint(hint))
+    }
+
+    fn spares_the_new(&self, owner: &str) -> bool {
+        let mut selectors = self
+            .webhook_selectors()
+            .into_iter()
+            .chain(self.policy_selectors());
+        selectors.any(|named| named.owner == owner && !selects(named.selector, &self.new))
+    }
+
+    fn differing<'s>(&self, selectors: Vec<NamedSelector<'s>>) -> Vec<&'s str> {
+        let mut owners = Vec::new();
+        for NamedSelector { owner, selector } in selectors {
+            if selects(selector, self.stand_in) != selects(selector, &self.new) {
+                owners.push(owner);
+            }
+        }
+        owners.dedup();
+        owners
+    }
+
+    fn webhook_selectors(&self) -> Vec<NamedSelector<'_>> {
+        let mut selectors = Vec::new();
+        for (webhook, _) in webhooks(self.admission) {
+            selectors.push(NamedSelector {
+                owner: webhook.text("name"),
+                selector: &webhook["namespaceSelector"],
+            });
+        }
+        selectors
+    }
+
+    fn policy_selectors(&self) -> Vec<NamedSelector<'_>> {
+        let mut selectors = Vec::new();
+        for object in self.admission {
+            for path in POLICY_SELECTORS {
+                selectors.push(NamedSelector {
+                    owner: object.name(),
+                    selector: object.at(path),
+                });
+            }
+        }
+        selectors
     }
 }

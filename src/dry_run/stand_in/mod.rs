@@ -1,162 +1,65 @@
-//! Objects of a namespace that is yet to be made: asked about in the stand-in, or else checked against the schema.
+//! Objects of a namespace that is yet to be made. They are asked about in the stand-in, an empty
+//! namespace that exists, or else checked against the schema.
 
-pub mod likeness;
+mod likeness;
+
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use self::likeness::{Pair, namespace_to_be};
-use super::{Trial, client, runner::Examiner};
+use self::likeness::Likeness;
+use super::{
+    DryRunner, Reviews, answer::Answer, client, evidence::Evidence, probe, server::Question,
+};
 use crate::{
-    deployer::Write,
-    model::{Checker, Finding, Lookup, Object, ObjectKey, Resource, Rule},
-    timeline::change::Item,
+    deployer::spare_name,
+    model::{Checker, Finding, Object, ObjectKey, Rule},
+    timeline::Step,
 };
 
-impl Examiner<'_> {
-    /// One that cannot be read is taken to exist, without labels.
-    fn stand_in(&self) -> Option<Value> {
-        let name = self
-            .settings
-            .checks
-            .stand_in
-            .as_ref()
-            .filter(|name| !self.world.facts.lacks_namespace(name))?;
-        Some(namespace_to_be(self.world, name))
-    }
-
-    async fn pair<'a>(&'a self, stand_in: &'a Value, namespace: &str) -> Pair<'a> {
-        Pair {
-            stand_in,
-            new: namespace_to_be(self.world, namespace),
-            admission: &self.admission().await.objects,
-        }
-    }
-
-    pub async fn in_new_namespace(
-        &self,
-        item: &Item<'_>,
-        resource: &Resource,
-        intent: &Write,
-    ) -> Trial {
-        let namespace = item.key.namespace.as_deref().unwrap_or_default();
+impl DryRunner<'_> {
+    pub(super) async fn ask_for_new_namespace(&self, question: Question<'_>) -> Evidence {
+        let namespace = question.step.namespace().unwrap_or_default();
         let Some(stand_in) = self.stand_in() else {
             return self
-                .on_client(item, resource, intent, client::new_namespace(namespace))
+                .ask_schema(question, client::new_namespace(namespace))
                 .await;
         };
-        let ask = async |intent: &Write| {
-            self.ask_stand_in(item, resource, intent, &stand_in, false)
-                .await
-        };
-        let trial = self
-            .under_changed_crd(item, intent, None, ask(intent).await, ask)
-            .await;
-        match self.own_refusal(&trial, &stand_in, namespace).await {
+
+        let ask = async |question: Question<'_>| self.ask_in(&stand_in, question).await;
+        let evidence = self.ask_under_changed_crd(question, ask).await;
+
+        match self.own_refusal(&stand_in, namespace, &evidence).await {
             Some(why) => {
-                self.on_client(
-                    item,
-                    resource,
-                    intent,
-                    client::fallback(
-                        &why,
-                        "use a stand-in without labels, quota or limits, or add --rehearse",
-                    ),
-                )
-                .await
+                let hint = "use a stand-in without labels, quota or limits, or add --rehearse";
+                self.ask_schema(question, client::fallback(&why, hint))
+                    .await
             }
-            None => trial,
+            None => evidence,
         }
     }
 
-    pub async fn probe_in_stand_in(
-        &self,
-        item: &Item<'_>,
-        resource: &Resource,
-        pod: &Write,
-    ) -> Trial {
-        let (Some(stand_in), Some(namespace)) = (self.stand_in(), &item.key.namespace) else {
-            return Trial::default();
+    pub(super) async fn probe_in_stand_in(&self, question: Question<'_>) -> Evidence {
+        let (Some(stand_in), Some(namespace)) = (self.stand_in(), question.step.namespace()) else {
+            return probe::not_probed();
         };
-        let trial = self
-            .ask_stand_in(item, resource, pod, &stand_in, true)
-            .await;
-        match self.own_refusal(&trial, &stand_in, namespace).await {
-            Some(why) => Trial::settled(vec![
-                Finding::warning(
+        let evidence = self.ask_in(&stand_in, question).await;
+
+        match self.own_refusal(&stand_in, namespace, &evidence).await {
+            Some(why) => {
+                let warning = Finding::warning(
                     Rule::PartlyChecked,
                     format!("its Pods were not probed: {why}"),
-                )
-                .hint("add --rehearse"),
-            ]),
-            None => trial,
+                );
+                Answer::NotSent(warning.hint("add --rehearse")).into()
+            }
+            None => evidence,
         }
     }
 
-    async fn own_refusal(
-        &self,
-        trial: &Trial,
-        stand_in: &Value,
-        namespace: &str,
-    ) -> Option<String> {
-        let refusal = trial.refusal.as_ref()?;
-        let why = || {
-            format!(
-                "the stand-in {} refuses it for its own labels, quota or limits",
-                stand_in.name()
-            )
-        };
-        self.pair(stand_in, namespace)
-            .await
-            .is_to_blame(&refusal.cause)
-            .then(why)
-    }
-
-    async fn ask_stand_in(
-        &self,
-        item: &Item<'_>,
-        resource: &Resource,
-        intent: &Write,
-        stand_in: &Value,
-        is_probe: bool,
-    ) -> Trial {
-        let (name, namespace) = (
-            intent.object.name(),
-            item.key.namespace.as_deref().unwrap_or_default(),
-        );
-        let is_taken = !name.is_empty()
-            && !matches!(
-                self.target
-                    .exists(resource, Some(stand_in.name()), name)
-                    .await,
-                Lookup::Absent
-            );
-        let mut moved = intent.clone();
-        moved
-            .object
-            .set(&["metadata", "namespace"], stand_in.name());
-        if is_taken {
-            moved
-                .object
-                .set(&["metadata", "name"], crate::deployer::spare_name(name));
-        }
-        let mut trial = self.ask(item, resource, &moved, None, is_probe).await;
-        if let Some(object) = &mut trial.object {
-            object.set(&["metadata", "namespace"], namespace);
-            is_taken.then(|| object.set(&["metadata", "name"], name));
-        }
-        if let Some(refusal) = trial.refusal.as_mut().filter(|_| is_taken) {
-            refusal.message = refusal.message.replace(moved.object.name(), name);
-        }
-        Trial {
-            by: trial.by.map(|by| by.max(Checker::StandIn)),
-            wants_rehearsal: true,
-            ..trial
-        }
-    }
-
-    pub async fn stand_in_findings(&self, rehearsed: bool) -> Vec<Finding> {
-        let Some(name) = &self.settings.checks.stand_in else {
+    /// Whether the stand-in exists, and how it differs from each new namespace.
+    pub(super) async fn stand_in_findings(&self, reviews: &Reviews<'_>) -> Vec<Finding> {
+        let Some(name) = &self.options.stand_in else {
             return Vec::new();
         };
         let Some(stand_in) = self.stand_in() else {
@@ -168,27 +71,109 @@ impl Examiner<'_> {
                 "create it once, with `kubectl create namespace {name}`"
             ))];
         };
-        let is_new = |name: &&String| {
-            self.world.facts.lacks_namespace(name)
-                && self
-                    .world
-                    .change
-                    .with_key(&ObjectKey::of_namespace(name))
-                    .next()
-                    .is_some()
-        };
-        let new: BTreeSet<_> = self
-            .world
-            .change
-            .items
-            .iter()
-            .filter_map(|item| item.key.namespace.as_ref())
-            .filter(is_new)
-            .collect();
+
         let mut findings = Vec::new();
-        for namespace in new {
-            findings.extend(self.pair(&stand_in, namespace).await.differences(rehearsed));
+        for namespace in self.new_namespaces() {
+            let likeness = self.likeness(&stand_in, namespace).await;
+            let differences = if reviews.were_rehearsed {
+                likeness.differing_webhooks()
+            } else {
+                likeness.differing_admission()
+            };
+            findings.extend(likeness.finding(&differences));
         }
         findings
+    }
+
+    fn stand_in(&self) -> Option<Value> {
+        let name = self.options.stand_in.as_ref()?;
+        if self.timeline.facts.lacks_namespace(name) {
+            return None;
+        }
+        Some(self.timeline.namespace_after(name))
+    }
+
+    fn new_namespaces(&self) -> BTreeSet<&str> {
+        let timeline = self.timeline;
+        let mut names: BTreeSet<_> = timeline.steps.iter().filter_map(Step::namespace).collect();
+        names.retain(|name| {
+            timeline.facts.lacks_namespace(name) && timeline.writes(&ObjectKey::of_namespace(name))
+        });
+        names
+    }
+
+    async fn likeness<'l>(&'l self, stand_in: &'l Value, namespace: &str) -> Likeness<'l> {
+        Likeness {
+            stand_in,
+            new: self.timeline.namespace_after(namespace),
+            admission: &self.admission().await.objects,
+        }
+    }
+
+    /// Why the refusal is the stand-in's own, if it is.
+    async fn own_refusal(
+        &self,
+        stand_in: &Value,
+        namespace: &str,
+        evidence: &Evidence,
+    ) -> Option<String> {
+        let cause = evidence.answer.cause()?;
+        if !self
+            .likeness(stand_in, namespace)
+            .await
+            .is_stand_ins_own(cause)
+        {
+            return None;
+        }
+        Some(format!(
+            "the stand-in {} refuses it for its own labels, quota or limits",
+            stand_in.name()
+        ))
+    }
+
+    /// Asks about a copy in the stand-in, and makes the answer speak of the original.
+    async fn ask_in(&self, stand_in: &Value, question: Question<'_>) -> Evidence {
+        let name = question.write.object.name();
+        let mut copy = question.write.clone();
+        copy.object.set(&["metadata", "namespace"], stand_in.name());
+
+        // A name that is not known to be free could make this an update of another object.
+        let is_free = name.is_empty()
+            || self
+                .target
+                .exists(question.resource, Some(stand_in.name()), name)
+                .await
+                .is_absent();
+        if !is_free {
+            copy.object.set(&["metadata", "name"], spare_name(name));
+        }
+
+        let mut evidence = self
+            .ask_server(Question {
+                write: &copy,
+                ..question
+            })
+            .await;
+        if let Some(stored) = evidence.answer.stored_mut() {
+            stored.set(&["metadata", "namespace"], question.step.namespace());
+        }
+        if !is_free {
+            rename(&mut evidence.answer, copy.object.name(), name);
+        }
+        if evidence.answer.checker() == Some(Checker::Server) {
+            evidence.answer.set_checker(Checker::StandIn);
+        }
+        evidence.wanting_rehearsal()
+    }
+}
+
+fn rename(answer: &mut Answer, spare: &str, name: &str) {
+    if let Some(stored) = answer.stored_mut() {
+        stored.set(&["metadata", "name"], name);
+    }
+    if let Answer::Refused { why, .. } = answer {
+        for finding in &mut why.findings {
+            finding.message = finding.message.replace(spare, name);
+        }
     }
 }

@@ -19,9 +19,9 @@ pub struct Usage(pub BTreeMap<String, Quantity>);
 /// What the scopes of a quota look at in a Pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodTraits {
-    best_effort: bool,
-    terminating: bool,
-    priority_class: Option<String>,
+    pub(super) best_effort: bool,
+    pub(super) terminating: bool,
+    pub(super) priority_class: Option<String>,
 }
 
 impl Usage {
@@ -92,20 +92,6 @@ impl Usage {
     fn count(&mut self, resource: &str) {
         self.add(resource, Quantity::whole(1));
     }
-
-    /// From `exceeded quota: q, requested: cpu=1,memory=1Gi, used: …`, which has what admission added to the Pod.
-    pub fn corrected_by(self, message: &str) -> Self {
-        let requested = message
-            .split_once("requested: ")
-            .and_then(|(_, rest)| rest.split(", ").next())
-            .unwrap_or_default();
-        let pairs = requested.split(',').filter_map(|pair| pair.split_once('='));
-        self.at_least(&Self(
-            pairs
-                .filter_map(|(name, amount)| Some((name.into(), Quantity::parse(amount)?)))
-                .collect(),
-        ))
-    }
 }
 
 impl PodTraits {
@@ -120,32 +106,4 @@ impl PodTraits {
             priority_class: pod.priority_class_name.filter(|name| !name.is_empty()),
         }
     }
-}
-
-/// A quota with scopes counts only the Pods that are in all of them.
-pub fn is_in_scope(quota: &Value, pod: Option<&PodTraits>) -> bool {
-    let plain = quota
-        .texts("spec.scopes")
-        .map(|scope| (scope, &Value::Null));
-    let selected = quota
-        .list("spec.scopeSelector.matchExpressions")
-        .iter()
-        .map(|it| (it.text("scopeName"), it));
-    plain.chain(selected).all(|(scope, expression)| {
-        let Some(pod) = pod else { return false };
-        let listed = expression
-            .texts("values")
-            .any(|value| Some(value) == pod.priority_class.as_deref());
-        match (scope, expression.text("operator")) {
-            ("BestEffort", _) => pod.best_effort,
-            ("NotBestEffort", _) => !pod.best_effort,
-            ("Terminating", _) => pod.terminating,
-            ("NotTerminating", _) => !pod.terminating,
-            ("PriorityClass", "In") => listed,
-            ("PriorityClass", "NotIn") => !listed,
-            ("PriorityClass", "DoesNotExist") => pod.priority_class.is_none(),
-            ("PriorityClass", _) => pod.priority_class.is_some(),
-            _ => false,
-        }
-    })
 }

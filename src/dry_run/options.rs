@@ -1,0 +1,40 @@
+//! How thoroughly a change is checked.
+
+use std::ops::RangeInclusive;
+
+use crate::model::Manifest;
+
+/// The options of the dry runs and of the checks.
+#[derive(Clone)]
+pub struct Checks {
+    pub pod_probes: bool,
+    pub diff: bool,
+    pub rehearse: bool,
+    /// The namespace that answers for those that are yet to be made.
+    pub stand_in: Option<String>,
+    /// Of the sandbox.
+    pub kube_version: Option<String>,
+    pub node_ports: RangeInclusive<u64>,
+    pub max_object_bytes: usize,
+    /// Objects that admission must deny.
+    pub canaries: Vec<Manifest>,
+    /// Whether a progress bar shows.
+    pub progress: bool,
+}
+
+impl Default for Checks {
+    fn default() -> Self {
+        Self {
+            pod_probes: true,
+            diff: false,
+            rehearse: false,
+            stand_in: None,
+            kube_version: None,
+            // The defaults of kube-apiserver and of etcd.
+            node_ports: 30000..=32767,
+            max_object_bytes: 1536 << 10,
+            canaries: Vec::new(),
+            progress: false,
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The texts of `Warning` headers.
+
+use serde_json::Value;
+
+use crate::model::FieldPath;
+
+/// What the server says about a write that it lets through.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ServerWarning {
+    /// The server has dropped the field.
+    UnknownField(FieldPath),
+    /// The workload's Pods would violate a level of Pod Security.
+    PodSecurity { text: String },
+    Other {
+        text: String,
+        field: Option<FieldPath>,
+    },
+}
+
+impl ServerWarning {
+    pub fn of(text: String, manifest: &Value) -> Self {
+        if let Some(quoted) = text.strip_prefix("unknown field \"")
+            && let Some(path) = quoted.strip_suffix('"')
+        {
+            return Self::UnknownField(FieldPath::resolve(path, manifest));
+        }
+        if text.starts_with("would violate PodSecurity") {
+            return Self::PodSecurity { text };
+        }
+
+        // Most begin with a field, as in `spec.ports[0]: …`.
+        let named = text
+            .split_once(": ")
+            .map(|(path, _)| FieldPath::resolve(path, manifest));
+        let field = named.filter(|field| field.get(manifest).is_some());
+        Self::Other { text, field }
+    }
+}

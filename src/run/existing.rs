@@ -1,0 +1,85 @@
+//! Tells the rejections that a change brings from those that its merge base has too.
+
+use std::collections::HashSet;
+
+use crate::{
+    deployer::Unit,
+    model::{Finding, ObjectKey, Report, Role, Rule, UnitId},
+};
+
+/// What makes two findings the same, whichever line they have moved to.
+#[derive(PartialEq, Eq, Hash)]
+struct Signature {
+    subject: Subject,
+    rule: Rule,
+    message: String,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Subject {
+    Object(UnitId, ObjectKey),
+    File(String),
+    Run,
+}
+
+/// Of the merge base, only the units that fail at the head need an answer.
+pub fn narrow_to_failures(base: &mut [Unit], head: &Report) {
+    let mut failing = HashSet::new();
+    for result in &head.results {
+        if result.findings.iter().any(Finding::rejects) {
+            failing.insert(&result.unit_id);
+        }
+    }
+
+    for unit in base.iter_mut().filter(|unit| !failing.contains(&unit.id)) {
+        for manifest in &mut unit.manifests {
+            manifest.role = Role::Context;
+        }
+    }
+}
+
+/// An outage fails both sides alike, so only a rejection can pass for an old failure.
+pub fn mark(head: &mut Report, base: &Report) {
+    let mut known = HashSet::new();
+    for (result, finding) in base.all_findings() {
+        let subject = match result {
+            Some(result) => Subject::Object(result.unit_id.clone(), result.key.clone()),
+            None => Subject::of_source(finding),
+        };
+        known.insert(Signature::new(subject, finding));
+    }
+
+    let mark = |subject, finding: &mut Finding| {
+        finding.existing = finding.rejects() && known.contains(&Signature::new(subject, finding));
+    };
+    for finding in &mut head.findings {
+        mark(Subject::of_source(finding), finding);
+    }
+    for result in &mut head.results {
+        for finding in &mut result.findings {
+            mark(
+                Subject::Object(result.unit_id.clone(), result.key.clone()),
+                finding,
+            );
+        }
+    }
+}
+
+impl Subject {
+    fn of_source(finding: &Finding) -> Self {
+        match &finding.place {
+            Some(place) => Self::File(place.committed_path().into()),
+            None => Self::Run,
+        }
+    }
+}
+
+impl Signature {
+    fn new(subject: Subject, finding: &Finding) -> Self {
+        Self {
+            subject,
+            rule: finding.rule,
+            message: finding.message.clone(),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Checks all the units of one cluster as one change: survey, dry runs, and the checks.
+
+use serde_json::Value;
+
+use super::{Run, clusters::Cluster};
+use crate::{
+    check::{self, CheckContext},
+    cluster::{Reads, Target},
+    deployer::{Unit, implied_namespace},
+    dry_run::{self, Checks, DryRunner, Moment, check_canaries},
+    model::{
+        ClusterInfo, ClusterRef, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Role,
+        Verdict,
+    },
+    timeline::Timeline,
+    yaml,
+};
+
+/// A read may depend on the result of another, as LimitRanges matter only beside a quota.
+const ROUNDS_OF_READS: usize = 2;
+
+/// One cluster's part of the report.
+#[derive(Default)]
+pub struct ClusterReport {
+    /// Absent if it was not asked.
+    pub cluster: Option<ClusterInfo>,
+    pub results: Vec<ObjectResult>,
+    pub findings: Vec<Finding>,
+    /// For the mask, since a server may quote them.
+    pub live_secrets: Vec<Value>,
+}
+
+pub async fn check(run: Run<'_>, cluster: ClusterRef, mut units: Vec<Unit>) -> ClusterReport {
+    if !units.iter().any(has_work) {
+        return ClusterReport::default();
+    }
+    let cluster = match run.clusters.get(&cluster).await {
+        Ok(cluster) => cluster,
+        Err(finding) => return unasked(&units, *finding),
+    };
+
+    for unit in &mut units {
+        add_destination_namespace(unit, &cluster.target);
+    }
+    check_connected(run, &cluster, &units).await
+}
+
+async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> ClusterReport {
+    let target = &cluster.target;
+    let options = &run.settings.checks;
+    let namespace = run
+        .settings
+        .load
+        .bare
+        .namespace
+        .as_ref()
+        .unwrap_or(&target.default_namespace);
+    let canaries = |moment| check_canaries(target, &options.canaries, namespace, moment);
+
+    let mut timeline = Timeline::new(
+        units.iter().collect(),
+        &target.kinds,
+        &target.default_namespace,
+        cluster.ground(),
+    );
+    let mut findings = cluster.prepare_for(&timeline).await;
+
+    let (unread, mut undenied) = tokio::join!(
+        survey(target, &mut timeline, options),
+        canaries(Moment::BeforeTheRun)
+    );
+
+    let runner = DryRunner::new(
+        target,
+        &timeline,
+        options,
+        run.settings.access.concurrency,
+        run.stop,
+    );
+    let mut reviews = runner.ask_all().await;
+    if undenied.is_empty() {
+        undenied = canaries(Moment::AfterTheRun).await;
+    }
+
+    let mut found = check::run_all(&CheckContext {
+        timeline: &timeline,
+        reviews: &reviews,
+        options,
+        inactive_webhooks: cluster.inactive_webhooks(),
+    });
+
+    let mut results = Vec::new();
+    for step in &timeline.steps {
+        if let Some(review) = reviews.take(step) {
+            results.push(review.conclude(step, found.take(step)));
+        }
+    }
+
+    findings.extend([undenied, unread, reviews.findings].concat());
+    ClusterReport {
+        cluster: Some(target.info.clone()),
+        results,
+        findings,
+        live_secrets: live_secrets(&timeline),
+    }
+}
+
+/// Reads what the dry runs and the checks need. Returns the findings for the reads that failed.
+async fn survey(target: &Target, timeline: &mut Timeline<'_>, options: &Checks) -> Vec<Finding> {
+    let mut reads = Reads::default();
+    for _ in 0..ROUNDS_OF_READS {
+        dry_run::needs(timeline, options, &mut reads);
+        check::needs(timeline, &mut reads);
+        reads.make(target, &mut timeline.facts).await;
+    }
+    reads.failures(target, &timeline.facts).await
+}
+
+fn has_work(unit: &Unit) -> bool {
+    unit.manifests
+        .iter()
+        .any(|manifest| manifest.role == Role::Check)
+}
+
+/// For `--create-namespace`. A declared unit has its Namespace already, but this one's may be the
+/// context's, which is known only now.
+fn add_destination_namespace(unit: &mut Unit, target: &Target) {
+    if unit.create_namespace && unit.declared_at.is_none() && has_work(unit) {
+        let name = unit.namespace.as_ref().unwrap_or(&target.default_namespace);
+        unit.manifests.insert(0, implied_namespace(name, None));
+    }
+}
+
+fn live_secrets(timeline: &Timeline<'_>) -> Vec<Value> {
+    let mut secrets = Vec::new();
+    for step in timeline
+        .checked_steps()
+        .filter(|step| step.key.is("", "Secret"))
+    {
+        if let Lookup::Found(secret) = timeline.live(step) {
+            secrets.push(secret);
+        }
+    }
+    secrets
+}
+
+/// Every object is unchecked, for the one reason that the cluster cannot be asked.
+fn unasked(units: &[Unit], why: Finding) -> ClusterReport {
+    let mut report = ClusterReport::default();
+    for unit in units {
+        for manifest in unit
+            .manifests
+            .iter()
+            .filter(|manifest| manifest.role == Role::Check)
+        {
+            let place = manifest
+                .origin
+                .as_ref()
+                .map(|origin| yaml::locate(origin, None));
+            let finding = Finding {
+                place: place.clone(),
+                ..why.clone().with_effect(Effect::Unchecked)
+            };
+
+            report.results.push(ObjectResult {
+                unit_id: unit.id.clone(),
+                unit: unit.label.clone(),
+                api_version: manifest.object.api_version().into(),
+                key: ObjectKey::of(&manifest.object),
+                place,
+                verdict: Verdict::Unchecked,
+                checked_by: None,
+                deployer: None,
+                is_deployer_inferred: false,
+                diff: None,
+                findings: vec![finding],
+            });
+        }
+    }
+
+    if why.effect == Effect::NoVerdict {
+        report.findings.push(why);
+    }
+    report
+}

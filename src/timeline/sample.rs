@@ -1,0 +1,131 @@
+//! Small timelines for tests that need no control plane.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, LimitRange, Namespace, Pod, ResourceQuota, Service, ServiceAccount},
+};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::{Value, json};
+
+use super::{Ground, Timeline};
+use crate::{
+    deployer::{Deployer, Unit, argocd::ArgoCd, flux::Flux},
+    model::{Kinds, Lookup, Manifest, Object, ObjectKey, Resource},
+};
+
+/// The only namespace that exists, and the one that objects are in.
+pub const NAMESPACE: &str = "shop";
+
+/// One unit, and the cluster that it is deployed to.
+pub struct Sample {
+    unit: Unit,
+    kinds: Kinds,
+    live: Vec<Value>,
+}
+
+pub fn object(kind: &str, name: &str) -> Value {
+    let api_version = if kind == "Deployment" {
+        "apps/v1"
+    } else {
+        "v1"
+    };
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
+}
+
+pub fn with_spec(kind: &str, name: &str, spec: Value) -> Value {
+    let mut object = object(kind, name);
+    object.set(&["spec"], spec);
+    object
+}
+
+pub fn argocd() -> Arc<dyn Deployer> {
+    Arc::new(ArgoCd::default())
+}
+
+pub fn flux() -> Arc<dyn Deployer> {
+    Arc::new(Flux::default())
+}
+
+impl Sample {
+    pub fn of(objects: impl IntoIterator<Item = Value>) -> Self {
+        let mut kinds = Kinds::default();
+        for resource in [
+            Resource::of::<ConfigMap>(),
+            Resource::of::<CustomResourceDefinition>(),
+            Resource::of::<Deployment>(),
+            Resource::of::<LimitRange>(),
+            Resource::of::<Namespace>(),
+            Resource::of::<Pod>(),
+            Resource::of::<ResourceQuota>(),
+            Resource::of::<Service>(),
+            Resource::of::<ServiceAccount>(),
+        ] {
+            kinds.add(resource);
+        }
+
+        let manifests = objects
+            .into_iter()
+            .map(|object| Manifest::new(object, None))
+            .collect();
+        Self {
+            unit: Unit {
+                manifests,
+                ..Unit::default()
+            },
+            kinds,
+            live: vec![object("Namespace", NAMESPACE)],
+        }
+    }
+
+    pub fn deployed_by(mut self, deployer: Arc<dyn Deployer>) -> Self {
+        self.unit.deployer = deployer;
+        self
+    }
+
+    pub fn with_live(mut self, mut object: Value) -> Self {
+        if !object.is("", "Namespace") {
+            object.set(&["metadata", "namespace"], NAMESPACE);
+        }
+        self.live.push(object);
+        self
+    }
+
+    /// With every read made.
+    pub fn timeline(&self) -> Timeline<'_> {
+        let mut timeline = Timeline::new(vec![&self.unit], &self.kinds, NAMESPACE, Ground::Known);
+
+        let mut keys = Vec::new();
+        for step in &timeline.steps {
+            keys.push(step.key.clone());
+            keys.extend(step.namespace().map(ObjectKey::of_namespace));
+        }
+        for key in keys {
+            if let Some(resource) = self.kinds.preferred(&key.group, &key.kind) {
+                let lookup = match self
+                    .live
+                    .iter()
+                    .rev()
+                    .find(|live| ObjectKey::of(live) == key)
+                {
+                    Some(live) => Lookup::Found(serde_json::from_str(&live.to_string()).unwrap()),
+                    None => Lookup::Absent,
+                };
+                timeline.facts.record_object(resource, &key, lookup);
+            }
+        }
+
+        for resource in self.kinds.all() {
+            let live = self.live.iter().filter(|live| live.kind() == resource.kind);
+            for namespace in [None, Some(NAMESPACE)] {
+                timeline.facts.record_list(
+                    resource,
+                    namespace,
+                    Ok(live.clone().cloned().collect()),
+                );
+            }
+        }
+        timeline
+    }
+}
