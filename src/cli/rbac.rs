@@ -7,6 +7,7 @@ use super::{
     connect,
     options::{ConnectionOptions, parse},
 };
+use crate::deployer::DECLARERS;
 use crate::{cluster::rbac, model::Outcome, system::files, yaml};
 
 /// What the credential is called, and how far its rights reach.
@@ -42,7 +43,11 @@ pub async fn print_credential(arguments: RbacArguments) -> Result<Outcome> {
         account_namespace: arguments.account_namespace,
         namespaces: arguments.namespaces,
         secrets: arguments.secrets,
-        declaration_reads: Vec::new(),
+        declaration_reads: DECLARERS
+            .iter()
+            .flat_map(|declarer| declarer.reads())
+            .copied()
+            .collect(),
     };
     let Some(manifests) = rbac::manifests(&credential, &target.kinds, aggregated) else {
         bail!(

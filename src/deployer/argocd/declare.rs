@@ -15,6 +15,7 @@ use super::{
     sync::{ApplicationRules, ArgoCd},
     tracking::Tracking,
 };
+use crate::cluster::rbac::DeclarationRead;
 use crate::{
     deployer::{
         Unit,
@@ -45,6 +46,21 @@ impl Declarer for Applications {
 
     fn refers_to(&self) -> &'static [ObjectKind] {
         REFERRED_KINDS
+    }
+
+    fn reads(&self) -> &'static [DeclarationRead] {
+        &[
+            DeclarationRead {
+                group: "argoproj.io",
+                plural: "appprojects",
+                name: None,
+            },
+            DeclarationRead {
+                group: "",
+                plural: "configmaps",
+                name: Some("argocd-cm"),
+            },
+        ]
     }
 
     fn mark(&self) -> &'static str {

@@ -16,6 +16,7 @@ pub use self::{
     context::{Consulted, DeclareContext, Referent},
     draft::{PostRender, UnitDraft},
 };
+use crate::cluster::rbac::DeclarationRead;
 use crate::model::{Manifest, Object};
 
 /// Makes units of the objects of one kind, such as Argo CD's Applications.
@@ -37,6 +38,11 @@ pub trait Declarer: Sync {
         manifest: &'a Manifest,
         context: &'a DeclareContext<'a>,
     ) -> LocalBoxFuture<'a, Vec<UnitDraft>>;
+
+    /// What it reads of the cluster outside the namespaces that are checked, for `kubevet rbac`.
+    fn reads(&self) -> &'static [DeclarationRead] {
+        &[]
+    }
 
     /// Whether its objects wait for all other declarations, whose units may hold what they refer
     /// to.

@@ -10,6 +10,7 @@ use super::{
     common::{self, ConfigMapData, MARK, ObjectReference, namespace_of},
     sources::{REFERRED_KINDS, SourceController, absent_config_map, config_map_key, unreadable},
 };
+use crate::cluster::rbac::DeclarationRead;
 use crate::{
     deployer::{
         Unit,
@@ -96,6 +97,21 @@ impl Declarer for HelmReleases {
 
     fn refers_to(&self) -> &'static [ObjectKind] {
         REFERRED_KINDS
+    }
+
+    fn reads(&self) -> &'static [DeclarationRead] {
+        &[
+            DeclarationRead {
+                group: "source.toolkit.fluxcd.io",
+                plural: "helmrepositories",
+                name: None,
+            },
+            DeclarationRead {
+                group: "source.toolkit.fluxcd.io",
+                plural: "ocirepositories",
+                name: None,
+            },
+        ]
     }
 
     fn mark(&self) -> &'static str {

@@ -18,6 +18,7 @@ use super::{
     post_build::{CommonMetadata, PostBuild, PostBuildSpec},
     sources::{REFERRED_KINDS, ServedFiles, SourceController},
 };
+use crate::cluster::rbac::DeclarationRead;
 use crate::{
     deployer::{
         Unit,
@@ -81,6 +82,14 @@ impl Declarer for Kustomizations {
 
     fn refers_to(&self) -> &'static [ObjectKind] {
         REFERRED_KINDS
+    }
+
+    fn reads(&self) -> &'static [DeclarationRead] {
+        &[DeclarationRead {
+            group: "source.toolkit.fluxcd.io",
+            plural: "gitrepositories",
+            name: None,
+        }]
     }
 
     fn mark(&self) -> &'static str {
