@@ -11,6 +11,7 @@ mod credentials;
 mod deployers;
 mod diff;
 mod discovery;
+mod evidence;
 mod faults;
 mod field_managers;
 mod gitops_argocd;

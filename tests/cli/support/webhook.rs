@@ -1,6 +1,7 @@
 //! Real admission webhooks. They go by what an object says, so every test can use the same ones:
 //!
 //! - an image under `denied/` is denied, and one under `no-pods/` only in a Pod
+//! - an image under `own-account/` is denied in a Pod that runs as the `default` account
 //! - with the label `echo`, the denial repeats the whole object
 //! - with the label `stamp`, the label `owner` is added
 //! - with the label `webhook: hangs`, `down` or `down-open`, it meets a webhook that does so
@@ -70,6 +71,10 @@ fn echo(object: &Value) -> Value {
 fn judge_images(object: &Value) -> Value {
     let text = object.to_string();
     let is_refused_pod = object["kind"] == "Pod" && text.contains("\"no-pods/");
+    let runs_as_default = object["spec"]["serviceAccountName"] == "default";
+    if runs_as_default && text.contains("\"own-account/") {
+        return deny("do not use the default service account");
+    }
     if is_refused_pod || text.contains("\"denied/") {
         return deny("this image is not allowed");
     }
