@@ -19,40 +19,51 @@ mod system;
 mod timeline;
 mod yaml;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::model::Outcome;
+use crate::{cli::Cli, model::Outcome};
 
 fn main() -> ExitCode {
-    let cli = cli::Cli::from_process();
-    // Only our own events: the libraries' would repeat request bodies, Secrets among them.
-    let logs = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .without_time()
-        .with_target(false);
-    tracing_subscriber::registry()
-        .with(logs)
-        .with(Targets::new().with_target("kubevet", cli.log_level()))
-        .init();
-    #[expect(
-        deprecated,
-        reason = "kube is built on ring too, and the other provider needs a C build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let cli = Cli::from_process();
+    start_logging(cli.log_level());
+    choose_cryptography();
 
-    let result = tokio::runtime::Runtime::new()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let result = runtime.block_on(cli.run());
-            // A name lookup that hangs must not hold up the exit.
-            runtime.shutdown_timeout(std::time::Duration::from_millis(100));
-            result
-        });
-    let outcome = result.unwrap_or_else(|error| {
+    let outcome = run_to_the_end(cli).unwrap_or_else(|error| {
         cli::say("error", &format!("{error:#}"));
         Outcome::Undecided
     });
     outcome.exit_code().into()
+}
+
+fn run_to_the_end(cli: Cli) -> anyhow::Result<Outcome> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(cli.run());
+
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_millis(100));
+    outcome
+}
+
+/// Only kubevet's own events: the libraries' would repeat request bodies, Secrets among them.
+fn start_logging(level: tracing::Level) {
+    let to_stderr = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .without_time()
+        .with_target(false);
+    let own_events = Targets::new().with_target("kubevet", level);
+    tracing_subscriber::registry()
+        .with(to_stderr)
+        .with(own_events)
+        .init();
+}
+
+#[expect(
+    deprecated,
+    reason = "kube is built on ring too, and the other provider needs a C build"
+)]
+fn choose_cryptography() {
+    // It fails only if one is chosen already.
+    _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -7,8 +7,7 @@ use super::{
     connect,
     options::{ConnectionOptions, parse},
 };
-use crate::deployer::DECLARERS;
-use crate::{cluster::rbac, model::Outcome, system::files, yaml};
+use crate::{cluster::rbac, deployer::DECLARERS, model::Outcome, system::files, yaml};
 
 /// What the credential is called, and how far its rights reach.
 #[derive(Args)]

@@ -11,10 +11,10 @@ use super::{
     output::shows_progress,
     paths::{canonical, read_given_file},
 };
-use crate::dry_run::Checks;
 use crate::{
     deployer::{Unit, argocd, clusters::Mapping},
     discover,
+    dry_run::Checks,
     model::{Gates, Manifest},
     repo::Tree,
     report::Detail,

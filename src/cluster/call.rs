@@ -15,8 +15,8 @@ pub struct Call {
     pub expects: Expected,
 }
 
-/// What a successful answer must be. A gateway in front of the cluster may answer 200 with anything,
-/// such as a request to sign in, and that is no evidence.
+/// What a successful answer must be. A gateway in front of the cluster may answer 200 with
+/// anything, such as a request to sign in, and that is no evidence.
 pub enum Expected {
     Object {
         kind: String,

@@ -148,8 +148,7 @@ impl Connection {
             }
             let session = self.session.lock().await.clone();
             let (attempt, warnings) = self.attempt(&session.client, call).await;
-            self.throttle
-                .leave(slot, matches!(attempt, Attempt::Throttled { .. }));
+            self.throttle.leave(slot, attempt.server_load());
 
             let next = if self.meets_dead_webhook(&attempt).await {
                 Next::Finish

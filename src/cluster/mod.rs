@@ -1,5 +1,5 @@
-//! Talks to API servers. `Connection` stays private: a `Target` can only read and dry-run, and a `Writer` can only be
-//! made for a sandbox on loopback.
+//! Talks to API servers. `Connection` stays private: a `Target` can only read and dry-run, and a
+//! `Writer` can only be made for a sandbox on loopback.
 
 mod access;
 mod call;

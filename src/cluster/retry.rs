@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode, header};
 use kube::core::Status;
 
-use super::call::Expected;
+use super::{call::Expected, throttle::ServerLoad};
 use crate::{
     k8s::wording::{self, Lifespan},
     model::Failure,
@@ -92,6 +92,13 @@ impl Attempt {
             )),
             Self::Broken(why) => Err(Failure::Unreachable(why)),
             Self::TimedOut(limit) => Err(timed_out(limit)),
+        }
+    }
+
+    pub fn server_load(&self) -> ServerLoad {
+        match self {
+            Self::Throttled { .. } => ServerLoad::Throttling,
+            _ => ServerLoad::KeepingUp,
         }
     }
 

@@ -1,14 +1,16 @@
 //! The cluster that is asked. It can be read and sent dry runs; this type offers no other write.
 
 use http::Method;
-use k8s_openapi::api::{
-    authentication::v1::SelfSubjectReview,
-    authorization::v1::{
-        NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview,
-        SelfSubjectAccessReviewSpec,
+use k8s_openapi::{
+    api::{
+        authentication::v1::SelfSubjectReview,
+        authorization::v1::{
+            NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview,
+            SelfSubjectAccessReviewSpec,
+        },
     },
+    apimachinery::pkg::apis::meta::v1::ListMeta,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},

@@ -40,6 +40,13 @@ pub struct Slot<'a> {
     started: Instant,
 }
 
+/// What an answer shows of the server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ServerLoad {
+    KeepingUp,
+    Throttling,
+}
+
 impl Throttle {
     pub fn new(concurrency: usize, qps: Option<f64>) -> Self {
         let interval = match qps {
@@ -77,11 +84,11 @@ impl Throttle {
     }
 
     /// Halves the limit on a 429, and raises it by one after a good stretch.
-    pub fn leave(&self, slot: Slot<'_>, throttled: bool) {
+    pub fn leave(&self, slot: Slot<'_>, load: ServerLoad) {
         let mut pace = self.pace();
         pace.answers_since_change += 1;
 
-        if throttled {
+        if load == ServerLoad::Throttling {
             // A request that was under way when the limit fell says nothing about the new one.
             if slot.started >= pace.lowered_at {
                 pace.halve_limit();
@@ -142,12 +149,12 @@ mod tests {
         let throttle = Throttle::new(8, None);
 
         for slot in [throttle.enter().await, throttle.enter().await] {
-            throttle.leave(slot, true);
+            throttle.leave(slot, ServerLoad::Throttling);
         }
         assert_eq!(throttle.slots.available_permits(), 4);
 
         for _ in 0..1000 {
-            throttle.leave(throttle.enter().await, false);
+            throttle.leave(throttle.enter().await, ServerLoad::KeepingUp);
         }
         assert_eq!(throttle.slots.available_permits(), 8);
     }

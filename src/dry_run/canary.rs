@@ -19,7 +19,8 @@ pub enum Moment {
     AfterTheRun,
 }
 
-/// A finding for each canary that admission has not denied. `namespace` is for those that name none.
+/// A finding for each canary that admission has not denied. `namespace` is for those that name
+/// none.
 pub async fn check_canaries(
     target: &Target,
     canaries: &[Manifest],

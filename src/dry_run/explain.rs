@@ -7,6 +7,7 @@ use vec1::Vec1;
 use crate::{
     deployer::{MANAGER_ANNOTATION, Method, Write},
     k8s::{
+        need::Need,
         schema::{Problem, Violation},
         wording::{Cause, Denial, OwnedField},
     },
@@ -46,16 +47,7 @@ pub fn denial(denial: &Denial, write: &Write) -> Vec1<Finding> {
             "set these under each container's `resources`, \
              or give the namespace a LimitRange with defaults",
         ),
-        Cause::Missing(need) => {
-            let message = format!(
-                "{} `{}` is not found in the cluster or in the change",
-                need.kind, need.name
-            );
-            Finding::error(Rule::DependencyMissing, message).hint(format!(
-                "add the {} to the change, or correct its name",
-                need.kind
-            ))
-        }
+        Cause::Missing(need) => missing(need),
         Cause::NamespaceMissing => error(Rule::NamespaceMissing, "add the Namespace to the change"),
         Cause::AlreadyExists => error(
             Rule::Refused,
@@ -95,6 +87,13 @@ pub fn violation(violation: &Violation, write: &Write) -> Finding {
         )),
         _ => finding,
     }
+}
+
+fn missing(need: &Need) -> Finding {
+    let Need { kind, name } = need;
+    let message = format!("{kind} `{name}` is not found in the cluster or in the change");
+    let hint = format!("add the {kind} to the change, or correct its name");
+    Finding::error(Rule::DependencyMissing, message).hint(hint)
 }
 
 /// One finding for each manager.

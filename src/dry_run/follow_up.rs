@@ -25,7 +25,7 @@ pub enum FollowUp<'a> {
     Excuse(Finding),
     /// The change removes the cause, but only after this step has had to succeed.
     TooLate {
-        error: Finding,
+        error: Box<Finding>,
         assumption: Finding,
     },
     /// The denial may or may not hold for the deploy.
@@ -214,7 +214,12 @@ fn without_need<'a>(
     let assumption = Finding::note(Rule::Assumed, assumption);
 
     let assumptions = match provider.and_then(|provider| lateness(&provider, question)) {
-        Some(error) if error.rejects() => return Some(FollowUp::TooLate { error, assumption }),
+        Some(error) if error.rejects() => {
+            return Some(FollowUp::TooLate {
+                error: Box::new(error),
+                assumption,
+            });
+        }
         Some(warning) => vec![assumption, warning],
         None => vec![assumption],
     };
@@ -254,11 +259,14 @@ fn lateness(provider: &Provider<'_>, question: Question<'_>) -> Option<Finding> 
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use rstest::rstest;
     use serde_json::json;
 
     use super::*;
     use crate::{
+        deployer::Deployer,
         k8s::{need::NeedKind, pod_security::SecurityLevel},
         timeline::sample::{self, NAMESPACE, Sample, object, with_spec},
     };
@@ -308,7 +316,7 @@ mod tests {
     #[case::a_controller_retries("robot", sample::flux(), Purpose::Probe, "again")]
     fn a_missing_account_is_put_aside_only_if_the_change_brings_it(
         #[case] brought: &str,
-        #[case] deployer: std::sync::Arc<dyn crate::deployer::Deployer>,
+        #[case] deployer: Arc<dyn Deployer>,
         #[case] purpose: Purpose,
         #[case] expected: &str,
     ) {

@@ -60,7 +60,7 @@ impl DryRunner<'_> {
         let mut review = Review::new(planned.write, evidence, probe, effects);
 
         if self.is_rehearsed(step, &review, alterations) {
-            self.sandbox_signal.set_needed(true);
+            self.sandbox_signal.call_for_it();
         } else if RuleKind::of(step).is_none() {
             review.forget_objects();
         }

@@ -197,11 +197,13 @@ mod tests {
     }
 
     fn queue(version: &str) -> Value {
-        json!({"apiVersion": format!("shop.test/{version}"), "kind": "Queue", "metadata": {"name": "a"}})
+        let api_version = format!("shop.test/{version}");
+        json!({"apiVersion": api_version, "kind": "Queue", "metadata": {"name": "a"}})
     }
 
     fn queue_crd() -> Value {
-        let version = json!({"name": "v1", "served": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+        let schema = json!({"openAPIV3Schema": {"type": "object"}});
+        let version = json!({"name": "v1", "served": true, "schema": schema});
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
@@ -225,7 +227,7 @@ mod tests {
 
     #[rstest]
     #[case::nothing_creates_it(vec![object("Pod", "a")], "namespace-missing")]
-    #[case::the_change_does(vec![object("Namespace", NAMESPACE), object("Pod", "a")], "new namespace")]
+    #[case::it_does(vec![object("Namespace", NAMESPACE), object("Pod", "a")], "new namespace")]
     fn a_missing_namespace_must_come_with_the_change(
         #[case] objects: Vec<Value>,
         #[case] expected: &str,

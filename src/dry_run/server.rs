@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     DryRunner,
-    answer::{Answer, Refusal},
+    answer::Answer,
     evidence::{Evidence, Purpose},
     follow_up::{FollowUp, follow_up},
     substitute::LeftOut,
@@ -41,7 +41,9 @@ pub struct Sent {
 impl DryRunner<'_> {
     /// Asks until a denial stands, or there is none.
     pub(super) async fn ask_server(&self, original: Question<'_>) -> Evidence {
-        if let (true, Some(live)) = (original.write.recreates, original.live) {
+        if original.write.recreates
+            && let Some(live) = original.live
+        {
             return Box::pin(self.ask_as_recreated(original, live)).await;
         }
 
@@ -49,7 +51,7 @@ impl DryRunner<'_> {
         let mut left_out = LeftOut::default();
         let mut assumptions = Vec::new();
         let mut asked = 0;
-        let evidence = loop {
+        loop {
             let question = Question {
                 write: &write,
                 ..original
@@ -60,49 +62,53 @@ impl DryRunner<'_> {
             } = self.send(question).await;
             asked += 1;
 
-            let Answer::Refused { by, why } = &evidence.answer else {
+            let Answer::Refused { why, .. } = &evidence.answer else {
                 left_out.put_back(&original.write.object, &mut evidence);
-                break evidence;
+                return evidence.with(assumptions);
             };
-            let next =
-                match Box::pin(self.doubt_substitute(original, question, why, &left_out)).await {
-                    Some(next) => next,
-                    None => follow_up(self.timeline, question, why, schema.as_ref()),
-                };
 
-            match next {
+            let doubt = Box::pin(self.doubt_substitute(original, question, why, &left_out)).await;
+            match doubt.unwrap_or_else(|| follow_up(self.timeline, question, why, schema.as_ref()))
+            {
                 FollowUp::AskAgain(again) if asked < MAX_QUESTIONS => {
                     write = Cow::Owned(again.write);
                     left_out.extend(again.without);
                     assumptions.extend(again.assumptions);
                 }
-                FollowUp::AskAgain(_) | FollowUp::Stands => break evidence,
-                FollowUp::Excuse(excuse) => {
-                    evidence.answer.excuse(excuse);
-                    break evidence.wanting_rehearsal();
-                }
-                FollowUp::TooLate { error, assumption } => {
-                    let answer = Answer::Refused {
-                        by: *by,
-                        why: Refusal::foreseen(error),
-                    };
-                    break Evidence::from(answer).with([assumption]);
-                }
-                FollowUp::Undecidable(finding) => break Answer::foreseen(finding).into(),
-                FollowUp::AskSchema {
-                    fallback,
-                    assumptions,
-                } => {
-                    break Box::pin(self.ask_schema(original, fallback))
-                        .await
-                        .with(assumptions);
-                }
-                FollowUp::Recreate(live) => {
-                    break Box::pin(self.ask_as_forced(question, live)).await;
+                last => {
+                    let evidence = Box::pin(self.settle(last, original, question, evidence)).await;
+                    return evidence.with(assumptions);
                 }
             }
-        };
-        evidence.with(assumptions)
+        }
+    }
+
+    /// Ends the asking. `denied` is the answer to `latest`, the last form of the question.
+    async fn settle(
+        &self,
+        follow_up: FollowUp<'_>,
+        original: Question<'_>,
+        latest: Question<'_>,
+        mut denied: Evidence,
+    ) -> Evidence {
+        match follow_up {
+            FollowUp::Stands | FollowUp::AskAgain(_) => denied,
+            FollowUp::Excuse(excuse) => {
+                denied.answer.excuse(excuse);
+                denied.wanting_rehearsal()
+            }
+            FollowUp::TooLate { error, assumption } => {
+                let mut evidence = Evidence::from(Answer::foreseen(*error)).with([assumption]);
+                evidence.answer.set_checker(Checker::Server);
+                evidence
+            }
+            FollowUp::Undecidable(finding) => Answer::foreseen(finding).into(),
+            FollowUp::AskSchema {
+                fallback,
+                assumptions,
+            } => self.ask_schema(original, fallback).await.with(assumptions),
+            FollowUp::Recreate(live) => self.ask_as_forced(latest, live).await,
+        }
     }
 
     /// The dry run of one write, and of the takeover that goes with it.

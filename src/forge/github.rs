@@ -10,7 +10,7 @@ use super::{
     thread::{Author, Thread},
     variable,
 };
-use crate::repo::git::Git;
+use crate::repo::Git;
 
 /// The app behind a workflow's own token.
 const DEFAULT_APP: &str = "github-actions";

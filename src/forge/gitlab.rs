@@ -9,7 +9,7 @@ use super::{
     thread::{Author, Thread},
     variable,
 };
-use crate::repo::git::Git;
+use crate::repo::Git;
 
 /// A person, or the bot behind an access token.
 #[derive(Deserialize)]

@@ -15,7 +15,7 @@ pub use self::{
     actions::{in_github_actions, tell_runner},
     comment::post,
 };
-use crate::{repo::git::Git, report::CommentPage};
+use crate::{repo::Git, report::CommentPage};
 
 /// GitHub's limit. It holds everywhere, so that every run prints the text that would be posted.
 const MAX_COMMENT_BYTES: usize = 65_000;

@@ -59,7 +59,8 @@ pub fn blame(policy: &Value, denial: &str, substitution: &Substitution<'_>) -> B
                 Evaluation::Fails => return Blame::RealObject,
                 Evaluation::Unknown => leaves_doubt = true,
                 Evaluation::Passes => {
-                    explains_the_denial |= evaluate(&rule, substitution.asked) != Evaluation::Passes
+                    explains_the_denial |=
+                        evaluate(&rule, substitution.asked) != Evaluation::Passes;
                 }
             }
         } else if denial.ends_with(
@@ -162,7 +163,7 @@ mod tests {
     #[case::about_the_default_account(&[NOT_DEFAULT], Blame::OnlyTheSubstitution)]
     #[case::through_a_variable(&["variables.account != 'default'"], Blame::OnlyTheSubstitution)]
     #[case::about_a_field_with_a_like_name(&[NO_TOKEN], Blame::RealObject)]
-    #[case::about_the_real_account_too(&["object.spec.serviceAccountName == 'x'"], Blame::RealObject)]
+    #[case::about_the_real_one_too(&["object.spec.serviceAccountName == 'x'"], Blame::RealObject)]
     #[case::by_another_rule_of_the_policy(&[NO_TOKEN, NOT_DEFAULT], Blame::RealObject)]
     #[case::with_another_rule_behind_it(&[NOT_DEFAULT, NO_TOKEN], Blame::Undecided)]
     #[case::by_a_parameter(&["object.spec.serviceAccountName in params.names"], Blame::Undecided)]

@@ -184,7 +184,7 @@ fn object_heading(object: &ObjectResult, detail: Detail) -> String {
         details.push(format!("checked by {}", checker.name()));
     }
     if let Some(deployer) = &object.deployer {
-        details.push(deployer.to_string());
+        details.push(deployer.clone());
     }
     details.push(format!("unit {}", object.unit));
     format!("{fate} {} ({})", object.key, details.join("; "))

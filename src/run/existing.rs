@@ -17,7 +17,7 @@ struct Signature {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Subject {
-    Object(UnitId, ObjectKey),
+    Object(Box<UnitId>, ObjectKey),
     File(String),
     Run,
 }
@@ -43,7 +43,7 @@ pub fn mark(head: &mut Report, base: &Report) {
     let mut known = HashSet::new();
     for (result, finding) in base.all_findings() {
         let subject = match result {
-            Some(result) => Subject::Object(result.unit_id.clone(), result.key.clone()),
+            Some(result) => Subject::Object(result.unit_id.clone().into(), result.key.clone()),
             None => Subject::of_source(finding),
         };
         known.insert(Signature::new(subject, finding));
@@ -58,7 +58,7 @@ pub fn mark(head: &mut Report, base: &Report) {
     for result in &mut head.results {
         for finding in &mut result.findings {
             mark(
-                Subject::Object(result.unit_id.clone(), result.key.clone()),
+                Subject::Object(result.unit_id.clone().into(), result.key.clone()),
                 finding,
             );
         }

@@ -6,10 +6,10 @@ use k8s_openapi::api::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::k8s::quota::Quota;
 use crate::{
     k8s::{
         quantity::Quantity,
+        quota::Quota,
         selector::selects,
         usage::{PodTraits, Usage},
         workload::Workload,

@@ -40,11 +40,11 @@ impl Step<'_> {
         let has_marks = ["metadata.annotations", "metadata.labels"]
             .iter()
             .any(|marks| self.object().at(marks).is_object());
-        !has_marks
-            || !self
-                .write(None)
-                .stop
-                .is_some_and(|stop| stop.rule == Rule::NotSent)
+        if !has_marks {
+            return true;
+        }
+        let stop = self.write(None).stop;
+        stop.is_none_or(|stop| stop.rule != Rule::NotSent)
     }
 }
 
@@ -142,7 +142,7 @@ impl<'a> Provider<'a> {
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
-    use serde_json::{Value, json};
+    use serde_json::Value;
 
     use super::*;
     use crate::timeline::sample::{self, Sample, object};
@@ -154,7 +154,9 @@ mod tests {
     }
 
     fn pre_install_pod() -> Value {
-        json!({"kind": "Pod", "metadata": {"name": "a", "annotations": {"helm.sh/hook": "pre-install"}}})
+        let mut pod = object("Pod", "a");
+        pod.set_annotation("helm.sh/hook", "pre-install");
+        pod
     }
 
     /// How the first step stands to the second, which needs it.

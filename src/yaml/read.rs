@@ -9,7 +9,7 @@ use super::{
     Contents, Dialect,
     document::{self, AliasBudget, DuplicateKey, ParsedDocument, Unparsed},
     json,
-    locate::Position,
+    locate::TextPosition,
     split::{SEPARATOR, Syntax, split},
 };
 use crate::model::{Finding, Manifest, Origin, Place, Rule, SourceFile};
@@ -99,7 +99,7 @@ fn with_warnings(parsed: ParsedDocument, origin: Origin) -> Manifest {
 
 fn duplicate_key(DuplicateKey { key, at }: &DuplicateKey, origin: &Origin) -> Finding {
     let message = format!("the key `{key}` stands twice, and the last one wins");
-    let position = Position::at(*at, key.chars().count());
+    let position = TextPosition::at(*at, key.chars().count());
     Finding::warning(Rule::DuplicateKey, message)
         .hint("remove one of them")
         .at(position.place_in(origin))
@@ -113,7 +113,7 @@ fn lost_text(end: Marker, origin: &Origin) -> Finding {
 }
 
 fn bad_separator(origin: &Origin) -> Finding {
-    let position = Position {
+    let position = TextPosition {
         line: 1,
         column: 0,
         length: SEPARATOR.len(),
@@ -142,5 +142,5 @@ fn syntax_error(error: Unparsed, origin: &Origin) -> Finding {
 }
 
 fn character_at(marker: Marker, origin: &Origin) -> Place {
-    Position::at(marker, 1).place_in(origin)
+    TextPosition::at(marker, 1).place_in(origin)
 }

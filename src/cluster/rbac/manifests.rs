@@ -111,7 +111,11 @@ impl Credential {
 
         let mut rules = rules_for(writable, &["get", "list", "create", "update", "patch"]);
         // Without these, no Role that grants more than the checker holds could be checked.
-        rules.push(json!({"apiGroups": [RBAC], "resources": ["clusterroles", "roles"], "verbs": ["bind", "escalate"]}));
+        rules.push(json!({
+            "apiGroups": [RBAC],
+            "resources": ["clusterroles", "roles"],
+            "verbs": ["bind", "escalate"],
+        }));
         rules
     }
 
@@ -141,7 +145,11 @@ impl Credential {
         let mut role = self.object(RBAC_VERSION, kind, namespace);
         role.set(&["rules"], rules);
 
-        let subject = json!({"kind": "ServiceAccount", "name": self.name, "namespace": self.account_namespace});
+        let subject = json!({
+            "kind": "ServiceAccount",
+            "name": self.name,
+            "namespace": self.account_namespace,
+        });
         let mut binding = self.object(RBAC_VERSION, &format!("{kind}Binding"), namespace);
         binding.set(
             &["roleRef"],

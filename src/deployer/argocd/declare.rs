@@ -15,8 +15,8 @@ use super::{
     sync::{ApplicationRules, ArgoCd},
     tracking::Tracking,
 };
-use crate::cluster::rbac::DeclarationRead;
 use crate::{
+    cluster::rbac::DeclarationRead,
     deployer::{
         Unit,
         declare::{

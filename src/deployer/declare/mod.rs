@@ -16,8 +16,10 @@ pub use self::{
     context::{Consulted, DeclareContext, Referent},
     draft::{PostRender, UnitDraft},
 };
-use crate::cluster::rbac::DeclarationRead;
-use crate::model::{Manifest, Object};
+use crate::{
+    cluster::rbac::DeclarationRead,
+    model::{Manifest, Object},
+};
 
 /// Makes units of the objects of one kind, such as Argo CD's Applications.
 pub trait Declarer: Sync {

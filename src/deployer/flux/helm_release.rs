@@ -10,8 +10,8 @@ use super::{
     common::{self, ConfigMapData, MARK, ObjectReference, namespace_of},
     sources::{REFERRED_KINDS, SourceController, absent_config_map, config_map_key, unreadable},
 };
-use crate::cluster::rbac::DeclarationRead;
 use crate::{
+    cluster::rbac::DeclarationRead,
     deployer::{
         Unit,
         declare::{

@@ -18,8 +18,8 @@ use super::{
     post_build::{CommonMetadata, PostBuild, PostBuildSpec},
     sources::{REFERRED_KINDS, ServedFiles, SourceController},
 };
-use crate::cluster::rbac::DeclarationRead;
 use crate::{
+    cluster::rbac::DeclarationRead,
     deployer::{
         Unit,
         declare::{

@@ -46,10 +46,11 @@ impl<'a> Cast<'a> {
         let (subjects, mut support): (Vec<_>, Vec<_>) =
             runner.timeline.steps.iter().partition(is_subject);
 
-        runner.sandbox_signal.set_needed(!subjects.is_empty());
         if subjects.is_empty() {
+            runner.sandbox_signal.call_it_off();
             return None;
         }
+        runner.sandbox_signal.call_for_it();
 
         let admission = runner.admission().await;
         let surroundings = Surroundings::of(&subjects, &runner.timeline.steps, &admission.objects);
@@ -65,7 +66,8 @@ impl<'a> Cast<'a> {
         state.extend(crds);
         state.extend(namespaces);
         for object in &mut state.objects {
-            // Owned by one manager, so that the change's version of a policy replaces the copy whole.
+            // Owned by one manager, so that the change's version of a policy replaces the copy
+            // whole.
             object.unset(&["metadata", "managedFields"]);
         }
         add_live_subjects(runner, &subjects, reviews, &mut state);

@@ -3,6 +3,8 @@
 
 mod cast;
 mod combine;
+mod subject;
+
 mod performance;
 
 use anyhow::Result;
@@ -27,8 +29,12 @@ use crate::{
 pub struct SandboxSignal(watch::Sender<Option<bool>>);
 
 impl SandboxSignal {
-    pub fn set_needed(&self, is_needed: bool) {
-        self.0.send_replace(Some(is_needed));
+    pub fn call_for_it(&self) {
+        self.0.send_replace(Some(true));
+    }
+
+    pub fn call_it_off(&self) {
+        self.0.send_replace(Some(false));
     }
 
     async fn is_needed(&self) -> bool {

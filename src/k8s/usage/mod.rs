@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::specs::{CountedClaim, CountedPod, CountedService, read};
 use super::quantity::Quantity;
-use crate::model::{Object, Resource};
+use crate::model::Resource;
 
 /// Amounts by the names that a quota gives them, such as `requests.cpu` and `count/pods`.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -132,8 +132,8 @@ fn limit_range(message: &str) -> Option<Cause> {
     }
 
     let with_amounts = pattern!(
-        r"(?<bound>minimum|maximum) (?<resource>\S+) usage per (?<scope>\w+) is (?<allowed>[\w.]+), ",
-        r"but \w+ is (?<asked>[\w.]*\w)"
+        r"(?<bound>minimum|maximum) (?<resource>\S+) usage per (?<scope>\w+) ",
+        r"is (?<allowed>[\w.]+), but \w+ is (?<asked>[\w.]*\w)"
     );
     let mut breaches: Vec<_> = with_amounts
         .captures_iter(message)

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     model::{Finding, SourceFile},
-    repo::{git, url},
+    repo::{LOCAL_VARIABLES, url},
     source::{
         RenderContext, not_rendered,
         renderer::{self, RenderFailure, staging_failed},
@@ -165,7 +165,7 @@ impl HelmWithCredentials<'_> {
         arguments: &[impl AsRef<OsStr>],
     ) -> Result<Arc<SourceFile>, RenderFailure> {
         let mut command = program::async_command(self.program);
-        for variable in CI_TOKENS.iter().chain(&git::LOCAL_VARIABLES) {
+        for variable in CI_TOKENS.iter().chain(&LOCAL_VARIABLES) {
             command.env_remove(variable);
         }
         command

@@ -1,10 +1,10 @@
 //! Finds a field in a text that need not parse, such as a template, by its indentation alone.
 
-use super::Position;
+use super::TextPosition;
 use crate::model::Segment;
 
 /// The line of the deepest key of `path` that the text has, or else its first line with content.
-pub fn find(text: &str, path: &[Segment]) -> Position {
+pub fn find(text: &str, path: &[Segment]) -> TextPosition {
     let numbered = text.lines().zip(1..);
     let lines: Vec<_> = numbered
         .filter_map(|(line, number)| ContentLine::of(line, number))
@@ -25,7 +25,7 @@ pub fn find(text: &str, path: &[Segment]) -> Position {
 
     match found {
         Some(line) => line.position(),
-        None => Position {
+        None => TextPosition {
             line: 1,
             column: 0,
             length: 0,
@@ -77,8 +77,8 @@ impl<'a> ContentLine<'a> {
         after_key.is_some_and(|rest| rest.starts_with(':'))
     }
 
-    fn position(&self) -> Position {
-        Position {
+    fn position(&self) -> TextPosition {
+        TextPosition {
             line: self.number,
             column: self.column,
             length: self.content.chars().count(),

@@ -2,12 +2,12 @@
 
 use granit_parser::{Event, Parser, Span, StrInput};
 
-use super::Position;
+use super::TextPosition;
 use crate::model::Segment;
 
 /// The position of the deepest part of `path` that the text has. `None` if it has no part, or does
 /// not parse, as a template may not.
-pub fn find(text: &str, path: &[Segment]) -> Option<Position> {
+pub fn find(text: &str, path: &[Segment]) -> Option<TextPosition> {
     if path.is_empty() {
         return None;
     }
@@ -21,7 +21,7 @@ struct NotYaml;
 struct FieldSearch<'a>(Parser<'a, StrInput<'a>>);
 
 impl<'a> FieldSearch<'a> {
-    fn in_document(&mut self, path: &[Segment]) -> Result<Option<Position>, NotYaml> {
+    fn in_document(&mut self, path: &[Segment]) -> Result<Option<TextPosition>, NotYaml> {
         loop {
             let (event, _) = self.next()?;
             if event.is_node() {
@@ -34,7 +34,7 @@ impl<'a> FieldSearch<'a> {
         &mut self,
         start: &Event<'a>,
         path: &[Segment],
-    ) -> Result<Option<Position>, NotYaml> {
+    ) -> Result<Option<TextPosition>, NotYaml> {
         match start {
             Event::MappingStart { .. } => self.in_map(path),
             Event::SequenceStart { .. } => self.in_list(path),
@@ -42,7 +42,7 @@ impl<'a> FieldSearch<'a> {
         }
     }
 
-    fn in_map(&mut self, path: &[Segment]) -> Result<Option<Position>, NotYaml> {
+    fn in_map(&mut self, path: &[Segment]) -> Result<Option<TextPosition>, NotYaml> {
         let mut found = None;
         loop {
             let (key, key_span) = self.next()?;
@@ -64,7 +64,7 @@ impl<'a> FieldSearch<'a> {
         }
     }
 
-    fn in_list(&mut self, path: &[Segment]) -> Result<Option<Position>, NotYaml> {
+    fn in_list(&mut self, path: &[Segment]) -> Result<Option<TextPosition>, NotYaml> {
         let mut found = None;
         for index in 0.. {
             let (item, span) = self.next()?;
@@ -95,7 +95,7 @@ impl<'a> FieldSearch<'a> {
 }
 
 /// The key, and its value too if that is a scalar on the same line.
-fn entry_position(key: Span, value: &Event<'_>, value_span: Span) -> Position {
+fn entry_position(key: Span, value: &Event<'_>, value_span: Span) -> TextPosition {
     let mut end = key.end.col();
     if value.scalar().is_some() && value_span.end.line() == key.start.line() {
         end = end.max(value_span.end.col());
@@ -103,7 +103,7 @@ fn entry_position(key: Span, value: &Event<'_>, value_span: Span) -> Position {
     up_to_column(key, end)
 }
 
-fn up_to_column(from: Span, end: usize) -> Position {
+fn up_to_column(from: Span, end: usize) -> TextPosition {
     let length = end.saturating_sub(from.start.col());
-    Position::at(from.start, length.max(1))
+    TextPosition::at(from.start, length.max(1))
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Position;
+use super::TextPosition;
 use crate::model::Excerpt;
 
 const MAX_EXCERPT_BYTES: usize = 400;
@@ -17,7 +17,7 @@ static MAY_HOLD_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `None` if the line is too long, or nothing of it is safe to show.
-pub fn quote(document: &str, position: Position) -> Option<Excerpt> {
+pub fn quote(document: &str, position: TextPosition) -> Option<Excerpt> {
     let line = document.lines().nth(position.line - 1).unwrap_or_default();
     let start = byte_of_column(line, position.column);
     let end = byte_of_column(line, position.column + position.length);

@@ -30,7 +30,7 @@ pub fn locate(origin: &Origin, field: Option<&FieldPath>) -> Place {
 
 /// A stretch of one line of a document, counted in characters.
 #[derive(Clone, Copy)]
-pub struct Position {
+pub struct TextPosition {
     /// From 1.
     pub line: usize,
     /// From 0.
@@ -38,7 +38,7 @@ pub struct Position {
     pub length: usize,
 }
 
-impl Position {
+impl TextPosition {
     pub fn at(start: Marker, length: usize) -> Self {
         Self {
             line: start.line(),
