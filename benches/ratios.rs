@@ -1,6 +1,13 @@
 //! kubevet beside kubectl and the floor. Everything is a ratio within one run, since machines
 //! differ.
 
+#![allow(
+    clippy::disallowed_methods,
+    clippy::unwrap_used,
+    clippy::print_stdout,
+    reason = "a benchmark sets up its own files and programs, and prints its figures"
+)]
+
 #[expect(
     dead_code,
     unused_imports,

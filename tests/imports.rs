@@ -1,6 +1,10 @@
 //! Holds the modules to their layers, and the layers to naming no deployer that they need not.
 
-#![allow(clippy::disallowed_methods, reason = "a test reads the sources itself")]
+#![allow(
+    clippy::disallowed_methods,
+    clippy::unwrap_used,
+    reason = "a test reads the sources itself, and fails by panicking"
+)]
 
 use std::{fs, path::Path};
 

@@ -1,6 +1,12 @@
 //! Runs the real binary against a real control plane. One test program, so that all tests share
 //! that control plane.
 
+#![allow(
+    clippy::disallowed_methods,
+    clippy::unwrap_used,
+    reason = "tests set up their own files and programs, and fail by panicking"
+)]
+
 mod action;
 mod changes;
 mod check;
