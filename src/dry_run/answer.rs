@@ -50,6 +50,8 @@ pub enum Doubt {
     Failed(Failure),
     /// Nobody can be asked, or no answer would prove anything.
     Undecidable(Finding),
+    /// The target's answer proves nothing, but a sandbox's would.
+    UntilRehearsed(Finding),
 }
 
 impl Answer {
@@ -204,7 +206,7 @@ impl Doubt {
     pub fn finding(&self) -> Finding {
         match self {
             Self::Failed(failure) => failure.finding(),
-            Self::Undecidable(finding) => finding.clone(),
+            Self::Undecidable(finding) | Self::UntilRehearsed(finding) => finding.clone(),
         }
     }
 }

@@ -3,7 +3,12 @@
 
 use serde_json::Value;
 
-use super::{answer::Refusal, client, evidence::Purpose, server::Question};
+use super::{
+    answer::{Doubt, Refusal},
+    client,
+    evidence::Purpose,
+    server::Question,
+};
 use crate::{
     deployer::{Conflicts, Method, OnInvalid, Write},
     k8s::{
@@ -29,7 +34,7 @@ pub enum FollowUp<'a> {
         assumption: Finding,
     },
     /// The denial may or may not hold for the deploy.
-    Undecidable(Finding),
+    Undecidable(Doubt),
     /// The cause will be gone, and only the schema is left to ask.
     AskSchema {
         fallback: Finding,

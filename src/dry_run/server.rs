@@ -102,7 +102,9 @@ impl DryRunner<'_> {
                 evidence.answer.set_checker(Checker::Server);
                 evidence
             }
-            FollowUp::Undecidable(finding) => Answer::foreseen(finding).into(),
+            FollowUp::Undecidable(doubt) => {
+                Evidence::from(Answer::Unknown(doubt)).wanting_rehearsal()
+            }
             FollowUp::AskSchema {
                 fallback,
                 assumptions,

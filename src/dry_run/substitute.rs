@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     DryRunner,
-    answer::Refusal,
+    answer::{Doubt, Refusal},
     evidence::Evidence,
     follow_up::{Again, FollowUp},
     server::Question,
@@ -75,12 +75,16 @@ impl DryRunner<'_> {
                 Blame::OnlyTheSubstitution => {
                     Some(FollowUp::Excuse(only_the_substitute(first_need, denial)))
                 }
-                Blame::Undecided => Some(FollowUp::Undecidable(undecided(first_need, denial))),
+                Blame::Undecided => Some(FollowUp::Undecidable(Doubt::UntilRehearsed(undecided(
+                    first_need, denial,
+                )))),
             },
             Cause::Webhook { .. } => {
                 let need = left_out.0.iter().find(|need| denial.speaks_of(need.kind))?;
                 let again = self.with_another_account(need, substitute).await;
-                Some(again.unwrap_or_else(|| FollowUp::Undecidable(undecided(need, denial))))
+                Some(again.unwrap_or_else(|| {
+                    FollowUp::Undecidable(Doubt::Undecidable(undecided(need, denial)))
+                }))
             }
             _ => None,
         }
@@ -110,7 +114,7 @@ impl DryRunner<'_> {
             asked: &with_default_account(&substitute.write.object),
             fields: &left_out.fields(),
         };
-        blame(&policy, &denial.message, &substitution)
+        blame(&policy, denial, &substitution)
     }
 
     /// Many webhooks forbid only the `default` account, so any other one gets past them.

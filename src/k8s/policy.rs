@@ -1,6 +1,7 @@
 //! Evaluates a ValidatingAdmissionPolicy, to tell whether its denial of an altered object holds for
 //! the real one too.
 
+use super::wording::Denial;
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicySpec, Variable};
 use kube_cel::{VapEvaluator, VapExpression};
 use regex::{NoExpand, Regex};
@@ -35,8 +36,8 @@ enum Evaluation {
     Unknown,
 }
 
-/// `denial` is the server's message, which ends with the words of the validation that failed.
-pub fn blame(policy: &Value, denial: &str, substitution: &Substitution<'_>) -> Blame {
+/// `denial` is that of the altered object, by this policy.
+pub fn blame(policy: &Value, denial: &Denial, substitution: &Substitution<'_>) -> Blame {
     let Ok(policy) = ValidatingAdmissionPolicySpec::deserialize(&policy["spec"]) else {
         return Blame::Undecided;
     };
@@ -63,17 +64,19 @@ pub fn blame(policy: &Value, denial: &str, substitution: &Substitution<'_>) -> B
                         evaluate(&rule, substitution.asked) != Evaluation::Passes;
                 }
             }
-        } else if denial.ends_with(
+        } else if denial.ends_in(
             validation
                 .message
                 .as_ref()
-                .unwrap_or(&validation.expression)
-                .trim(),
+                .unwrap_or(&validation.expression),
         ) {
             return Blame::RealObject;
         } else {
             // It may hide behind the denial, or only miss a default that the server fills in.
             leaves_doubt |= on_real == Evaluation::Fails;
+            // With words that are computed, it may be the very rule that denied.
+            leaves_doubt |=
+                on_real == Evaluation::Unknown && validation.message_expression.is_some();
         }
     }
 
@@ -135,16 +138,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::k8s::wording::Cause;
 
     const NOT_DEFAULT: &str = "object.spec.serviceAccountName != 'default'";
     const NO_TOKEN: &str = "has(object.spec.automountServiceAccountToken)";
 
-    /// The first of the rules is the one that denied.
-    fn blame_for(rules: &[&str]) -> Blame {
-        let validations: Vec<_> = rules
-            .iter()
-            .map(|rule| json!({"expression": rule}))
-            .collect();
+    fn blame_for_validations(validations: &[Value], denial: &str) -> Blame {
         let account = json!({"name": "account", "expression": "object.spec.serviceAccountName"});
         let policy = json!({"spec": {"validations": validations, "variables": [account]}});
         let substitution = Substitution {
@@ -152,11 +151,24 @@ mod tests {
             asked: &json!({"spec": {"serviceAccountName": "default"}}),
             fields: &["serviceAccountName", "serviceAccount"],
         };
-        blame(
-            &policy,
-            &format!("failed expression: {}", rules[0]),
-            &substitution,
-        )
+        blame(&policy, &Denial::new(Cause::Other, denial), &substitution)
+    }
+
+    /// The first of the rules is the one that denied.
+    fn blame_for(rules: &[&str]) -> Blame {
+        let validations: Vec<_> = rules
+            .iter()
+            .map(|rule| json!({"expression": rule}))
+            .collect();
+        blame_for_validations(&validations, &format!("failed expression: {}", rules[0]))
+    }
+
+    #[test]
+    fn a_rule_that_cannot_be_ruled_out_leaves_the_denial_undecided() {
+        let by_parameter = json!({"expression": "params.allows", "messageExpression": "'no'"});
+        let validations = [by_parameter, json!({"expression": NOT_DEFAULT})];
+
+        assert_eq!(blame_for_validations(&validations, "no"), Blame::Undecided);
     }
 
     #[rstest]

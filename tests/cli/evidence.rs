@@ -168,6 +168,21 @@ fn a_policys_denial_stands_although_it_speaks_of_the_account_that_the_change_add
 }
 
 #[test]
+fn a_rehearsal_settles_a_denial_that_cannot_be_evaluated() {
+    let project = Project::new();
+    let rule = "object.spec.serviceAccountName != 'default' && namespaceObject != null";
+    project.apply(&[], &policy("$NS", "pods", OWN_NAMESPACE, rule));
+    project.await_policies();
+    write_with_its_account(&project, "");
+
+    project
+        .check(&[])
+        .exits(2)
+        .says("may or may not be the reason");
+    project.check(&["--rehearse"]).exits(0);
+}
+
+#[test]
 fn a_webhook_that_forbids_the_default_account_is_asked_with_another() {
     let project = Project::new();
     write_with_its_account(&project, "");

@@ -4,7 +4,7 @@
 use crate::{
     dry_run::{
         UnaskedWebhooks,
-        answer::{Answer, Refusal},
+        answer::{Answer, Doubt, Refusal},
         evidence::Evidence,
     },
     k8s::wording::{Cause, Denial},
@@ -21,9 +21,11 @@ pub struct Circumstances<'a> {
 }
 
 /// Whether no sandbox can change the target's answer.
-pub fn is_final(target: &Answer, alterations: &[Alteration<'_>]) -> bool {
-    let Answer::Refused { by, why } = target else {
-        return matches!(target, Answer::Unknown(_));
+pub fn is_final(target: &Evidence, alterations: &[Alteration<'_>]) -> bool {
+    let (by, why) = match &target.answer {
+        Answer::Refused { by, why } => (*by, why),
+        Answer::Unknown(Doubt::Failed(_) | Doubt::Undecidable(_)) => return true,
+        _ => return false,
     };
     let has_rule = |rule| why.findings.iter().any(|finding| finding.rule == rule);
     if has_rule(Rule::ApplyOrder) {
@@ -32,9 +34,9 @@ pub fn is_final(target: &Answer, alterations: &[Alteration<'_>]) -> bool {
 
     match why.cause() {
         // What the schema alone has said gives way to the real thing.
-        None => *by != Checker::Client || has_rule(Rule::TooLarge),
+        None => by != Checker::Client || !target.wants_rehearsal || has_rule(Rule::TooLarge),
         // The stand-in has other labels, quota and limits than the new namespace.
-        Some(cause) if *by == Checker::StandIn && cause.is_built_in_admission() => false,
+        Some(cause) if by == Checker::StandIn && cause.is_built_in_admission() => false,
         Some(cause) => !alterations
             .iter()
             .any(|alteration| alteration.is_behind(cause)),
@@ -43,7 +45,7 @@ pub fn is_final(target: &Answer, alterations: &[Alteration<'_>]) -> bool {
 
 pub fn combine(target: &mut Evidence, sandbox: Evidence, circumstances: &Circumstances<'_>) {
     match (&target.answer, &sandbox.answer) {
-        (answer, _) if is_final(answer, circumstances.alterations) => {}
+        _ if is_final(target, circumstances.alterations) => {}
         (_, Answer::Unknown(doubt)) => {
             let message = format!("the rehearsal gave no answer: {}", doubt.finding().message);
             target.add(Finding::warning(Rule::PartlyChecked, message).hint("run again"));
@@ -155,6 +157,11 @@ mod tests {
         Answer::foreseen(Finding::error(rule, "no"))
     }
 
+    fn doubt() -> Answer {
+        let finding = Finding::unchecked(Rule::PartlyChecked, "maybe");
+        Answer::Unknown(Doubt::UntilRehearsed(finding))
+    }
+
     fn by_webhook() -> Cause {
         Cause::Webhook { name: "a".into() }
     }
@@ -165,7 +172,7 @@ mod tests {
         let timeline = sample.timeline();
         let alterations = &[Alteration::of(&timeline.steps[0], &[]).unwrap()];
 
-        let mut evidence = Evidence::from(target);
+        let mut evidence = Evidence::from(target).wanting_rehearsal();
         combine(
             &mut evidence,
             sandbox.into(),
@@ -189,6 +196,7 @@ mod tests {
     #[case::the_schema(foreseen(Rule::InvalidValue), "excused by sandbox")]
     #[case::the_order(foreseen(Rule::ApplyOrder), "refused by client")]
     #[case::an_outage(Answer::failed(Failure::NotAsked), "unknown")]
+    #[case::a_doubt(doubt(), "accepted by sandbox")]
     #[case::a_fallback(accepted(Checker::Client), "accepted by sandbox")]
     #[case::the_server(accepted(Checker::Server), "accepted by server")]
     fn a_sandbox_that_accepts_overrules_only_what_the_change_removes(

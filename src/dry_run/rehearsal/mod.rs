@@ -52,7 +52,7 @@ impl DryRunner<'_> {
         review: &Review,
         alterations: &[Alteration<'_>],
     ) -> bool {
-        if !self.options.rehearse || review.checker().is_none() {
+        if !self.options.rehearse || !review.is_sent() {
             return false;
         }
 
@@ -63,9 +63,7 @@ impl DryRunner<'_> {
             .is_some_and(|probe| probe.evidence.wants_rehearsal);
         let could_tell_more =
             review.evidence.wants_rehearsal || probe_wants_it || !alterations.is_empty();
-        could_tell_more
-            && review.is_sent()
-            && !combine::is_final(&review.evidence.answer, &alterations)
+        could_tell_more && !combine::is_final(&review.evidence, &alterations)
     }
 
     /// Those that bear on the step, and that a sandbox can put into force.

@@ -107,6 +107,11 @@ impl Denial {
         }
     }
 
+    /// A policy's denial ends in the message of the validation that failed, or else in its rule.
+    pub fn ends_in(&self, words: &str) -> bool {
+        self.message.ends_with(words.trim())
+    }
+
     /// Whether the message names the kind, in any spelling. That proves nothing, but is a reason
     /// to ask further.
     pub fn speaks_of(&self, kind: NeedKind) -> bool {
