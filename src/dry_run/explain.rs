@@ -47,6 +47,10 @@ pub fn denial(denial: &Denial, write: &Write) -> Vec1<Finding> {
             "set these under each container's `resources`, \
              or give the namespace a LimitRange with defaults",
         ),
+        Cause::NoCoveringQuota { .. } => error(
+            Rule::QuotaExceeded,
+            "give the namespace a ResourceQuota that covers it",
+        ),
         Cause::Missing(need) => missing(need),
         Cause::NamespaceMissing => error(Rule::NamespaceMissing, "add the Namespace to the change"),
         Cause::AlreadyExists => error(

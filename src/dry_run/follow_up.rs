@@ -74,6 +74,7 @@ pub fn follow_up<'a>(
         Cause::PodSecurity { .. } | Cause::LimitRange { .. } => {
             under_lifted_limit(timeline, question, denial)
         }
+        Cause::NoCoveringQuota { .. } => under_new_quota(timeline, question, denial),
         _ => None,
     };
 
@@ -193,6 +194,29 @@ fn under_lifted_limit<'a>(
     Some(FollowUp::Excuse(
         Finding::warning(Rule::PartlyChecked, message).hint(hint),
     ))
+}
+
+/// Quota is the last step of admission, so with a quota that covers it, all has passed.
+fn under_new_quota<'a>(
+    timeline: &Timeline<'_>,
+    question: Question<'_>,
+    denial: &Denial,
+) -> Option<FollowUp<'a>> {
+    let namespace = question.step.namespace()?;
+    let quota = timeline.covering_quota(&question.write.object, namespace, &denial.cause)?;
+    let assumption = assumed(quota, "is the quota that it needs");
+
+    match lateness(
+        &Provider::new(quota, question.step, question.write.conduct),
+        question,
+    ) {
+        Some(error) if error.rejects() => Some(FollowUp::TooLate {
+            error: Box::new(error),
+            assumption,
+        }),
+        Some(warning) => Some(FollowUp::Excuse(warning)),
+        None => Some(FollowUp::Excuse(assumption)),
+    }
 }
 
 /// Admission misses an object that the change brings.
@@ -348,6 +372,22 @@ mod tests {
             next_after(Cause::PodSecurity { refused_from }, &sample, Purpose::Probe),
             expected
         );
+    }
+
+    #[rstest]
+    #[case::of_its_class("critical", "excused")]
+    #[case::of_another_class("high", "stands")]
+    fn a_pod_that_needs_a_scoped_quota_is_excused_only_by_one_that_covers_it(
+        #[case] class: &str,
+        #[case] expected: &str,
+    ) {
+        let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
+        let spec = json!({"scopeSelector": {"matchExpressions": [scope]}});
+        let pod = with_spec("Pod", "a", json!({"priorityClassName": "critical"}));
+        let sample = Sample::of([with_spec("ResourceQuota", "a", spec), pod]);
+
+        let cause = Cause::NoCoveringQuota { needs_scopes: true };
+        assert_eq!(next_after(cause, &sample, Purpose::Probe), expected);
     }
 
     #[test]

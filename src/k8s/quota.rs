@@ -60,6 +60,10 @@ impl Quota {
             .all(|scope| pod.is_some_and(|pod| is_in(scope, pod)))
     }
 
+    pub fn has_scopes(&self) -> bool {
+        !self.scopes.is_empty()
+    }
+
     /// The limit on `resource`, if `amount` is above it.
     pub fn exceeded_by(&self, resource: &str, amount: Quantity) -> Option<Quantity> {
         self.hard

@@ -10,6 +10,7 @@ use crate::{
         limit_range::{Breach, Limits},
         pod_security::SecurityLevel,
         quota::Quota,
+        usage::PodTraits,
         wording::Cause,
     },
     model::{Lookup, ObjectKey, Resource},
@@ -77,6 +78,19 @@ impl<'a> Timeline<'a> {
             }
             _ => None,
         }
+    }
+
+    /// The step that brings a quota which covers the Pod.
+    pub fn covering_quota(&self, pod: &Value, namespace: &str, cause: &Cause) -> Option<&Step<'a>> {
+        let Cause::NoCoveringQuota { needs_scopes } = *cause else {
+            return None;
+        };
+        let traits = PodTraits::of(&pod["spec"]);
+        let covers =
+            |quota: Quota| quota.counts(Some(&traits)) && (quota.has_scopes() || !needs_scopes);
+
+        let mut quotas = self.of_kind_in("ResourceQuota", namespace);
+        quotas.find(|step| step.is_checked() && Quota::of(step.object()).is_some_and(covers))
     }
 
     fn changed_limit_ranges(

@@ -32,6 +32,7 @@ impl Likeness<'_> {
         match cause {
             Cause::QuotaExceeded { .. }
             | Cause::QuotaNeedsResources { .. }
+            | Cause::NoCoveringQuota { .. }
             | Cause::LimitRange { .. } => true,
             Cause::PodSecurity { .. } => match SecurityLevel::enforced_in(&self.new) {
                 Some(SecurityLevel::Privileged) => true,

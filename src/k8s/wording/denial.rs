@@ -54,6 +54,10 @@ pub enum Cause {
         quota: String,
         resources: Vec<String>,
     },
+    /// The cluster allows this, such as a critical PriorityClass, only under a quota that covers it.
+    NoCoveringQuota {
+        needs_scopes: bool,
+    },
     Conflict(Vec1<OwnedField>),
     Missing(Need),
     NamespaceMissing,

@@ -62,6 +62,15 @@ fn cause_of(status: &Status, manifest: &Value) -> Result<Cause, Failure> {
         return Ok(Cause::Fields(violations));
     }
 
+    if let Some(what) = first_group(
+        pattern!(r"^(?:\S+ \S+ is forbidden: )?insufficient quota to (match|consume)"),
+        message,
+    ) {
+        return Ok(Cause::NoCoveringQuota {
+            needs_scopes: what == "match",
+        });
+    }
+
     let server_error = || Failure::ServerError {
         code: status.code,
         message: reason_in(message).into(),
