@@ -24,7 +24,9 @@ pub use access::{Access, Endpoint};
 pub use facts::Facts;
 pub use live::{Capabilities, LiveClusters};
 pub use response::{Reply, Response};
-pub use state::{ClusterState, read_all_limits, read_cluster_wide, read_namespace, service_range};
+pub use state::{
+    ClusterState, UnreadKind, read_all_limits, read_cluster_wide, read_namespace, service_range,
+};
 pub use survey::{Read, Reads};
 pub use target::{Right, Target};
 pub use writer::Writer;

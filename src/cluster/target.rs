@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{
     k8s::schema::KindSchema,
-    model::{ClusterInfo, Failure, Kinds, Lookup, Request, Resource, Unread},
+    model::{ClusterInfo, Failure, Kinds, Lookup, Request, Resource, Unread, is_addressable},
     system::stop::Stop,
 };
 
@@ -139,6 +139,9 @@ impl Target {
         namespace: Option<&str>,
         name: &str,
     ) -> Lookup<LiveObject> {
+        if !is_addressable(name) {
+            return Lookup::Absent;
+        }
         let path = paths::object(resource, namespace, name);
         let call = Call::get(path, Expected::object(&resource.kind));
         self.connection
@@ -153,6 +156,9 @@ impl Target {
         namespace: Option<&str>,
         name: &str,
     ) -> Lookup<()> {
+        if !is_addressable(name) {
+            return Lookup::Absent;
+        }
         let path = paths::object(resource, namespace, name);
         let kind = resource.kind.clone();
         let call = Call::get(path, Expected::Metadata { kind }).accepting(ONLY_METADATA);

@@ -43,7 +43,7 @@ pub use self::{
     webhooks::UnaskedWebhooks,
 };
 use crate::{
-    cluster::{ClusterState, Read, Reads, Target, read_cluster_wide},
+    cluster::{ClusterState, Read, Reads, Target, UnreadKind, read_cluster_wide},
     model::{Action, Finding, Lookup, Object, ObjectKey, Resource, Role, Unread},
     system::stop::Stop,
     timeline::{
@@ -72,7 +72,11 @@ pub fn needs(timeline: &Timeline<'_>, options: &Checks, reads: &mut Reads) {
         if let KindStatus::Served(resource) = step.kind
             && step.has_name()
         {
-            reads.answering(Read::Object(resource.clone(), step.key.clone()));
+            let read = Read::Object(resource.clone(), step.key.clone());
+            match step.manifest.role {
+                Role::Implied => reads.supporting(read, "the deployer's Namespace was not checked"),
+                Role::Check | Role::Context => reads.answering(read),
+            }
         }
         namespaces.extend(step.namespace());
         demands::needs(step, reads);
@@ -253,9 +257,14 @@ impl<'a> DryRunner<'a> {
         if let Some(admission) = self.admission.get()
             && !reviews.were_rehearsed
         {
+            // A stand-in goes only by the selectors of webhooks, policies and bindings.
+            let selects = |kind: &&UnreadKind| {
+                kind.kind.contains("Webhook") || kind.kind.contains("AdmissionPolicy")
+            };
             let unread: Vec<_> = admission
                 .unread
                 .iter()
+                .filter(selects)
                 .map(|kind| kind.why.clone())
                 .collect();
             findings.extend(Unread::findings(

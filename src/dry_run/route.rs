@@ -6,7 +6,7 @@ use super::unknown_kind;
 use crate::{
     deployer::Write,
     k8s::schema::{KindSchema, served_version},
-    model::{FieldPath, Finding, Object, ObjectKey, Resource, Rule, list_some},
+    model::{FieldPath, Finding, Object, ObjectKey, Resource, Rule, is_addressable, list_some},
     timeline::{KindStatus, Order, Provider, Step, Timeline},
 };
 
@@ -82,8 +82,7 @@ impl<'a> Route<'a> {
 
 /// No URL can name such an object, so no server can say what is wrong with it.
 fn unusable_identity(step: &Step<'_>) -> Option<Finding> {
-    let name = step.object().name();
-    if name.contains(['/', '%']) || name == "." || name == ".." {
+    if !is_addressable(step.object().name()) {
         let message = "metadata.name: may not be `.` or `..`, or contain `/` or `%`";
         let finding = Finding::error(Rule::InvalidValue, message).hint("correct the name");
         return Some(finding.field(FieldPath::of("metadata.name")));

@@ -20,7 +20,7 @@ pub use finding::{Excerpt, Finding, Place, Waived};
 pub use hinted::HintedError;
 pub use lookup::{Lookup, Unread};
 pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
-pub use object::{Object, ObjectKey, bare_namespace, merge, plain};
+pub use object::{Object, ObjectKey, bare_namespace, is_addressable, merge, plain};
 pub use report::{
     Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict,
 };

@@ -206,6 +206,11 @@ impl fmt::Display for ObjectKey {
     }
 }
 
+/// Whether a URL can name an object so. No object has any other name.
+pub fn is_addressable(name: &str) -> bool {
+    !name.contains(['/', '%']) && name != "." && name != ".."
+}
+
 /// A Namespace with nothing but its name.
 pub fn bare_namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})

@@ -85,12 +85,17 @@ async fn find_removals(run: Run<'_>, scope: &Scope, head: &Loaded) -> Vec<Findin
     };
 
     let mut findings = delta::removals(&base.units, &head.units, &head.unknown_units);
-    // An outage may have hidden units of the base. Its other faults are not this change's.
-    let outages = base
-        .findings
-        .into_iter()
-        .filter(|finding| finding.rule == Rule::ClusterUnreachable);
-    findings.extend(outages);
+    // A failed read may have hidden units of the base. Its other faults are not this change's.
+    let of_reads = [
+        Rule::ClusterUnreachable,
+        Rule::CredentialsRejected,
+        Rule::NoAccess,
+    ];
+    findings.extend(
+        base.findings
+            .into_iter()
+            .filter(|finding| of_reads.contains(&finding.rule)),
+    );
     findings
 }
 

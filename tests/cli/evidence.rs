@@ -89,6 +89,32 @@ fn a_namespace_that_is_yet_to_be_made_needs_no_right_to_look_into_it() {
 }
 
 #[test]
+fn an_outage_does_not_hide_the_namespace_that_the_deployer_creates() {
+    let mut project = Project::without_namespace();
+    project.namespace = "unread".into();
+    fail_reads(&mut project, "/namespaces/unread", 500);
+    project.write("a.yaml", &config_map("a", "{}"));
+
+    let run = project.check(&["--create-namespace"]).exits(2);
+
+    run.says("cannot get namespaces unread");
+}
+
+#[test]
+fn a_name_that_no_object_can_have_is_absent_and_no_outage() {
+    let project = Project::new();
+    project.write(
+        "a.yaml",
+        &deployment("web", "", "envFrom: [{secretRef: {name: '%TLS%'}}]"),
+    );
+
+    project
+        .check(&[])
+        .says("is neither in the cluster")
+        .never_says("cluster-unreachable");
+}
+
+#[test]
 fn a_merge_base_that_cannot_be_read_gives_no_verdict() {
     let project = Project::new();
     let base = project.write("old.yaml", &config_map("old", "{}")).commit();
