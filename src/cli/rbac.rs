@@ -2,12 +2,22 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
+use k8s_openapi::api::core::v1::Namespace;
 
 use super::{
     connect,
     options::{ConnectionOptions, parse},
 };
-use crate::{cluster::rbac, deployer::DECLARERS, model::Outcome, system::files, yaml};
+use crate::{
+    cluster::{
+        Target,
+        rbac::{self, DeclarationRead},
+    },
+    deployer::DECLARERS,
+    model::{Outcome, Resource},
+    system::files,
+    yaml,
+};
 
 /// What the credential is called, and how far its rights reach.
 #[derive(Args)]
@@ -42,11 +52,7 @@ pub async fn print_credential(arguments: RbacArguments) -> Result<Outcome> {
         account_namespace: arguments.account_namespace,
         namespaces: arguments.namespaces,
         secrets: arguments.secrets,
-        declaration_reads: DECLARERS
-            .iter()
-            .flat_map(|declarer| declarer.reads())
-            .copied()
-            .collect(),
+        declaration_reads: declaration_reads(&target).await?,
     };
     let Some(manifests) = rbac::manifests(&credential, &target.kinds, aggregated) else {
         bail!(
@@ -66,4 +72,23 @@ pub async fn print_credential(arguments: RbacArguments) -> Result<Outcome> {
 
     files::print(&text)?;
     Ok(Outcome::Pass)
+}
+
+/// Without those in a namespace that the cluster lacks, where no role could be made.
+async fn declaration_reads(target: &Target) -> Result<Vec<DeclarationRead>> {
+    let namespaces = Resource::of::<Namespace>();
+    let mut reads = Vec::new();
+    for read in DECLARERS.iter().flat_map(|declarer| declarer.reads()) {
+        if let Some(name) = read.namespace
+            && target
+                .exists(&namespaces, None, name)
+                .await
+                .known()?
+                .is_none()
+        {
+            continue;
+        }
+        reads.push(*read);
+    }
+    Ok(reads)
 }

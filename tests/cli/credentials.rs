@@ -152,6 +152,10 @@ fn a_credential_for_some_namespaces_has_nothing_in_others() {
 #[test]
 fn a_credential_for_some_namespaces_can_make_the_reads_of_the_checks() {
     crate::gitops_argocd::install_crds();
+    plane().admin(
+        &["apply", "--filename=-"],
+        &object("v1", "Namespace", "name: flux-system", ""),
+    );
     let mut project = Project::new();
     use_printed_credential(&mut project, &["--namespace=$NS"]);
     let service = object(
@@ -167,28 +171,14 @@ fn a_credential_for_some_namespaces_can_make_the_reads_of_the_checks() {
 
     // Secrets are withheld on purpose, so that is only a note.
     assert_eq!(run.finding("no-access")["severity"], "note");
-    for allowed in ["configmaps/argocd-cm", "appprojects.argoproj.io"] {
-        project
-            .run(
-                "kubectl",
-                &["auth", "can-i", "get", allowed, "--namespace=argocd"],
-                "",
-            )
-            .exits(0);
-    }
-    project
-        .run(
-            "kubectl",
-            &[
-                "auth",
-                "can-i",
-                "get",
-                "configmaps/other",
-                "--namespace=argocd",
-            ],
-            "",
-        )
-        .exits(1);
+    let may_get = |what, namespace| {
+        let question = ["auth", "can-i", "get", what, "--namespace", namespace];
+        project.run("kubectl", &question, "").code == 0
+    };
+    assert!(may_get("configmaps/argocd-cm", "argocd"));
+    assert!(may_get("appprojects.argoproj.io", "argocd"));
+    assert!(may_get("configmaps/variables", "flux-system"));
+    assert!(!may_get("configmaps/other", "argocd"));
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub struct DeclarationRead {
     pub plural: &'static str,
     /// Without one, every object of the kind.
     pub name: Option<&'static str>,
+    /// Without one, in every namespace.
+    pub namespace: Option<&'static str>,
 }
 
 /// The policy comes first, so that the rights never exist without it. `None` if the cluster has no
@@ -61,6 +63,11 @@ pub fn manifests(
     manifests.extend(credential.grant(None, &cluster_wide));
     for namespace in &credential.namespaces {
         manifests.extend(credential.grant(Some(namespace), &dry_runs));
+    }
+    if credential.extent() == Extent::Namespaces {
+        for (namespace, rules) in credential.reads_by_namespace() {
+            manifests.extend(credential.grant(Some(namespace), &rules));
+        }
     }
     Some(manifests)
 }
@@ -125,12 +132,22 @@ impl Credential {
             vec![json!({"apiGroups": [""], "resources": ["services"], "verbs": ["list"]})];
 
         for read in &self.declaration_reads {
-            let mut rule = json!({"apiGroups": [read.group], "resources": [read.plural]});
-            rule.set(&["verbs"], ["get"]);
-            if let Some(name) = read.name {
-                rule.set(&["resourceNames"], [name]);
+            if read.namespace.is_none() {
+                rules.push(read.rule());
             }
-            rules.push(rule);
+        }
+        rules
+    }
+
+    /// The rules for each namespace of a deployer that the credential has no other role in.
+    fn reads_by_namespace(&self) -> BTreeMap<&str, Vec<Value>> {
+        let mut rules = BTreeMap::<_, Vec<_>>::new();
+        for read in &self.declaration_reads {
+            if let Some(namespace) = read.namespace
+                && !self.namespaces.iter().any(|own| own == namespace)
+            {
+                rules.entry(namespace).or_default().push(read.rule());
+            }
         }
         rules
     }
@@ -166,6 +183,26 @@ impl Credential {
             object.set(&["metadata", "namespace"], namespace);
         }
         object
+    }
+}
+
+impl DeclarationRead {
+    pub const fn anywhere(group: &'static str, plural: &'static str) -> Self {
+        Self {
+            group,
+            plural,
+            name: None,
+            namespace: None,
+        }
+    }
+
+    fn rule(&self) -> Value {
+        let mut rule = json!({"apiGroups": [self.group], "resources": [self.plural]});
+        rule.set(&["verbs"], ["get"]);
+        if let Some(name) = self.name {
+            rule.set(&["resourceNames"], [name]);
+        }
+        rule
     }
 }
 

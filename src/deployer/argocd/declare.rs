@@ -49,18 +49,14 @@ impl Declarer for Applications {
     }
 
     fn reads(&self) -> &'static [DeclarationRead] {
-        &[
+        const READS: &[DeclarationRead] = &[
+            DeclarationRead::anywhere("argoproj.io", "appprojects"),
             DeclarationRead {
-                group: "argoproj.io",
-                plural: "appprojects",
-                name: None,
-            },
-            DeclarationRead {
-                group: "",
-                plural: "configmaps",
                 name: Some("argocd-cm"),
+                ..DeclarationRead::anywhere("", "configmaps")
             },
-        ]
+        ];
+        READS
     }
 
     fn mark(&self) -> &'static str {

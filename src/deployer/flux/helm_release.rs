@@ -100,18 +100,11 @@ impl Declarer for HelmReleases {
     }
 
     fn reads(&self) -> &'static [DeclarationRead] {
-        &[
-            DeclarationRead {
-                group: "source.toolkit.fluxcd.io",
-                plural: "helmrepositories",
-                name: None,
-            },
-            DeclarationRead {
-                group: "source.toolkit.fluxcd.io",
-                plural: "ocirepositories",
-                name: None,
-            },
-        ]
+        const READS: &[DeclarationRead] = &[
+            DeclarationRead::anywhere("source.toolkit.fluxcd.io", "helmrepositories"),
+            DeclarationRead::anywhere("source.toolkit.fluxcd.io", "ocirepositories"),
+        ];
+        READS
     }
 
     fn mark(&self) -> &'static str {

@@ -85,11 +85,14 @@ impl Declarer for Kustomizations {
     }
 
     fn reads(&self) -> &'static [DeclarationRead] {
-        &[DeclarationRead {
-            group: "source.toolkit.fluxcd.io",
-            plural: "gitrepositories",
-            name: None,
-        }]
+        const READS: &[DeclarationRead] = &[
+            DeclarationRead::anywhere("source.toolkit.fluxcd.io", "gitrepositories"),
+            DeclarationRead {
+                namespace: Some("flux-system"),
+                ..DeclarationRead::anywhere("", "configmaps")
+            },
+        ];
+        READS
     }
 
     fn mark(&self) -> &'static str {
