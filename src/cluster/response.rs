@@ -3,7 +3,7 @@
 use kube::core::Status;
 use serde_json::Value;
 
-use crate::model::Failure;
+use crate::{k8s::wording, model::Failure};
 
 /// A reply, with the texts of its `Warning` headers.
 #[derive(Clone, Debug)]
@@ -34,6 +34,11 @@ impl Response {
             Reply::Status(status) => Some(status),
             Reply::Object(_) | Reply::Failed(_) => None,
         }
+    }
+
+    /// Whether the server repeats words of kubevet's own, such as the message of a policy that it wrote.
+    pub fn repeats(&self, words: &str) -> bool {
+        wording::repeats(self.status(), &self.warnings, words)
     }
 
     /// The object, or else why there is none.

@@ -105,10 +105,7 @@ impl Sandbox {
         let trigger = sentinel.trigger();
         let started = Instant::now();
         loop {
-            let response = self.writer.dry_run(&trigger).await;
-            let refusal = response.status().map(|status| &status.message);
-            let mut texts = response.warnings.iter().chain(refusal);
-            if texts.any(|text| text.contains(&sentinel.name)) {
+            if self.writer.dry_run(&trigger).await.repeats(&sentinel.name) {
                 return Ok(());
             }
             pause_or_give_up(started, "an admission policy").await?;

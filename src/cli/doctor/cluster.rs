@@ -127,9 +127,7 @@ async fn is_guarded(target: &Target, namespace: &str) -> bool {
     });
     let request = Request::new(&Resource::of::<ConfigMap>(), Verb::Create, probe, "kubevet");
 
-    let response = target.dry_run(&request).await;
-    let refusal = response.status();
-    refusal.is_some_and(|status| status.message.contains(rbac::GUARD_MESSAGE))
+    target.dry_run(&request).await.repeats(rbac::GUARD_MESSAGE)
 }
 
 async fn impersonation(target: &Target) -> Diagnosis {

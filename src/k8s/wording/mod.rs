@@ -23,7 +23,7 @@ mod warning;
 pub use self::{
     denial::{Cause, Denial, OwnedField},
     outage::{Lifespan, failing_webhook, failure_of_read, judges_the_object, lifespan},
-    status::{Meaning, meaning_of, service_range},
+    status::{Meaning, meaning_of, repeats, service_range},
     warning::ServerWarning,
 };
 

@@ -45,6 +45,12 @@ pub fn service_range(status: &Status) -> Option<&str> {
     rest.split([' ', '\n', ',', ']']).next()
 }
 
+/// Whether a refusal or a warning has these words in it.
+pub fn repeats(status: Option<&Status>, warnings: &[String], words: &str) -> bool {
+    let mut texts = warnings.iter().chain(status.map(|status| &status.message));
+    texts.any(|text| text.contains(words))
+}
+
 fn cause_of(status: &Status, manifest: &Value) -> Result<Cause, Failure> {
     let message = status.message.as_str();
 
