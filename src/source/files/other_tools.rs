@@ -1,11 +1,7 @@
 //! The files of other tools that have the form of a manifest, but that no cluster serves.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-/// API groups that only a tool on a workstation or a node reads. Each covers its subgroups. A group
-/// that some cluster serves as a CRD must not be here.
+/// API groups that only a tool on a workstation or a node reads. A group that some cluster serves,
+/// built in or as a CRD, must not be here. None covers its subgroups, which may well be served.
 const GROUPS: &[&str] = &[
     // Building and developing.
     "skaffold",
@@ -19,6 +15,7 @@ const GROUPS: &[&str] = &[
     "zarf.dev",
     "deploy.cloud.google.com",
     "backstage.io",
+    "scaffolder.backstage.io",
     // Making clusters.
     "kind.x-k8s.io",
     "kind.sigs.k8s.io",
@@ -27,15 +24,25 @@ const GROUPS: &[&str] = &[
     "eksctl.io",
     "node.eks.aws",
     "kubeadm.k8s.io",
-    "kops.k8s.io",
     "kubeone.k8c.io",
     "k0sctl.k0sproject.io",
     // The configuration of Kubernetes' own programs: kubelet, scheduler, API server, Kustomize.
     "config.k8s.io",
+    "apiserver.config.k8s.io",
+    "kubelet.config.k8s.io",
+    "kubeproxy.config.k8s.io",
+    "kubescheduler.config.k8s.io",
+    "kubecontrollermanager.config.k8s.io",
+    "kubectl.config.k8s.io",
+    "kustomize.config.k8s.io",
+    "pod-security.admission.config.k8s.io",
     "config.kubernetes.io",
     "apiserver.k8s.io",
     "audit.k8s.io",
     "admission.k8s.io",
+    "eventratelimit.admission.k8s.io",
+    "podtolerationrestriction.admission.k8s.io",
+    "resourcequota.admission.k8s.io",
     "client.authentication.k8s.io",
     "abac.authorization.kubernetes.io",
     "controller-runtime.sigs.k8s.io",
@@ -59,7 +66,6 @@ const TEST_GROUPS: &[&str] = &["kuttl.dev", "chainsaw.kyverno.io"];
 
 /// Single kinds, where the group has real ones too or the file names none.
 const KINDS: &[(&str, &str)] = &[
-    ("", "Config"),
     ("", "ZarfPackageConfig"),
     ("", "ZarfInitConfig"),
     ("", "UDSBundle"),
@@ -71,11 +77,7 @@ const KINDS: &[(&str, &str)] = &[
 
 pub fn owns(api_version: &str, kind: &str) -> bool {
     let group = group_of(api_version);
-    let is_within = |listed: &&str| match group.strip_suffix(listed) {
-        Some(subgroup) => subgroup.is_empty() || subgroup.ends_with('.'),
-        None => false,
-    };
-    GROUPS.iter().any(is_within) || is_test_step(api_version) || KINDS.contains(&(group, kind))
+    GROUPS.contains(&group) || is_test_step(api_version) || KINDS.contains(&(group, kind))
 }
 
 pub fn is_test_step(api_version: &str) -> bool {
@@ -89,15 +91,6 @@ fn group_of(api_version: &str) -> &str {
         None if api_version == "builtin" => api_version,
         None => "",
     }
-}
-
-/// kuttl and Chainsaw compare the cluster with the partial objects of files such as
-/// `01-assert.yaml`.
-pub fn is_test_assertion(file_name: &str) -> bool {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\d+-(assert|errors)(-.*)?\.ya?ml$").expect("a valid pattern")
-    });
-    NAME.is_match(file_name)
 }
 
 /// A chart's values may have any keys, such as `kind` and `metadata`.

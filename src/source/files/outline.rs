@@ -28,6 +28,7 @@ const OTHER_MANIFEST_KEYS: &[&str] = &[
     "labels",
     "annotations",
     "type",
+    "immutable",
     "rules",
     "subjects",
     "roleref",
@@ -54,34 +55,40 @@ impl Outline {
 
     /// For a document that does not parse.
     pub fn of_text(text: &str) -> Self {
-        let start = text.trim_start();
+        let start = after_comments(text);
         let is_template = start.starts_with("{{");
         if start.starts_with(['{', '[']) && !is_template {
-            Self::by_braces(text)
+            Self::by_braces(start)
         } else {
             Self::by_indentation(text)
         }
     }
 
+    /// Each bracket that is never closed may have pushed the top level's keys one level down.
     fn by_braces(text: &str) -> Self {
         static TOKEN: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(&format!("[{{}}]|{ENTRY}")).expect("a valid pattern"));
+            LazyLock::new(|| Regex::new(&format!(r"[{{}}\[\]]|{ENTRY}")).expect("a valid pattern"));
+
+        let opened = text.matches(['{', '[']).count();
+        let unclosed = opened.saturating_sub(text.matches(['}', ']']).count());
+        let top = if text.starts_with('[') { 2 } else { 1 };
 
         let mut outline = Self::default();
-        let mut depth = 0_isize;
+        let mut depth = 0_usize;
         for token in TOKEN.captures_iter(text) {
             match &token[0] {
-                "{" => depth += 1,
-                "}" => depth -= 1,
-                _ if depth <= 1 => outline.add(&token["key"], &token["value"]),
+                "{" | "[" => depth += 1,
+                "}" | "]" => depth = depth.saturating_sub(1),
+                _ if depth <= top + unclosed => outline.add(&token["key"], &token["value"]),
                 _ => {}
             }
         }
         outline
     }
 
-    /// The top level is as deep as the first key. Whatever stands before a key counts as
-    /// indentation, so that the marks of a pasted diff do.
+    /// The top level is as deep as the first key that opens a block. A stray `Warning: …` above it
+    /// opens none. Whatever stands before a key counts as indentation, so that the marks of a
+    /// pasted diff do.
     fn by_indentation(text: &str) -> Self {
         static LINE: LazyLock<Regex> = LazyLock::new(|| {
             let margin = r#"^(?<margin>[^A-Za-z#"'“‘]*)["'“”‘’]?"#;
@@ -92,7 +99,10 @@ impl Outline {
         let mut top = None;
         for entry in text.lines().filter_map(|line| LINE.captures(line)) {
             let depth = entry["margin"].chars().count();
-            if depth <= *top.get_or_insert(depth) {
+            if top.is_none() && entry["value"].is_empty() {
+                top = Some(depth);
+            }
+            if top.is_none_or(|top| depth <= top) {
                 outline.add(&entry["key"], &entry["value"]);
             }
         }
@@ -116,6 +126,15 @@ impl Outline {
             self.has_foreign_key = true;
         }
     }
+}
+
+fn after_comments(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    while rest.starts_with("//") || rest.starts_with('#') {
+        let (_, below) = rest.split_once('\n').unwrap_or_default();
+        rest = below.trim_start();
+    }
+    rest
 }
 
 fn is_slip_for(wanted: &str, key: &str) -> bool {

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{other_tools, outline::Outline};
+use super::{built_in, other_tools, outline::Outline};
 use crate::{
     model::{Object, SourceFile},
     yaml::{self, Contents, Dialect},
@@ -29,10 +29,6 @@ pub fn read_if_manifests(file: &Arc<SourceFile>, dialect: Dialect) -> Option<Con
 
 /// `contents` is what reading the file as manifests gave.
 pub fn holds_manifests(file: &Arc<SourceFile>, contents: &Contents) -> bool {
-    let file_name = file.name.rsplit('/').next().unwrap_or_default();
-    if other_tools::is_test_assertion(file_name) {
-        return false;
-    }
     let mut objects = contents.manifests.iter().map(|manifest| &manifest.object);
     let has_object = objects.any(|object| !other_tools::owns(object.api_version(), object.kind()));
     if has_object && contents.findings.is_empty() && !has_test_step(contents) {
@@ -44,6 +40,7 @@ pub fn holds_manifests(file: &Arc<SourceFile>, contents: &Contents) -> bool {
     if api_versions.any(other_tools::is_test_step) {
         return false;
     }
+    let file_name = file.name.rsplit('/').next().unwrap_or_default();
     has_object
         || documents
             .iter()
@@ -101,17 +98,51 @@ impl Suspect {
     fn is_meant_as_manifest(&self, file_name: &str) -> bool {
         let outline = &self.outline;
         let kind = outline.kind.as_deref().unwrap_or_default();
-        if other_tools::owns(self.api_version(), kind) {
+        if other_tools::owns(self.api_version(), kind) || self.is_unnamed_configuration(kind) {
             return false;
+        }
+        if other_tools::is_helm_values(file_name) {
+            return self.is_manifest_named_like_values();
+        }
+        if self.has_built_in_type() {
+            return true;
         }
 
         match (&outline.api_version, &outline.kind) {
             (None, None) => false,
             (Some(_), Some(_)) => self.is_manifest_with_whole_type(),
             (Some(api_version), None) if !is_kubernetes_version(api_version) => false,
-            (None, Some(_)) if other_tools::is_helm_values(file_name) => false,
             _ => self.is_manifest_with_half_a_type(kind),
         }
+    }
+
+    /// A kubeconfig, or a document such as Talos's, whose version has no group and is not the core
+    /// group's. Neither has metadata.
+    fn is_unnamed_configuration(&self, kind: &str) -> bool {
+        static PRERELEASE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^v\d+(alpha|beta)\d*$").expect("a valid pattern"));
+
+        let is_kubeconfig = kind == "Config" && !self.outline.has_body;
+        !self.outline.has_metadata && (is_kubeconfig || PRERELEASE.is_match(self.api_version()))
+    }
+
+    /// Values may have a type, or `metadata`, but hardly the whole form of a manifest.
+    fn is_manifest_named_like_values(&self) -> bool {
+        let outline = &self.outline;
+        match (&outline.api_version, &outline.kind) {
+            (None, None) => false,
+            (Some(_), Some(_)) => outline.has_metadata || outline.has_body,
+            (Some(api_version), None) => outline.has_metadata && is_kubernetes_version(api_version),
+            (None, Some(_)) => outline.has_metadata && outline.has_body && !outline.has_foreign_key,
+        }
+    }
+
+    /// A lone `v1` is not enough, since a chart and the index of a Helm repository have it too.
+    fn has_built_in_type(&self) -> bool {
+        if self.api_version() == built_in::CORE_VERSION {
+            return self.outline.kind.is_some() || self.outline.has_body;
+        }
+        built_in::has_named_group(self.api_version())
     }
 
     /// The configuration of a tool has a type too, but keys of its own in place of a manifest's.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rstest::rstest;
 
-use super::read_if_manifests;
+use super::{built_in, other_tools, read_if_manifests};
 use crate::{
     model::SourceFile,
     yaml::{Contents, Dialect},
@@ -44,6 +44,13 @@ fn read(name: &str, text: &str) -> Option<Contents> {
 #[case::cut_off("kind: [")]
 #[case::garbled("kind: Pod\na: [")]
 #[case::only_a_spec("apiVersion: v1\nkind: Pod\nspec: {}")]
+#[case::short_metadata("apiVersion: v1\nkind: Namespace\nmeta: {name: a}")]
+#[case::own_keys("apiVersion: storage.k8s.io/v1\nkind: StorageClass\nname: a\nprovisioner: b")]
+#[case::only_own_keys("apiVersion: v1\nkind: ServiceAccount\nautomountServiceAccountToken: false")]
+#[case::no_kind_or_metadata("apiVersion: apps/v1\nname: a\nspec: {}")]
+#[case::stray_line("Warning: deprecated\n  apiVersion: v1\n  kind: Pod\n  metadata:\n    name: a")]
+#[case::lost_brace(r#"{"data": {"a": "b", "apiVersion": "v1", "kind": "Secret", "metadata": {}}"#)]
+#[case::json_comment("// a\n{\"metadata\": {}, \"apiVersion\": \"v1\", \"kind\": \"Pod\"}")]
 fn a_manifest_with_a_slip_is_reported(#[case] text: &str) {
     let contents = read("web.yaml", text).expect("it is not passed over");
 
@@ -76,6 +83,9 @@ fn the_type_of_another_tool_is_passed_over(#[case] api_version: &str, #[case] ki
 #[case("networkconfig.k8s.io/v1", "Network")]
 #[case("cluster.x-k8s.io/v1beta1", "Cluster")]
 #[case("config.gatekeeper.sh/v1alpha1", "Config")]
+#[case("flowcontrol.apiserver.k8s.io/v1", "FlowSchema")]
+#[case("kops.k8s.io/v1alpha2", "Cluster")]
+#[case("v1", "Config")]
 fn a_served_type_that_resembles_a_tools_is_read(#[case] api_version: &str, #[case] kind: &str) {
     let text = format!("apiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: a}}\n");
 
@@ -85,7 +95,10 @@ fn a_served_type_that_resembles_a_tools_is_read(#[case] api_version: &str, #[cas
 #[rstest]
 #[case("broken.yaml", "a: [")]
 #[case("prod.yaml", "kind: Deployment\nreplicas: 3")]
-#[case("prod.yaml", "apiVersion: apps/v1\nkind: Deployment\nreplicas: 3")]
+#[case(
+    "values-prod.yaml",
+    "apiVersion: apps/v1\nkind: Deployment\nreplicas: 3"
+)]
 #[case("values-prod.yaml", "kind: Deployment\nmetadata: {labels: {a: b}}")]
 #[case(
     "chart.yaml",
@@ -107,7 +120,10 @@ fn a_served_type_that_resembles_a_tools_is_read(#[case] api_version: &str, #[cas
     "arm.json",
     r#"{"resources": [{"apiVersion": "v1", "kind": "a"}] // note"#
 )]
-#[case("01-assert.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: a}")]
+#[case("values.yaml", "apiVersion: apps/v1\nkind: Deployment\nname: web")]
+#[case("talos.yaml", "apiVersion: v1alpha1\nkind: DHCPv4Config\nname: eth0")]
+#[case("index.yaml", "apiVersion: v1\nentries: {}")]
+#[case("tasks.json", "// a\n{\"group\": {\"kind\": \"Build\"}}")]
 #[case(
     "step.yaml",
     "apiVersion: kuttl.dev/v1beta1\nkind: TestAssert\n---\n\
@@ -123,4 +139,18 @@ fn another_tools_document_does_not_hide_a_manifest_beside_it() {
                 apiVersion: v1\nkind: Pod\nmetadata: {name: a}";
 
     assert!(read("all.yaml", text).is_some());
+}
+
+#[test]
+fn no_built_in_group_is_taken_for_another_tools() {
+    for group in built_in::NAMED_GROUPS {
+        assert!(!other_tools::owns(&format!("{group}/v1"), "A"), "{group}");
+    }
+}
+
+#[rstest]
+#[case("20-errors.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: a}")]
+#[case("web-values.yaml", "kind: ConfigMap\nmetadata: {name: a}\ndata: {}")]
+fn a_files_name_does_not_hide_a_manifest(#[case] name: &str, #[case] text: &str) {
+    assert!(read(name, text).is_some());
 }
