@@ -9,7 +9,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{
     Loader,
-    bare::{FolderExtent, FolderKind, is_marker, kind_of},
+    bare::{CHART_FOLDERS, FolderExtent, FolderKind, is_marker, kind_of},
     plain::has_manifest_extension,
 };
 use crate::{model::Finding, repo::Listing};
@@ -45,6 +45,7 @@ impl Candidates {
     /// Adds a path of the command line.
     pub fn add(&mut self, loader: &Loader<'_>, path: &Path) {
         let tree = &loader.tree;
+        let is_whole_repository = is_repository_root(path);
         // To name a Chart.yaml is to name its chart.
         let path = match path.parent() {
             Some(folder) if is_marker(path) => folder,
@@ -58,7 +59,7 @@ impl Candidates {
         if tree.is_file(path) {
             self.files.push(named);
         } else if let Some(kind) = kind_of(tree, path)
-            && (kind.extent() == FolderExtent::WholeFolder || !is_repository_root(loader, path))
+            && !is_whole_repository
         {
             self.folders.push(FolderCandidate {
                 folder: named,
@@ -77,11 +78,7 @@ impl Candidates {
             .collect();
 
         // What is inside a chart is the chart's, be it a subchart or a template.
-        let whole_folders: HashSet<_> = sources
-            .iter()
-            .filter(|source| source.kind.extent() == FolderExtent::WholeFolder)
-            .map(|source| source.folder.path.clone())
-            .collect();
+        let whole_folders = whole_folders(&sources);
         let is_inside_a_source = |path: &Path| {
             let mut above = path.ancestors().skip(1);
             above.any(|folder| whole_folders.contains(folder))
@@ -122,9 +119,25 @@ impl Candidates {
     }
 }
 
-/// A kustomization there is one unit among others, and does not speak for the whole repository.
-pub fn is_repository_root(loader: &Loader<'_>, folder: &Path) -> bool {
-    loader.tree.git.is_some() && folder.as_os_str().is_empty()
+/// The folders that the walk does not look into.
+fn whole_folders(sources: &[FolderCandidate]) -> HashSet<PathBuf> {
+    let mut folders = HashSet::new();
+    for FolderCandidate { folder, kind } in sources {
+        if kind.extent() == FolderExtent::ListedFiles {
+            continue;
+        }
+        if is_repository_root(&folder.path) {
+            folders.extend(CHART_FOLDERS.iter().map(|name| folder.path.join(name)));
+        } else {
+            folders.insert(folder.path.clone());
+        }
+    }
+    folders
+}
+
+/// A chart or kustomization there is one unit among others, and does not speak for the whole repository.
+pub fn is_repository_root(folder: &Path) -> bool {
+    folder.as_os_str().is_empty()
 }
 
 fn source_marked_by(loader: &Loader<'_>, file: &Path) -> Option<FolderCandidate> {

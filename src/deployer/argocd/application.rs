@@ -4,7 +4,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{ignored::IgnoredFields, source::ApplicationSource};
-use crate::deployer::declare::typed::{self, Malformed, Metadata};
+use crate::{
+    deployer::declare::typed::{self, Malformed, Metadata},
+    model::{FieldPath, Object},
+};
 
 /// Deletes an Application's objects with it.
 pub const CASCADING_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
@@ -21,10 +24,9 @@ pub struct Application {
 pub struct ApplicationSpec {
     pub destination: Destination,
     pub project: Option<String>,
-    source: Option<ApplicationSource>,
+    /// Once it is read, the lone `source` is here too.
     #[serde(default)]
     sources: Vec<ApplicationSource>,
-    source_hydrator: Option<SourceHydrator>,
     #[serde(default)]
     pub sync_policy: SyncPolicy,
     #[serde(default)]
@@ -40,10 +42,10 @@ pub struct Destination {
     pub namespace: String,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct SourceHydrator {
-    dry_source: ApplicationSource,
+impl Destination {
+    pub fn names_a_cluster(&self) -> bool {
+        !self.server.is_empty() || !self.name.is_empty()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -63,24 +65,26 @@ pub struct AutomatedSync {
 
 impl Application {
     pub fn read(object: &Value) -> Result<Self, Malformed> {
-        let application: Self = typed::read(object)?;
-        if application.sources().is_empty() {
-            return Err(Malformed::missing("spec", "source"));
+        let mut application: Self = typed::read(object)?;
+        let spec = &mut application.spec;
+        if !spec.destination.names_a_cluster() {
+            return Err(Malformed::missing("spec.destination", "server"));
+        }
+
+        for (index, source) in spec.sources.iter().enumerate() {
+            if !source.only_lends_files() {
+                source.require_contents(FieldPath::of("spec.sources").index(index))?;
+            }
+        }
+        // `sources` beats `source`, which may then be anything.
+        if spec.sources.is_empty() {
+            spec.sources.push(lone_source(object)?);
         }
         Ok(application)
     }
 
-    /// `sources` beats `source`.
-    pub fn sources(&self) -> Vec<&ApplicationSource> {
-        let spec = &self.spec;
-        if !spec.sources.is_empty() {
-            return spec.sources.iter().collect();
-        }
-        match (&spec.source, &spec.source_hydrator) {
-            (Some(source), _) => vec![source],
-            (None, Some(hydrator)) => vec![&hydrator.dry_source],
-            (None, None) => Vec::new(),
-        }
+    pub fn sources(&self) -> &[ApplicationSource] {
+        &self.spec.sources
     }
 
     /// Whether deleting it deletes its objects.
@@ -88,4 +92,17 @@ impl Application {
         let mut finalizers = self.metadata.finalizers.iter();
         finalizers.any(|finalizer| finalizer.starts_with(CASCADING_FINALIZER))
     }
+}
+
+fn lone_source(application: &Value) -> Result<ApplicationSource, Malformed> {
+    if let Some(source) = source_at(application, "spec.source")? {
+        source.require_contents(FieldPath::of("spec.source"))?;
+        return Ok(source);
+    }
+    let dry_source = source_at(application, "spec.sourceHydrator.drySource")?;
+    dry_source.ok_or_else(|| Malformed::missing("spec", "source"))
+}
+
+fn source_at(application: &Value, field: &str) -> Result<Option<ApplicationSource>, Malformed> {
+    typed::read(application.at(field)).map_err(|malformed| malformed.below(&FieldPath::of(field)))
 }

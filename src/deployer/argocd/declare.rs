@@ -76,6 +76,10 @@ impl Declarer for Applications {
         async move { vec![declare(&written, context).await] }.boxed_local()
     }
 
+    fn stands_alone(&self, object: &Value) -> bool {
+        Application::read(object).is_ok()
+    }
+
     fn in_cluster(&self) -> Option<LiveDeclarations> {
         Some(LiveDeclarations {
             resource: "applications",
@@ -132,9 +136,11 @@ pub(super) async fn declare(
 /// A malformed Application must keep its identity, or it would look deleted.
 fn identify(written: &WrittenApplication<'_>, context: &DeclareContext<'_>) -> Unit {
     let object = written.object;
-    let cluster = match typed::read(object.at("spec.destination")) {
-        Ok(Some(Destination { server, name, .. })) => context.cluster_at(&server, &name),
-        Ok(None) | Err(_) => context.home.clone(),
+    let cluster = match typed::read::<Destination>(object.at("spec.destination")) {
+        Ok(destination) if destination.names_a_cluster() => {
+            context.cluster_at(&destination.server, &destination.name)
+        }
+        Ok(_) | Err(_) => context.home.clone(),
     };
     let key = ObjectKey::new(GROUP, APPLICATION.kind, object.namespace(), object.name());
     Unit {

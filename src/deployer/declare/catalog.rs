@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, HashMap},
+    hash::{DefaultHasher, Hash, Hasher},
 };
 
 use serde_json::Value;
@@ -22,16 +23,26 @@ pub struct Catalog {
     in_clusters: RefCell<HashMap<(ClusterRef, ObjectKey), Lookup<Value>>>,
 }
 
+/// The unit that deploys an object, and the bare unit that leads to it, by discovery's numbers.
+#[derive(Clone, Copy)]
+pub struct Holder {
+    pub unit: usize,
+    pub root: usize,
+}
+
 pub(super) struct CatalogEntry {
+    holder: Holder,
     cluster: ClusterRef,
     /// Without one, the object may end up in any namespace.
     namespace: Option<String>,
     pub manifest: Manifest,
+    /// Equal for two versions that differ in nothing but their metadata.
+    pub digest: u64,
 }
 
 impl Catalog {
     /// Keeps those of a unit's manifests that a declaration may refer to.
-    pub fn learn(&mut self, unit: &Unit, manifests: &[Manifest]) {
+    pub fn learn(&mut self, unit: &Unit, holder: Holder, manifests: &[Manifest]) {
         for manifest in manifests {
             let object = &manifest.object;
             if !may_be_referred_to(object) {
@@ -42,6 +53,8 @@ impl Catalog {
             let of_kind = self.in_repository.entry(object.kind().into()).or_default();
             let of_name = of_kind.entry(object.name().into()).or_default();
             of_name.push(CatalogEntry {
+                holder,
+                digest: digest_of(object),
                 cluster: unit.id.cluster.clone(),
                 namespace: namespace.map(Into::into),
                 manifest: manifest.clone(),
@@ -54,16 +67,26 @@ impl Catalog {
         self.versions(cluster, key).any(CatalogEntry::is_changed)
     }
 
-    /// What a deployer renders is learnt later than the bare file, and is the truer version.
-    pub(super) fn truest(&self, cluster: &ClusterRef, key: &ObjectKey) -> Option<&CatalogEntry> {
-        self.versions(cluster, key).next_back()
+    /// Two overlays may each have their own version, so the asker's unit comes first, and then its
+    /// root. Among equals the last counts: what a deployer renders is learnt later than the bare
+    /// file, and is the truer version.
+    pub(super) fn truest(
+        &self,
+        cluster: &ClusterRef,
+        key: &ObjectKey,
+        asker: Holder,
+    ) -> Option<&CatalogEntry> {
+        self.versions(cluster, key).max_by_key(|entry| {
+            let holder = entry.holder;
+            (holder.unit == asker.unit, holder.root == asker.root)
+        })
     }
 
     fn versions(
         &self,
         cluster: &ClusterRef,
         key: &ObjectKey,
-    ) -> impl DoubleEndedIterator<Item = &CatalogEntry> {
+    ) -> impl Iterator<Item = &CatalogEntry> {
         let of_kind = self.in_repository.get(&key.kind);
         let of_name = of_kind.and_then(|of_kind| of_kind.get(&key.name));
         let entries = of_name.into_iter().flatten();
@@ -80,7 +103,7 @@ impl Catalog {
         let names = self.in_repository.get(kind.kind).into_iter().flatten();
         names
             .map(|(name, _)| ObjectKey::new(kind.group, kind.kind, Some(namespace), name))
-            .filter(|key| self.truest(cluster, key).is_some())
+            .filter(|key| self.versions(cluster, key).next().is_some())
             .collect()
     }
 
@@ -115,6 +138,16 @@ impl CatalogEntry {
     fn is_changed(&self) -> bool {
         self.manifest.role == Role::Check
     }
+}
+
+fn digest_of(object: &Value) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for (key, value) in object.entries("") {
+        if key != "metadata" {
+            value.hash(&mut hasher);
+        }
+    }
+    hasher.finish()
 }
 
 fn may_be_referred_to(object: &Value) -> bool {

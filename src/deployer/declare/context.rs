@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Catalog, ObjectKind, typed};
+use super::{Catalog, Holder, ObjectKind, typed};
 use crate::{
     cluster::LiveClusters,
     deployer::clusters::{self, Mapping},
@@ -18,6 +18,8 @@ use crate::{
 pub struct DeclareContext<'a> {
     /// The cluster that the declaration itself is deployed to.
     pub home: &'a ClusterRef,
+    /// The unit that deploys the declaration.
+    pub holder: Holder,
     pub declared_at: Option<&'a Origin>,
     pub tree: &'a Arc<Tree>,
     /// The URLs of this repository, besides git's remotes.
@@ -47,6 +49,16 @@ pub struct Consulted {
     pub failures: BTreeMap<ObjectKey, Finding>,
     /// Why their cluster could not be asked at all.
     pub not_connected: Option<Finding>,
+    /// Which version it got of each that the repository has.
+    digests: BTreeMap<ObjectKey, u64>,
+}
+
+impl Consulted {
+    /// Whether both got the same version of each object that both looked up.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let mut digests = self.digests.iter();
+        digests.all(|(key, own)| other.digests.get(key).is_none_or(|digest| digest == own))
+    }
 }
 
 impl DeclareContext<'_> {
@@ -60,8 +72,11 @@ impl DeclareContext<'_> {
     ) -> Referent<T> {
         consulted.is_changed |= self.catalog.is_changed(self.home, key);
 
-        let found = match self.catalog.truest(self.home, key) {
-            Some(entry) => read(key, &entry.manifest.object, entry.manifest.origin.as_ref()),
+        let found = match self.catalog.truest(self.home, key, self.holder) {
+            Some(entry) => {
+                consulted.digests.insert(key.clone(), entry.digest);
+                read(key, &entry.manifest.object, entry.manifest.origin.as_ref())
+            }
             None => match self.catalog.live(self.clusters, self.home, key).await {
                 Lookup::Found(object) => read(key, &object, None),
                 Lookup::Absent => return Referent::Absent,

@@ -21,7 +21,7 @@ pub struct UnitDraft {
     pub sources: Vec<Rc<dyn Source>>,
     pub post_render: Option<Box<dyn PostRender>>,
     pub findings: Vec<Finding>,
-    /// The `spec` that declares it. Drafts with one identity and one spec are one unit.
+    /// The `spec` that declares it. Drafts with one identity that say the same are one unit.
     pub spec: Option<Value>,
     pub consulted: Consulted,
 
@@ -58,6 +58,13 @@ impl UnitDraft {
             unit,
             ..Self::default()
         }
+    }
+
+    /// One spec may give two units, if each finds other values under the names that it refers to.
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        self.spec.is_some()
+            && self.spec == other.spec
+            && self.consulted.agrees_with(&other.consulted)
     }
 
     pub fn add_source(&mut self, source: impl Source + 'static) {

@@ -12,7 +12,7 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
 pub use self::{
-    catalog::Catalog,
+    catalog::{Catalog, Holder},
     context::{Consulted, DeclareContext, Referent},
     draft::{PostRender, UnitDraft},
 };
@@ -49,6 +49,12 @@ pub trait Declarer: Sync {
     /// Whether its objects wait for all other declarations, whose units may hold what they refer
     /// to.
     fn goes_last(&self) -> bool {
+        false
+    }
+
+    /// Whether the object is followed even if the kustomization beside it does not list it. That
+    /// takes a kind that is often applied by hand, and an object too complete to be a patch.
+    fn stands_alone(&self, _object: &Value) -> bool {
         false
     }
 

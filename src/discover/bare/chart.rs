@@ -1,6 +1,9 @@
 //! A chart that nothing declares. Its release is that of `--release-name`, `--values` and `--set`.
 
-use std::{path::Path, rc::Rc};
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use serde_json::Value;
 
@@ -14,6 +17,9 @@ use crate::{
 };
 
 const CHART_FILE: &str = "Chart.yaml";
+
+/// What is a chart's own, where it shares the repository's root with all else.
+pub const CHART_FOLDERS: &[&str] = &["templates", "charts", "crds", "files", "ci", "tests"];
 
 /// Folders with a chart.
 pub struct Charts;
@@ -42,8 +48,20 @@ impl FolderKind for Charts {
         Ok(Some(BareSource {
             source: Rc::new(release(loader, folder, chart.text("name"))),
             is_cyclic: false,
+            is_only_a_part: false,
         }))
     }
+}
+
+/// The files that a source deploys, of those that it reads. A chart at the root reads them all.
+pub fn without_bystanders(mut inputs: Vec<PathBuf>) -> Vec<PathBuf> {
+    let is_root_chart = |path: &PathBuf| path == Path::new(CHART_FILE);
+    if inputs.iter().any(is_root_chart) {
+        inputs.retain(|path| {
+            is_root_chart(path) || CHART_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        });
+    }
+    inputs
 }
 
 fn read_chart_file(tree: &Tree, folder: &Path) -> Option<Value> {

@@ -6,15 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{marker_in, rank_of};
+use super::{BareSource, is_marker, marker_in, rank_of, without_bystanders};
 use crate::{
-    deployer::{Unit, UnitDraft, clusters},
+    deployer::{DECLARERS, Unit, UnitDraft, clusters},
     discover::{
         Loader, Start, plain,
         walk::{Candidate, Candidates, FolderCandidate, Naming, is_repository_root},
     },
     model::{Finding, Provenance},
-    source::{Source, files::PlainFile},
+    source::files::PlainFile,
     yaml::Contents,
 };
 
@@ -51,16 +51,16 @@ pub fn find(loader: &Loader<'_>, starts: &[Start], label: &str) -> BareUnits {
     }
 
     let folders = FolderUnits::of(loader, &mut candidates.folders);
-    let mut files = folders.unused(candidates.files);
-    let unused = files.len();
-    files.retain(|file| !folders.hides(file));
-
-    let mut passed_over = unused - files.len();
+    let files = folders.unused(candidates.files);
+    let mut passed_over = 0;
     let all_contents = plain::read_all(&loader.tree, &files, dialect);
     for (file, contents) in files.into_iter().zip(all_contents) {
-        let Some(contents) = contents else {
-            passed_over += 1;
-            continue;
+        let contents = match contents {
+            Some(contents) if !folders.hides(&file) || stands_alone(&contents) => contents,
+            _ => {
+                passed_over += 1;
+                continue;
+            }
         };
         units.push(BareUnit {
             draft: plain_draft(loader, label, Some(file.path.clone()), contents),
@@ -76,6 +76,15 @@ pub fn find(loader: &Loader<'_>, starts: &[Start], label: &str) -> BareUnits {
         findings: candidates.findings,
         passed_over,
     }
+}
+
+/// Whether the file has a declaration that needs no kustomization to list it.
+fn stands_alone(contents: &Contents) -> bool {
+    contents.manifests.iter().any(|manifest| {
+        let object = &manifest.object;
+        let mut declarers = DECLARERS.iter();
+        declarers.any(|declarer| declarer.kind().matches(object) && declarer.stands_alone(object))
+    })
 }
 
 /// The folders that are sources, and what they make of the files around them.
@@ -116,7 +125,7 @@ impl FolderUnits {
 
     fn add(&mut self, loader: &Loader<'_>, candidate: &FolderCandidate) {
         let folder = &candidate.folder.path;
-        if !is_repository_root(loader, folder) {
+        if !is_repository_root(folder) {
             self.claimed.insert(folder.clone());
         }
 
@@ -126,7 +135,10 @@ impl FolderUnits {
         match candidate.kind.source(loader, folder) {
             Ok(None) => return,
             Ok(Some(bare)) => {
-                self.note_use(&*bare.source, marker.as_deref());
+                self.note_use(&bare, marker.as_deref());
+                if bare.is_only_a_part {
+                    return;
+                }
                 is_cyclic = bare.is_cyclic;
                 draft.sources.push(bare.source);
             }
@@ -141,10 +153,14 @@ impl FolderUnits {
         self.units.push(FolderUnit { bare, is_cyclic });
     }
 
-    fn note_use(&mut self, source: &dyn Source, own_marker: Option<&Path>) {
-        for input in source.inputs() {
-            if Some(input.path) != own_marker {
-                self.used.insert(input.path.into());
+    fn note_use(&mut self, bare: &BareSource, own_marker: Option<&Path>) {
+        let inputs = bare.source.inputs();
+        let paths = inputs.iter().map(|input| input.path.into()).collect();
+        for path in without_bystanders(paths) {
+            // Nothing may build a part, so the sources that it uses must stay units.
+            let stays_a_unit = bare.is_only_a_part && is_marker(&path);
+            if Some(path.as_path()) != own_marker && !stays_a_unit {
+                self.used.insert(path);
             }
         }
     }

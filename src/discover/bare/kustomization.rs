@@ -27,14 +27,12 @@ impl FolderKind for Overlays {
         folder: &Path,
     ) -> Result<Option<BareSource>, Box<Finding>> {
         let file = kustomize::read(&loader.tree, folder)?;
-        // A component cannot be built on its own.
-        if file.kind() == "Component" {
-            return Ok(None);
-        }
+        let is_only_a_part = file.kind() == "Component";
 
         let build = Kustomize::new(&loader.tree, folder, file, Flags::BARE);
         Ok(Some(BareSource {
             is_cyclic: build.closure.is_cyclic,
+            is_only_a_part,
             source: Rc::new(build),
         }))
     }

@@ -10,7 +10,10 @@ use std::{
     rc::Rc,
 };
 
-pub use self::find::{BareUnit, find};
+pub use self::{
+    chart::{CHART_FOLDERS, without_bystanders},
+    find::{BareUnit, find},
+};
 use super::Loader;
 use crate::{model::Finding, repo::Tree, source::Source};
 
@@ -25,7 +28,7 @@ pub trait FolderKind: Sync {
 
     fn extent(&self) -> FolderExtent;
 
-    /// `None` for a folder that is only ever a part of others.
+    /// `None` for a folder that has no objects.
     fn source(
         &self,
         loader: &Loader<'_>,
@@ -47,6 +50,8 @@ pub struct BareSource {
     pub source: Rc<dyn Source>,
     /// It uses itself, through others. None of those is then the outermost, so each is a unit.
     pub is_cyclic: bool,
+    /// It cannot be built on its own, and so is no unit.
+    pub is_only_a_part: bool,
 }
 
 pub fn is_marker(file: &Path) -> bool {

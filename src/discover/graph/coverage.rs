@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::{Node, NodeId, Nodes, node::inputs_in_checkout};
+use crate::discover::bare::without_bystanders;
 
 /// For each root that declares anything, the files that the units below it read.
 type FilesByRoot = BTreeMap<NodeId, HashSet<PathBuf>>;
@@ -53,7 +54,7 @@ fn files_by_root(nodes: &Nodes) -> FilesByRoot {
         }
         let files = files_by_root.entry(nodes.root_of(id)).or_default();
         for source in &node.draft.sources {
-            files.extend(inputs_in_checkout(&**source));
+            files.extend(without_bystanders(inputs_in_checkout(&**source)));
         }
     }
     files_by_root

@@ -66,7 +66,7 @@ impl Discovery<'_> {
             manifest.object.set(&["metadata", "namespace"], namespace);
         }
 
-        let context = self.context(&parent.id.cluster, manifest.origin.as_ref());
+        let context = self.context(pending.parent, manifest.origin.as_ref());
         let drafts = pending.declarer.declare(manifest, &context).await;
         for draft in drafts {
             if self.admits(&draft, pending.parent) {
@@ -102,7 +102,10 @@ impl Discovery<'_> {
         }
 
         let root = self.nodes.root_of(parent);
-        !same.iter().any(|id| self.nodes.root_of(*id) == root)
+        same.retain(|id| self.nodes.root_of(*id) == root);
+        !same
+            .iter()
+            .any(|id| draft.says_the_same_as(&self.nodes[*id].draft))
     }
 
     /// For `--apps-from-cluster`.
@@ -121,7 +124,7 @@ impl Discovery<'_> {
                 .await
             {
                 Ok(objects) => {
-                    let own = self.of_this_repository(objects, &live);
+                    let own = self.of_this_repository(objects, &live, holder);
                     self.pending.extend(PendingDeclaration::among(&own, holder));
                 }
                 Err(unread) => {
@@ -133,8 +136,13 @@ impl Discovery<'_> {
     }
 
     /// Those of other repositories are not this one's to check.
-    fn of_this_repository(&self, objects: Vec<Value>, live: &LiveDeclarations) -> Vec<Manifest> {
-        let context = self.context(&ClusterRef::Default, None);
+    fn of_this_repository(
+        &self,
+        objects: Vec<Value>,
+        live: &LiveDeclarations,
+        holder: NodeId,
+    ) -> Vec<Manifest> {
+        let context = self.context(holder, None);
         let mut own = Vec::new();
         for object in objects {
             let urls = (live.repositories)(&object);

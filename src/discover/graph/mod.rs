@@ -24,7 +24,7 @@ use self::{
 use super::{Loader, bare::BareUnit};
 use crate::{
     deployer::{Catalog, DeclareContext},
-    model::{ClusterRef, Origin},
+    model::Origin,
 };
 
 /// The units of one repository, as far as they are known.
@@ -117,14 +117,16 @@ impl<'a> Discovery<'a> {
         reads.iter().any(|key| self.catalog.is_changed(home, key))
     }
 
+    /// `holder` is the node that deploys the declaration.
     fn context<'c>(
         &'c self,
-        home: &'c ClusterRef,
+        holder: NodeId,
         declared_at: Option<&'c Origin>,
     ) -> DeclareContext<'c> {
         let options = self.loader.options;
         DeclareContext {
-            home,
+            home: &self.nodes[holder].draft.unit.id.cluster,
+            holder: self.nodes.as_holder(holder),
             declared_at,
             tree: &self.loader.tree,
             repo_urls: &options.repo_urls,

@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::Node;
-use crate::model::{ClusterRef, UnitId};
+use crate::{
+    deployer::Holder,
+    model::{ClusterRef, UnitId},
+};
 
 /// Nodes are numbered in the order in which they turn up, which is also that of the report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -56,6 +59,13 @@ impl Nodes {
 
     pub fn root_of(&self, id: NodeId) -> NodeId {
         self.ancestors(id).last().unwrap_or(id)
+    }
+
+    pub fn as_holder(&self, id: NodeId) -> Holder {
+        Holder {
+            unit: id.0,
+            root: self.root_of(id).0,
+        }
     }
 
     /// The cluster that the node's declaration is deployed to.

@@ -27,8 +27,9 @@ impl Discovery<'_> {
             self.post_render(id, &mut outputs).await;
             let manifests = self.take_in(id, outputs);
 
+            let holder = self.nodes.as_holder(id);
             let unit = &mut self.nodes[id].draft.unit;
-            self.catalog.learn(unit, &manifests);
+            self.catalog.learn(unit, holder, &manifests);
             self.pending
                 .extend(PendingDeclaration::among(&manifests, id));
             unit.manifests.extend(manifests);
@@ -62,7 +63,7 @@ impl Discovery<'_> {
         let node = &self.nodes[id];
         if let Some(post_render) = &node.draft.post_render {
             let declared_at = node.draft.unit.declared_at.as_ref();
-            let context = self.context(self.nodes.home_of(node), declared_at);
+            let context = self.context(node.parent().unwrap_or(id), declared_at);
             for output in outputs {
                 if let Err(obstacle) = post_render.apply(output, &context, &mut consulted).await {
                     output.contents.manifests.clear();

@@ -64,7 +64,7 @@ fn is_repeat(draft: &UnitDraft, namesake: &UnitDraft) -> bool {
     {
         return false;
     }
-    is_live(draft) || (draft.spec.is_some() && draft.spec == namesake.spec)
+    is_live(draft) || draft.says_the_same_as(namesake)
 }
 
 fn namespace_of(draft: &UnitDraft) -> Option<&str> {

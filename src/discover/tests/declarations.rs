@@ -20,6 +20,12 @@ spec:
     )
 }
 
+/// Its `source` is incomplete, and `sources` is on line 9.
+fn with_sources(sources: &str) -> String {
+    let application = application("a", "a").replace("repoURL", "targetRevision");
+    format!("{application}  sources: [{sources}]\n")
+}
+
 fn helm_release(spec: &str) -> String {
     let head = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: a}";
     format!("{head}\nspec: {spec}")
@@ -61,6 +67,16 @@ fn beside_a_good_one(declaration: String) -> Scenario {
     helm_release("{chart: {spec: {chart: a}}}"),
     "`spec.chart.spec.sourceRef` is missing",
     4
+)]
+#[case(application("a", "a").replace("path:", "pth:"), "`spec.source.path` is missing", 8)]
+#[case(application("a", "a").replace("path:", "ref:"), "`spec.source.path` is missing", 8)]
+#[case(application("a", "a").replace("path:", "chart:"), "targetRevision` is missing", 8)]
+#[case(application("a", "a").replace("name: in-cluster,", ""), "server` is missing", 7)]
+#[case(with_sources("{repoURL: a}"), "`spec.sources[0].path` is missing", 9)]
+#[case(
+    application_set("[{list: {elements: [{name: ''}]}}]"),
+    "an empty name",
+    2
 )]
 #[tokio::test]
 async fn a_malformed_declaration_is_rejected_at_its_field(
@@ -113,4 +129,14 @@ async fn a_malformed_project_is_reported_once_at_its_own_field() {
     let expected = "AppProject argocd/team: `spec.destinations` is a string, and must be a list";
     assert_eq!(messages(&loaded), [expected]);
     assert_eq!(loaded.findings[0].place.as_ref().unwrap().line, 5);
+}
+
+#[tokio::test]
+async fn beside_sources_a_source_is_not_read_and_one_of_them_may_only_lend_files() {
+    let sources = format!("{{repoURL: '{URL}', path: good}}, {{repoURL: '{URL}', ref: values}}");
+
+    let loaded = beside_a_good_one(with_sources(&sources)).load().await;
+
+    assert_eq!(messages(&loaded), [""; 0]);
+    assert!(checked(&loaded).contains(&"a/a".into()));
 }

@@ -1,5 +1,7 @@
 //! Units that share a label stay apart, and a unit stays itself from one revision to the next.
 
+use rstest::rstest;
+
 use super::*;
 use crate::model::UnitId;
 
@@ -77,4 +79,29 @@ async fn units_of_two_repositories_are_merged_only_if_they_are_plain_files() {
 
     assert_eq!(loaded.units.len(), 3);
     assert_ne!(loaded.units[1].id, loaded.units[2].id);
+}
+
+/// An Application, and the project that it refers to.
+fn with_own_project(destinations: &str) -> String {
+    let head = "---\napiVersion: argoproj.io/v1alpha1\nkind: AppProject\nmetadata: {name: team}";
+    let application = application("shop", "one");
+    format!("{application}{head}\nspec: {{destinations: {destinations}}}\n")
+}
+
+#[rstest]
+#[case::the_same("[]", 1)]
+#[case::another("[{namespace: shop}]", 2)]
+#[tokio::test]
+async fn equal_declarations_are_one_unit_only_if_each_finds_the_same_beside_it(
+    #[case] destinations: &str,
+    #[case] expected: usize,
+) {
+    let scenario = sources()
+        .with("live.yaml", with_own_project("[]"))
+        .with("test.yaml", with_own_project(destinations));
+
+    let mut units = scenario.load().await.units;
+
+    units.retain(|unit| unit.label.starts_with("shop"));
+    assert_eq!(units.len(), expected);
 }

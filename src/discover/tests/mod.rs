@@ -14,7 +14,7 @@ use futures_util::{
 };
 use serde_json::Value;
 
-use super::{Changed, Loaded, Loader, Options, Start};
+use super::{Changed, Loaded, Loader, Options, Start, bare};
 use crate::{
     cluster::{Capabilities, LiveClusters},
     deployer::Unit,
@@ -51,9 +51,30 @@ impl Scenario {
         self
     }
 
-    async fn load(&self) -> Loaded {
+    fn tree(&self) -> Arc<Tree> {
         let files = self.files.iter();
         let files: Vec<_> = files.map(|(path, text)| (*path, text.as_str())).collect();
+        Arc::new(Tree::of_files(&files))
+    }
+
+    /// The file or marker of each bare unit, with nothing rendered.
+    fn bare_files(&self) -> Vec<PathBuf> {
+        let loader = Loader {
+            options: &self.options,
+            tree: self.tree(),
+            changed: None,
+            clusters: &self.cluster,
+            stop: &Stop::on_signal_or_after(Duration::from_secs(600)).unwrap(),
+        };
+        let found = bare::find(&loader, &[Start::Path(PathBuf::new())], "files");
+        found
+            .units
+            .into_iter()
+            .filter_map(|unit| unit.file)
+            .collect()
+    }
+
+    async fn load(&self) -> Loaded {
         let options = Options {
             repo_urls: vec![URL.into()],
             ..self.options.clone()
@@ -62,7 +83,7 @@ impl Scenario {
 
         let loader = Loader {
             options: &options,
-            tree: Arc::new(Tree::of_files(&files)),
+            tree: self.tree(),
             changed: changed.as_ref(),
             clusters: &self.cluster,
             stop: &Stop::on_signal_or_after(Duration::from_secs(600)).unwrap(),

@@ -1,5 +1,7 @@
 //! Which units are found, which of them are real, and which a change selects.
 
+use rstest::rstest;
+
 use super::*;
 
 fn two_applications() -> Scenario {
@@ -105,4 +107,68 @@ async fn only_the_outermost_kustomization_or_chart_is_a_unit() {
 
     assert_eq!(loaded.unknown_units.len(), 2);
     assert_eq!(loaded.files_passed_over, 1);
+}
+
+#[rstest]
+#[case::root_kustomization("kustomization.yaml")]
+#[case::root_chart("Chart.yaml")]
+#[case::unlisted("apps/kustomization.yaml")]
+#[tokio::test]
+async fn a_marker_does_not_hide_an_application(#[case] marker: &'static str) {
+    let scenario = two_applications().with(marker, "{}");
+
+    let found = scenario.bare_files();
+
+    assert!(found.contains(&"apps/b.yaml".into()));
+}
+
+#[rstest]
+#[case::template("Chart.yaml", "{}", "templates/a.yaml")]
+#[case::chart_test("Chart.yaml", "{}", "tests/a.yaml")]
+#[case::patch(
+    "kustomization.yaml",
+    "{kind: Component, patches: [{path: a.yaml}]}",
+    "a.yaml"
+)]
+#[tokio::test]
+async fn a_source_at_the_root_keeps_its_own_files(
+    #[case] marker: &'static str,
+    #[case] text: &str,
+    #[case] file: &'static str,
+) {
+    let scenario = Scenario::default()
+        .with(marker, text)
+        .with(file, config_map("a"));
+
+    let found = scenario.bare_files();
+
+    assert!(!found.contains(&file.into()));
+}
+
+#[tokio::test]
+async fn an_unlisted_patch_of_an_application_is_passed_over() {
+    let patch = application("a", "a").replace("repoURL", "targetRevision");
+    let scenario = Scenario::default()
+        .with("live/kustomization.yaml", "{}")
+        .with("live/patch.yaml", patch);
+
+    assert_eq!(
+        scenario.bare_files(),
+        [PathBuf::from("live/kustomization.yaml")]
+    );
+}
+
+#[tokio::test]
+async fn a_component_that_nothing_uses_does_not_hide_its_base() {
+    let scenario = Scenario::default()
+        .with(
+            "part/kustomization.yaml",
+            "{kind: Component, resources: [../base]}",
+        )
+        .with("base/kustomization.yaml", "{}");
+
+    assert_eq!(
+        scenario.bare_files(),
+        [PathBuf::from("base/kustomization.yaml")]
+    );
 }

@@ -57,6 +57,15 @@ impl Declarer for ApplicationSets {
     ) -> LocalBoxFuture<'a, Vec<UnitDraft>> {
         declare_all(manifest, context).boxed_local()
     }
+
+    fn stands_alone(&self, object: &Value) -> bool {
+        let required = [
+            "spec.generators",
+            "spec.template.metadata.name",
+            "spec.template.spec.destination",
+        ];
+        required.iter().all(|field| !object.at(field).is_null())
+    }
 }
 
 /// A generator or a row that fails does not hide the others.
@@ -114,6 +123,10 @@ fn fill_in(
     }
     if application.at("metadata.name").is_null() {
         return Err(Malformed::missing("spec.template.metadata", "name").into());
+    }
+    if application.at("metadata.name") == "" {
+        let why = "its template gives an Application an empty name";
+        return Err(Obstacle::Broken(why.into()).into());
     }
 
     application.set(&["metadata", "namespace"], set.metadata.namespace.clone());

@@ -43,7 +43,7 @@ impl RepoServer<'_> {
         draft: &mut UnitDraft,
     ) -> Result<(), Obstacle> {
         draft.settings.extend(self.folders_of_patterns(source));
-        if let Some(chart) = &source.chart {
+        if let Some(chart) = source.chart() {
             draft.add_source(self.remote_chart(source, chart)?);
             return Ok(());
         }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{directory::DirectoryOptions, helm::HelmOptions, kustomize::KustomizeOptions};
 use crate::{
     deployer::declare::typed::{self, Malformed, Unquoted},
-    model::Object,
+    model::{FieldPath, Object},
     repo::Obstacle,
 };
 
@@ -20,7 +20,7 @@ pub struct ApplicationSource {
     pub(super) target_revision: Unquoted,
     #[serde(default)]
     pub(super) path: String,
-    pub(super) chart: Option<String>,
+    chart: Option<String>,
     /// The name by which other sources refer to its files.
     #[serde(rename = "ref")]
     pub(super) reference: Option<String>,
@@ -48,8 +48,24 @@ pub(super) enum SourceType {
 }
 
 impl ApplicationSource {
-    pub(super) fn only_lends_files(&self) -> bool {
-        self.reference.is_some() && self.path.is_empty()
+    pub fn only_lends_files(&self) -> bool {
+        self.reference.is_some() && self.path.is_empty() && self.chart().is_none()
+    }
+
+    pub(super) fn chart(&self) -> Option<&str> {
+        self.chart.as_deref().filter(|chart| !chart.is_empty())
+    }
+
+    /// Argo CD takes neither a missing path for the root, nor a missing version for the latest.
+    /// `field` is where the source is.
+    pub fn require_contents(&self, field: FieldPath) -> Result<(), Malformed> {
+        match self.chart() {
+            None if self.path.is_empty() => Err(Malformed::missing_at(field, "path")),
+            Some(_) if self.target_revision.is_empty() => {
+                Err(Malformed::missing_at(field, "targetRevision"))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn plugin_name(&self) -> &str {

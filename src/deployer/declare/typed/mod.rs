@@ -48,8 +48,12 @@ pub struct Malformed {
 impl Malformed {
     /// For a key that only some other key makes required.
     pub fn missing(parent: &str, key: &'static str) -> Self {
+        Self::missing_at(FieldPath::of(parent), key)
+    }
+
+    pub fn missing_at(parent: FieldPath, key: &'static str) -> Self {
         Self {
-            field: FieldPath::of(parent).key(key),
+            field: parent.key(key),
             mismatch: Mismatch::Missing(key),
         }
     }
