@@ -24,7 +24,7 @@ struct Allocator<'a> {
 
 impl Check for Addresses {
     fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
-        timeline.read_addresses(reads);
+        timeline.needs_addresses(reads);
     }
 
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {

@@ -9,7 +9,7 @@ pub struct FieldsTaken;
 impl Check for FieldsTaken {
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
         for (step, review) in context.admitted() {
-            for (manager, fields) in &review.effects.fields_taken {
+            for (manager, fields) in &review.impact.fields_taken {
                 let names: Vec<_> = fields.iter().map(ToString::to_string).collect();
                 let message = format!(
                     "the forced apply takes {} from the field manager `{manager}`",

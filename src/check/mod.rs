@@ -34,6 +34,7 @@ const CHECKS: &[&dyn Check] = &[
     &size::StoredSize,
 ];
 
+/// One rule about the deploy as a whole.
 trait Check {
     /// Says what `run` will look up in the timeline's facts. The run reports each read that fails.
     /// This is called a second time with the first results in, for reads that depend on those.

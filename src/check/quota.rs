@@ -49,7 +49,7 @@ enum Fit<'a> {
 
 impl Check for QuotaInSum {
     fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
-        timeline.read_quotas(reads);
+        timeline.needs_quotas(reads);
     }
 
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
@@ -85,7 +85,7 @@ fn consumers_by_namespace<'a>(context: &CheckContext<'a>) -> BTreeMap<&'a str, V
     let mut seen = HashSet::new();
     for (step, review) in context.admitted() {
         if let Some(namespace) = step.namespace()
-            && !review.effects.demands.is_empty()
+            && !review.impact.demands.is_empty()
             && !review.has_pods_over_quota()
             && seen.insert(&step.key)
         {
@@ -145,7 +145,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn demand(&self, consumer: &Consumer<'_>, span: Span) -> Quantity {
-        let demands = consumer.review.effects.demands.iter();
+        let demands = consumer.review.impact.demands.iter();
         let counted =
             demands.filter(|demand| demand.span == span && self.after.counts(demand.pod.as_ref()));
         counted.map(|demand| demand.usage.get(self.resource)).sum()

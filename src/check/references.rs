@@ -44,7 +44,7 @@ impl Check for References {
         for reference in unmet_by_the_change(timeline) {
             if let Some(resource) = timeline.kinds.preferred("", &reference.target.kind) {
                 let read = Read::Existence(resource.clone(), reference.target);
-                reads.supporting(
+                reads.add_for_check(
                     read,
                     "whether Pods will find what they refer to was not checked",
                 );
@@ -59,11 +59,11 @@ impl Check for References {
             field,
         } in unmet_by_the_change(context.timeline)
         {
-            let is_sent = context
+            let deployer_sends_it = context
                 .reviews
                 .get(step)
-                .is_some_and(|review| review.is_sent());
-            if is_sent && context.timeline.facts.exists(&target).is_absent() {
+                .is_some_and(|review| review.deployer_sends_it());
+            if deployer_sends_it && context.timeline.facts.exists(&target).is_absent() {
                 let message = format!(
                     "{target} is neither in the cluster nor in the change, \
                      and Pods cannot start without it"

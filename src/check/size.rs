@@ -10,7 +10,7 @@ impl Check for StoredSize {
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
         let limit = context.options.max_object_bytes;
         for (step, review) in context.admitted() {
-            let size = review.effects.stored_size;
+            let size = review.impact.stored_size;
             if size > limit {
                 let message = format!(
                     "the object is too large for etcd: about {size} bytes, and the limit is {limit}"

@@ -32,12 +32,12 @@ pub struct Reads(BTreeMap<Read, Option<&'static str>>);
 impl Reads {
     /// A read that a check rests on. If it fails, the report says so, and `consequence` follows
     /// "cannot list …, so".
-    pub fn supporting(&mut self, read: Read, consequence: &'static str) {
+    pub fn add_for_check(&mut self, read: Read, consequence: &'static str) {
         self.0.entry(read).or_default().get_or_insert(consequence);
     }
 
     /// A read whose failure shows in the answer for an object.
-    pub fn answering(&mut self, read: Read) {
+    pub fn add_for_answer(&mut self, read: Read) {
         self.0.entry(read).or_default();
     }
 

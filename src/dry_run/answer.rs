@@ -22,8 +22,8 @@ pub enum Answer {
         by: Checker,
         why: Refusal,
     },
-    /// The change removes the cause of a refusal. This is the only way to overrule one, and the
-    /// excuse always shows.
+    /// The change removes the cause of a refusal. Short of a checker accepting the write without
+    /// that cause, this is the only way from a refusal to a pass. The excuse always shows.
     Excused {
         by: Checker,
         why: Refusal,

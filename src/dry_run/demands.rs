@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
 
-use super::probe::Probe;
+use super::probe::{PodChange, Probe};
 use crate::{
     cluster::{Read, Reads},
     k8s::{
@@ -62,7 +62,7 @@ pub fn needs(step: &Step<'_>, reads: &mut Reads) {
     for claim in workload.volume_claims(0) {
         let resource = Resource::of::<PersistentVolumeClaim>();
         let key = resource.key(step.namespace(), claim.name());
-        reads.supporting(
+        reads.add_for_check(
             Read::Object(resource, key),
             "the new claims of a StatefulSet were not checked",
         );
@@ -149,7 +149,8 @@ impl PodSize {
 
 impl Rollout<'_> {
     fn starts_pods(&self) -> bool {
-        self.probe.is_some_and(|probe| probe.starts_pods)
+        self.probe
+            .is_some_and(|probe| probe.change == PodChange::Starts)
     }
 
     fn has_new_template(&self) -> bool {

@@ -8,10 +8,10 @@ mod canary;
 mod client;
 mod crd;
 mod demands;
-mod effects;
 mod evidence;
 mod explain;
 mod follow_up;
+mod impact;
 mod options;
 mod probe;
 mod quota;
@@ -74,8 +74,10 @@ pub fn needs(timeline: &Timeline<'_>, options: &Checks, reads: &mut Reads) {
         {
             let read = Read::Object(resource.clone(), step.key.clone());
             match step.manifest.role {
-                Role::Implied => reads.supporting(read, "the deployer's Namespace was not checked"),
-                Role::Check | Role::Context => reads.answering(read),
+                Role::Implied => {
+                    reads.add_for_check(read, "the deployer's Namespace was not checked")
+                }
+                Role::Check | Role::Context => reads.add_for_answer(read),
             }
         }
         namespaces.extend(step.namespace());
@@ -86,18 +88,18 @@ pub fn needs(timeline: &Timeline<'_>, options: &Checks, reads: &mut Reads) {
     for name in namespaces {
         let read = Read::Object(Resource::of::<Namespace>(), ObjectKey::of_namespace(name));
         if options.rehearse || options.stand_in.is_some() {
-            reads.supporting(
+            reads.add_for_check(
                 read,
                 "a stand-in or rehearsal went without the namespace's labels",
             );
         } else {
             // A dry run shows just as well that its namespace is missing.
-            reads.answering(read);
+            reads.add_for_answer(read);
         }
     }
 
-    timeline.read_quotas(reads);
-    timeline.read_addresses(reads);
+    timeline.needs_quotas(reads);
+    timeline.needs_addresses(reads);
 }
 
 impl<'a> DryRunner<'a> {
@@ -127,6 +129,7 @@ impl<'a> DryRunner<'a> {
         }
     }
 
+    /// Asks the target about each step, and then a sandbox about those that it can tell more of.
     pub async fn ask_all(&self) -> Reviews<'a> {
         let mut reviews = Reviews::new(self.timeline);
         let (rule_setters, others) = self.steps_to_ask().await;
@@ -218,7 +221,7 @@ impl<'a> DryRunner<'a> {
     }
 
     fn alters_rules(&self, setter: &Alteration<'_>, review: &Review) -> bool {
-        if !review.is_admitted() || review.effects.action == Action::Unchanged {
+        if !review.is_admitted() || review.impact.action == Action::Unchanged {
             return false;
         }
         if setter.kind != RuleKind::NamespaceLabels {

@@ -48,7 +48,7 @@ pub fn exceeded(answer: &Answer) -> Option<&str> {
 
 fn frees_room(review: &Review) -> bool {
     let mut net = Usage::default();
-    for demand in &review.effects.demands {
+    for demand in &review.impact.demands {
         if demand.span == Span::Lasting {
             net = net.plus(&demand.usage);
         }
@@ -70,7 +70,7 @@ impl Room<'_> {
     }
 
     fn excuse_pods(&self, review: &mut Review) {
-        let has_old_pods = review.effects.action != Action::Create;
+        let has_old_pods = review.impact.action != Action::Create;
         let Some(answer) = review
             .probe
             .as_mut()

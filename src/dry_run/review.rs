@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{answer::Answer, effects::Effects, evidence::Evidence, probe::Probe, quota};
+use super::{answer::Answer, evidence::Evidence, impact::Impact, probe::Probe, quota};
 use crate::{
     deployer::{Conduct, Write},
     model::{Action, Checker, Effect, Finding, Object, ObjectResult, SECRET_PLACEHOLDER, Verdict},
@@ -13,11 +13,19 @@ use crate::{
 /// All that is known of one step. Outside this folder its answer can be read, and not replaced.
 #[derive(Debug)]
 pub struct Review {
-    /// Without its object, which is no longer needed.
-    pub(super) write: Write,
+    write: WriteSummary,
     pub(super) evidence: Evidence,
     pub(super) probe: Option<Probe>,
-    pub effects: Effects,
+    pub impact: Impact,
+}
+
+/// What is kept of a write. Its object is not, to save memory.
+#[derive(Debug)]
+struct WriteSummary {
+    conduct: &'static Conduct,
+    is_sent: bool,
+    description: String,
+    findings: Vec<Finding>,
 }
 
 /// The reviews of a timeline's steps.
@@ -33,17 +41,22 @@ pub struct Reviews<'a> {
 
 impl Review {
     pub(super) fn new(
-        mut write: Write,
+        write: Write,
         evidence: Evidence,
         probe: Option<Probe>,
-        effects: Effects,
+        impact: Impact,
     ) -> Self {
-        write.object = Value::Null;
+        let write = WriteSummary {
+            conduct: write.conduct,
+            is_sent: write.stop.is_none(),
+            description: write.describe(),
+            findings: write.findings,
+        };
         Self {
             write,
             evidence,
             probe,
-            effects,
+            impact,
         }
     }
 
@@ -51,8 +64,8 @@ impl Review {
         self.write.conduct
     }
 
-    pub fn is_sent(&self) -> bool {
-        self.write.stop.is_none()
+    pub fn deployer_sends_it(&self) -> bool {
+        self.write.is_sent
     }
 
     pub fn is_admitted(&self) -> bool {
@@ -94,19 +107,19 @@ impl Review {
         });
         findings.dedup();
 
-        let verdict = verdict(&self.evidence.answer, &findings, self.effects.action);
+        let verdict = verdict(&self.evidence.answer, &findings, self.impact.action);
         let checked_by = match verdict {
             Verdict::Accepted(_) => self.checker(),
             Verdict::Rejected => Some(self.checker().unwrap_or(Checker::Client)),
             Verdict::Unchecked | Verdict::Skipped => None,
         };
         let diff = match verdict {
-            Verdict::Accepted(_) => self.effects.diff.take(),
+            Verdict::Accepted(_) => self.impact.diff.take(),
             _ => None,
         };
 
-        let is_deployer_inferred =
-            self.is_sent() && self.write.conduct.name != step.unit.deployer.conduct().name;
+        let is_deployer_inferred = self.deployer_sends_it()
+            && self.write.conduct.name != step.unit.deployer.conduct().name;
         ObjectResult {
             unit_id: step.unit.id.clone(),
             unit: step.unit.label.clone(),
@@ -115,7 +128,7 @@ impl Review {
             place: origin.map(|origin| yaml::locate(origin, None)),
             verdict,
             checked_by,
-            deployer: Some(self.write.describe()),
+            deployer: Some(self.write.description),
             is_deployer_inferred,
             diff,
             findings,
@@ -133,13 +146,19 @@ impl Review {
 
 /// Findings can only make a verdict worse than its answer.
 fn verdict(answer: &Answer, findings: &[Finding], action: Action) -> Verdict {
-    let worst = findings.iter().map(|finding| finding.effect).min();
-    match (answer, worst) {
-        (_, Some(Effect::Rejects)) => Verdict::Rejected,
-        (_, Some(Effect::NoVerdict | Effect::Unchecked)) => Verdict::Unchecked,
-        (Answer::Refused { .. } | Answer::Unknown(_), _) => Verdict::Unchecked,
-        (Answer::NotSent(_), _) => Verdict::Skipped,
-        (Answer::Accepted { .. } | Answer::Excused { .. }, _) => Verdict::Accepted(action),
+    let has = |effect| findings.iter().any(|finding| finding.effect == effect);
+    if has(Effect::Rejects) {
+        return Verdict::Rejected;
+    }
+    if has(Effect::NoVerdict) || has(Effect::Unchecked) {
+        return Verdict::Unchecked;
+    }
+
+    match answer {
+        Answer::Accepted { .. } | Answer::Excused { .. } => Verdict::Accepted(action),
+        Answer::NotSent(_) => Verdict::Skipped,
+        // Both have findings that were met above. Even without them, neither would be a pass.
+        Answer::Refused { .. } | Answer::Unknown(_) => Verdict::Unchecked,
     }
 }
 
@@ -199,7 +218,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        dry_run::{Checks, answer::Refusal, probe, reviewer::Planned},
+        dry_run::{Checks, answer::Refusal, probe::PodChange, reviewer::Planned},
         k8s::workload::Workload,
         model::{Failure, Rule},
     };
@@ -214,17 +233,15 @@ mod tests {
                     live: timeline.live(step),
                 };
                 let old = planned.live_object().and_then(Workload::of);
-                let starts_pods =
-                    Workload::of(step.object()).and_then(|new| probe::starts_pods(new, old));
-                let probe = starts_pods.map(|starts_pods| Probe {
+                let probe = Workload::of(step.object()).map(|new| Probe {
                     evidence: accepted().into(),
-                    starts_pods,
+                    change: PodChange::of(new, old),
                 });
 
                 let evidence = accepted().into();
-                let effects =
-                    Effects::of(timeline, step, &planned, &evidence, probe.as_ref(), options);
-                reviews.put(step, Review::new(planned.write, evidence, probe, effects));
+                let impact =
+                    Impact::of(timeline, step, &planned, &evidence, probe.as_ref(), options);
+                reviews.put(step, Review::new(planned.write, evidence, probe, impact));
             }
             reviews
         }

@@ -7,8 +7,8 @@ use super::{
     answer::{Answer, Refusal},
     client,
     crd::SchemaShift,
-    effects::Effects,
     evidence::{Evidence, Purpose},
+    impact::Impact,
     probe,
     review::Review,
     route::{NamespaceStatus, Respondent, route},
@@ -43,13 +43,16 @@ impl Planned {
 impl DryRunner<'_> {
     pub(super) async fn review(&self, step: &Step<'_>, alterations: &[Alteration<'_>]) -> Review {
         let mut planned = self.plan(step);
-        let (evidence, namespace) = self.find_answer(step, &mut planned).await;
+        let (evidence, namespace) = match self.complete_from_other_parts(step, &mut planned).await {
+            Ok(()) => self.find_answer(step, &planned).await,
+            Err(failure) => (Answer::failed(failure).into(), NamespaceStatus::Present),
+        };
 
         let live = planned.live_object();
         let probe = self
             .probe(step, &planned.write, &evidence, live, namespace)
             .await;
-        let effects = Effects::of(
+        let impact = Impact::of(
             self.timeline,
             step,
             &planned,
@@ -57,7 +60,7 @@ impl DryRunner<'_> {
             probe.as_ref(),
             self.options,
         );
-        let mut review = Review::new(planned.write, evidence, probe, effects);
+        let mut review = Review::new(planned.write, evidence, probe, impact);
 
         if self.is_rehearsed(step, &review, alterations) {
             self.sandbox_signal.call_for_it();
@@ -90,15 +93,8 @@ impl DryRunner<'_> {
         Planned { write, live }
     }
 
-    async fn find_answer(
-        &self,
-        step: &Step<'_>,
-        planned: &mut Planned,
-    ) -> (Evidence, NamespaceStatus) {
-        if let Err(failure) = self.complete_from_other_parts(step, planned).await {
-            return (Answer::failed(failure).into(), NamespaceStatus::Present);
-        }
-
+    /// Also says whether the step's namespace has turned out to be missing.
+    async fn find_answer(&self, step: &Step<'_>, planned: &Planned) -> (Evidence, NamespaceStatus) {
         let is_known_missing = step
             .namespace()
             .is_some_and(|name| self.timeline.facts.lacks_namespace(name));
@@ -110,7 +106,6 @@ impl DryRunner<'_> {
             if evidence.answer.cause() != Some(&Cause::NamespaceMissing) {
                 return (evidence, NamespaceStatus::Present);
             }
-            planned.live = Lookup::Absent;
         }
 
         let mut evidence =

@@ -13,7 +13,7 @@ use crate::{
 /// Who is asked, and what that takes for granted.
 pub struct Route<'a> {
     pub to: Respondent<'a>,
-    /// About what the step needs and comes late.
+    /// For a CRD or Namespace that is applied after the step.
     pub findings: Vec<Finding>,
 }
 

@@ -67,9 +67,14 @@ impl DryRunner<'_> {
                 return evidence.with(assumptions);
             };
 
-            let doubt = Box::pin(self.doubt_substitute(original, question, why, &left_out)).await;
-            match doubt.unwrap_or_else(|| follow_up(self.timeline, question, why, schema.as_ref()))
-            {
+            let next =
+                match Box::pin(self.if_substitute_is_to_blame(original, question, why, &left_out))
+                    .await
+                {
+                    Some(next) => next,
+                    None => follow_up(self.timeline, question, why, schema.as_ref()),
+                };
+            match next {
                 FollowUp::AskAgain(again) if asked < MAX_QUESTIONS => {
                     write = Cow::Owned(again.write);
                     left_out.extend(again.without);

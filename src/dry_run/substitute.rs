@@ -55,7 +55,7 @@ impl LeftOut {
 
 impl DryRunner<'_> {
     /// `None` if the denial of the substitute holds for the real Pod too.
-    pub(super) async fn doubt_substitute<'q>(
+    pub(super) async fn if_substitute_is_to_blame<'q>(
         &self,
         real: Question<'_>,
         substitute: Question<'_>,

@@ -48,14 +48,14 @@ pub async fn check(run: Run<'_>, cluster: ClusterRef, mut units: Vec<Unit>) -> C
 async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> ClusterReport {
     let target = &cluster.target;
     let options = &run.settings.checks;
-    let namespace = run
+    let canary_namespace = run
         .settings
         .load
         .bare
         .namespace
         .as_ref()
         .unwrap_or(&target.default_namespace);
-    let canaries = |moment| check_canaries(target, &options.canaries, namespace, moment);
+    let canaries = |moment| check_canaries(target, &options.canaries, canary_namespace, moment);
 
     let mut timeline = Timeline::new(
         units.iter().collect(),
@@ -65,7 +65,7 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
     );
     let mut findings = cluster.prepare_for(&timeline).await;
 
-    let (unread, mut undenied) = tokio::join!(
+    let (failed_reads, mut canary_failures) = tokio::join!(
         survey(target, &mut timeline, options),
         canaries(Moment::BeforeTheRun)
     );
@@ -78,11 +78,11 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
         run.stop,
     );
     let mut reviews = runner.ask_all().await;
-    if undenied.is_empty() {
-        undenied = canaries(Moment::AfterTheRun).await;
+    if canary_failures.is_empty() {
+        canary_failures = canaries(Moment::AfterTheRun).await;
     }
 
-    let mut found = check::run_all(&CheckContext {
+    let mut check_findings = check::run_all(&CheckContext {
         timeline: &timeline,
         reviews: &reviews,
         options,
@@ -92,11 +92,11 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
     let mut results = Vec::new();
     for step in &timeline.steps {
         if let Some(review) = reviews.take(step) {
-            results.push(review.conclude(step, found.take(step)));
+            results.push(review.conclude(step, check_findings.take(step)));
         }
     }
 
-    findings.extend([undenied, unread, reviews.findings].concat());
+    findings.extend([canary_failures, failed_reads, reviews.findings].concat());
     ClusterReport {
         cluster: Some(target.info.clone()),
         results,

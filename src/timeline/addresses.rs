@@ -13,13 +13,13 @@ use crate::{
 
 impl<'a> Timeline<'a> {
     /// Every Service is read, but only if the change picks an address of its own.
-    pub fn read_addresses(&self, reads: &mut Reads) {
+    pub fn needs_addresses(&self, reads: &mut Reads) {
         if self
             .checked_steps()
             .any(|step| !addresses_of(step.object()).is_empty())
         {
             let services = Read::List(Resource::of::<Service>(), None);
-            reads.supporting(
+            reads.add_for_check(
                 services,
                 "whether the change's addresses are free was not checked",
             );

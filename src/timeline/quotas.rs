@@ -19,16 +19,16 @@ pub struct QuotaVersions<'a> {
 }
 
 impl Timeline<'_> {
-    pub fn read_quotas(&self, reads: &mut Reads) {
+    pub fn needs_quotas(&self, reads: &mut Reads) {
         let namespaces: BTreeSet<_> = self.checked_steps().filter_map(Step::namespace).collect();
         for namespace in namespaces {
             let list = |resource| Read::List(resource, Some(namespace.into()));
-            reads.supporting(
+            reads.add_for_check(
                 list(Resource::of::<ResourceQuota>()),
                 "the change was not added up against quota",
             );
             if self.has_quota(namespace) {
-                reads.supporting(
+                reads.add_for_check(
                     list(Resource::of::<LimitRange>()),
                     "default resources were not counted against quota",
                 );

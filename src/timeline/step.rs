@@ -31,6 +31,7 @@ pub enum KindStatus<'a> {
 /// The CRDs of a deploy, by the group and kind that they define.
 pub(super) struct CrdIndex<'a>(HashMap<(&'a str, &'a str), Vec<IndexedCrd<'a>>>);
 
+/// A CRD with the index of its step.
 pub(super) struct IndexedCrd<'a> {
     pub index: usize,
     object: &'a Value,

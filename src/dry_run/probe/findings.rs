@@ -1,6 +1,6 @@
 //! What a Pod probe means for its workload.
 
-use super::Probe;
+use super::{PodChange, Probe};
 use crate::{
     dry_run::{
         Reviews,
@@ -50,7 +50,7 @@ impl Probe {
             field: None,
             ..finding.clone()
         };
-        if self.starts_pods {
+        if self.change == PodChange::Starts {
             finding.prefixed("accepted, but its Pods would be refused")
         } else {
             finding
@@ -65,7 +65,7 @@ impl Probe {
         // A webhook that refuses dry runs does so for good, and the workload itself has passed.
         let can_never_be_probed =
             matches!(doubt, Doubt::Failed(Failure::WebhookRefusesDryRun { .. }));
-        if can_never_be_probed || !self.starts_pods {
+        if can_never_be_probed || self.change != PodChange::Starts {
             return finding.with_effect(Effect::Warning);
         }
         finding

@@ -30,8 +30,17 @@ use crate::{
 #[derive(Debug)]
 pub struct Probe {
     pub evidence: Evidence,
-    /// False for a workload that is scaled to zero or suspended, whose Pods cannot fail the deploy.
-    pub starts_pods: bool,
+    pub change: PodChange,
+}
+
+/// What a change to a workload does to its Pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodChange {
+    /// Nothing, so there is no probe.
+    Untouched,
+    /// It is scaled to zero or suspended, so its Pods cannot fail the deploy.
+    TemplateOnly,
+    Starts,
 }
 
 /// Asks about what a controller creates, where its workload was asked about.
@@ -65,7 +74,11 @@ impl DryRunner<'_> {
         } else {
             live.and_then(Workload::of)
         };
-        let starts_pods = starts_pods(new, old)?;
+        let change = PodChange::of(new, old);
+        if change == PodChange::Untouched {
+            return None;
+        }
+
         let prober = Prober {
             runner: self,
             step,
@@ -78,18 +91,20 @@ impl DryRunner<'_> {
         if evidence.answer.is_admitted() && !claims.is_empty() {
             Box::pin(prober.ask_about_claims(claims, &mut evidence)).await;
         }
-        Some(Probe {
-            evidence,
-            starts_pods,
-        })
+        Some(Probe { evidence, change })
     }
 }
 
-/// Whether Pods start now. `None` for a change that leaves the Pods alone, which needs no probe.
-pub fn starts_pods(new: Workload<'_>, old: Option<Workload<'_>>) -> Option<bool> {
-    let starts = new.starts_pods(old);
-    let has_new_template = old.is_none_or(|old| old.template() != new.template());
-    (starts || has_new_template).then_some(starts)
+impl PodChange {
+    pub fn of(new: Workload<'_>, old: Option<Workload<'_>>) -> Self {
+        if new.starts_pods(old) {
+            Self::Starts
+        } else if old.is_none_or(|old| old.template() != new.template()) {
+            Self::TemplateOnly
+        } else {
+            Self::Untouched
+        }
+    }
 }
 
 /// A namespace that is yet to be made will have only `default` and the accounts of the change.

@@ -55,7 +55,7 @@ impl<'a> Cast<'a> {
         let admission = runner.admission().await;
         let surroundings = Surroundings::of(&subjects, &runner.timeline.steps, &admission.objects);
         support.retain(|step| {
-            reviews.get(step).is_none_or(Review::is_sent) && surroundings.include(step)
+            reviews.get(step).is_none_or(Review::deployer_sends_it) && surroundings.include(step)
         });
 
         let mut state = copy_of_admission(admission);

@@ -52,7 +52,7 @@ impl DryRunner<'_> {
         review: &Review,
         alterations: &[Alteration<'_>],
     ) -> bool {
-        if !self.options.rehearse || !review.is_sent() {
+        if !self.options.rehearse || !review.deployer_sends_it() {
             return false;
         }
 

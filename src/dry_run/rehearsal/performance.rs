@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cluster::ClusterState,
     deployer::Write,
-    dry_run::{DryRunner, Reviews, effects::Effects},
+    dry_run::{DryRunner, Reviews, impact::Impact},
     model::{Finding, Kinds, ObjectKey, Rule, Unread, list_some},
     sandbox::{NotLoaded, Sandbox},
     timeline::{Step, alterations::Alteration},
@@ -63,7 +63,7 @@ impl<'r, 'a> Performance<'r, 'a> {
         for step in cast.subjects {
             if let Some(review) = reviews.get_mut(step) {
                 let planned = runner.plan(step);
-                review.effects = Effects::of(
+                review.impact = Impact::of(
                     runner.timeline,
                     step,
                     &planned,

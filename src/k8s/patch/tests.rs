@@ -1,3 +1,5 @@
+//! Tests of `k8s::patch`.
+
 use rstest::rstest;
 use serde_json::{Value, json};
 

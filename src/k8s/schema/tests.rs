@@ -1,3 +1,5 @@
+//! Tests of `k8s::schema`.
+
 use rstest::rstest;
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! Tests of `k8s::usage`.
+
 use k8s_openapi::api::core::v1::Service;
 use rstest::rstest;
 use serde_json::{Value, json};

@@ -1,3 +1,5 @@
+//! Tests of `k8s::wording`.
+
 use kube::core::Status;
 use rstest::rstest;
 use serde_json::{Value, json};

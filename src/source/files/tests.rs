@@ -1,3 +1,5 @@
+//! Tests of `source::files`.
+
 use std::sync::Arc;
 
 use rstest::rstest;

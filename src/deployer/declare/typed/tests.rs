@@ -1,3 +1,5 @@
+//! Tests of `deployer::declare::typed`.
+
 use rstest::rstest;
 use serde_json::json;
 

@@ -19,7 +19,7 @@ use crate::{
 
 /// What a step does to the cluster.
 #[derive(Debug)]
-pub struct Effects {
+pub struct Impact {
     pub action: Action,
     /// Only under `--diff`.
     pub diff: Option<Vec<FieldChange>>,
@@ -31,7 +31,7 @@ pub struct Effects {
     pub demands: Vec<Demand>,
 }
 
-impl Effects {
+impl Impact {
     pub fn of(
         timeline: &Timeline<'_>,
         step: &Step<'_>,
