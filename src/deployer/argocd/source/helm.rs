@@ -162,7 +162,7 @@ impl RepoServer<'_> {
 
     fn source_named(&self, variable: &str) -> Option<&ApplicationSource> {
         let name = variable.strip_prefix('$')?;
-        let mut sources = self.application.sources().into_iter();
+        let mut sources = self.application.sources().iter();
         sources.find(|source| source.reference.as_deref() == Some(name))
     }
 
