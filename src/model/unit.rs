@@ -56,6 +56,14 @@ impl UnitId {
         }
     }
 
+    /// What a unit shares with its twins. It stays the same when the first twin comes, or the last goes.
+    pub fn without_twin(&self) -> Self {
+        match self.declaration() {
+            Some(by) => Self::declared(self.cluster.clone(), by.clone()),
+            None => self.clone(),
+        }
+    }
+
     /// The object that declares the unit.
     pub fn declaration(&self) -> Option<&ObjectKey> {
         match &self.provenance {

@@ -20,8 +20,14 @@ struct Removed<'a> {
 /// A finding for each removed object. `unknown` names the units whose contents at the head are not
 /// known, since they were not or could not be rendered.
 pub fn removals(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Finding> {
-    let successors: HashMap<_, _> = head.iter().map(|unit| (&unit.id, unit)).collect();
-    let unknown: HashSet<_> = unknown.iter().collect();
+    let unknown: HashSet<_> = unknown.iter().map(UnitId::without_twin).collect();
+
+    // A unit's successor is itself, or else one of its twins.
+    let mut successors = HashMap::new();
+    for unit in head {
+        successors.entry(unit.id.without_twin()).or_insert(unit);
+        successors.insert(unit.id.clone(), unit);
+    }
 
     let mut kept: HashSet<(&ClusterRef, ObjectKey)> = HashSet::new();
     for unit in head {
@@ -31,7 +37,10 @@ pub fn removals(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Finding
     }
 
     let mut findings = Vec::new();
-    for unit in base.iter().filter(|unit| !unknown.contains(&unit.id)) {
+    for unit in base
+        .iter()
+        .filter(|unit| !unknown.contains(&unit.id.without_twin()))
+    {
         for manifest in unit
             .manifests
             .iter()
@@ -39,7 +48,10 @@ pub fn removals(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Finding
         {
             let key = key_in(unit, manifest);
             if !key.name.is_empty() && !kept.contains(&(&unit.id.cluster, key.clone())) {
-                let successor = successors.get(&unit.id).copied();
+                let successor = successors
+                    .get(&unit.id)
+                    .or_else(|| successors.get(&unit.id.without_twin()))
+                    .copied();
                 findings.push(
                     Removed {
                         key,
@@ -110,5 +122,53 @@ impl Removed<'_> {
         self.manifest.object.is_crd()
             || self.key.is("", "Namespace")
             || self.key.is("", "PersistentVolumeClaim")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::{Provenance, Twin},
+        timeline::sample::object,
+    };
+
+    fn application(twin: Option<Twin>) -> UnitId {
+        let by = ObjectKey::new("argoproj.io", "Application", Some("argocd"), "shop");
+        UnitId {
+            cluster: ClusterRef::Default,
+            provenance: Provenance::Declared { by, twin },
+        }
+    }
+
+    fn deploying(id: UnitId, name: &str) -> Unit {
+        Unit {
+            id,
+            manifests: vec![Manifest::new(object("ConfigMap", name), None)],
+            ..Unit::default()
+        }
+    }
+
+    #[test]
+    fn an_object_that_no_unit_deploys_any_more_is_removed() {
+        let base = [deploying(application(None), "old")];
+        let head = [deploying(application(None), "new")];
+
+        assert_eq!(removals(&base, &head, &[]).len(), 1);
+    }
+
+    #[test]
+    fn an_object_that_moves_to_another_unit_is_not_removed() {
+        let base = [deploying(application(None), "a")];
+        let head = [deploying(UnitId::default(), "a")];
+
+        assert_eq!(removals(&base, &head, &[]), []);
+    }
+
+    #[test]
+    fn nothing_is_removed_that_an_unrendered_twin_may_still_deploy() {
+        let base = [deploying(application(Some(Twin::default())), "a")];
+
+        assert_eq!(removals(&base, &[], &[application(None)]), []);
     }
 }
