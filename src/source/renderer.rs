@@ -42,6 +42,10 @@ const PASSED_ON: [&str; 10] = [
     "SSL_CERT_DIR",
 ];
 
+/// The exit codes of a shell or a loader that cannot start the program itself.
+const NOT_EXECUTABLE: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
 /// These errors quote a value, which may be a Secret's, from text that never became an object.
 static QUOTED_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = concat!(
@@ -146,6 +150,11 @@ async fn run_to_its_end(
     let output = started.map_err(|error| format!("{name} does not start: {error}"))?;
     if output.status.code().is_none() {
         return Err(format!("{name} ended with {}", output.status));
+    }
+    if let Some(code @ (NOT_EXECUTABLE | NOT_FOUND)) = output.status.code() {
+        return Err(format!(
+            "{name} does not start (exit code {code}); see whether it runs on this machine"
+        ));
     }
     Ok(output)
 }

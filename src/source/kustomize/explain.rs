@@ -14,7 +14,8 @@ const FETCH_FAILED: &[&str] = &[
     "git' program",
     "pull --untar",
 ];
-const NEEDS_HELM: &[&str] = &["is 'helm' installed"];
+/// Kustomize asks whether helm is installed after every error of Helm's, so that tells nothing.
+const NEEDS_HELM: &[&str] = &["\"helm\": executable file not found"];
 /// The options are withheld where a part of the build could not be vetted.
 const NEEDS_OPTION: &[&str] = &["--enable-helm", "is not in or below"];
 
