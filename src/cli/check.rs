@@ -1,11 +1,17 @@
 //! `kubevet check`: from the options to a run, and from its report to the outcome.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    slice,
+    sync::Arc,
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::{
+    backstop::Backstop,
     config::{self, Config},
+    delivery::Delivery,
     options::CheckOptions,
     output,
     paths::canonical,
@@ -24,23 +30,40 @@ use crate::{
 /// The default branch of the remote, in a clone that knows it.
 const REMOTE_HEAD: &str = "origin/HEAD";
 
-pub async fn check(paths: Vec<PathBuf>, options: &CheckOptions, detail: Detail) -> Result<Outcome> {
-    let platform = Platform::detect();
+pub async fn check(paths: Vec<PathBuf>, options: CheckOptions, detail: Detail) -> Result<Outcome> {
+    let delivery = Arc::new(Delivery {
+        checked: checked_folders(&paths, &options),
+        platform: Platform::detect(),
+        options,
+        detail,
+    });
+    let backstop = Backstop::start(&delivery)?;
 
-    let report = match run_check(paths, options, platform.as_ref(), detail).await {
-        Ok(report) => report,
-        Err(unusable) => unusable.into(),
-    };
+    let run = run_check(paths, &delivery, &backstop.stop);
+    let report = backstop.guard(run).await.unwrap_or_else(Report::from);
 
-    output::deliver(&report, options, platform.as_ref(), detail).await
+    output::deliver(&report, &delivery).await
+}
+
+fn checked_folders(paths: &[PathBuf], options: &CheckOptions) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for path in paths.iter().chain(&options.repo_root) {
+        folders.extend(root_around(slice::from_ref(path)));
+    }
+    if folders.is_empty() {
+        folders.extend(root_around(&[]));
+    }
+    folders
 }
 
 async fn run_check(
     mut paths: Vec<PathBuf>,
-    options: &CheckOptions,
-    platform: Option<&Platform>,
-    detail: Detail,
+    delivery: &Delivery,
+    stop: &Stop,
 ) -> Result<Report, Unusable> {
+    let options = &delivery.options;
+    let platform = delivery.platform.as_ref();
+
     let repo_root = options.repo_root.as_deref().map(canonical).transpose()?;
     let tree = match &repo_root {
         Some(root) => Tree::checkout(root),
@@ -56,20 +79,19 @@ async fn run_check(
         paths = config.paths_or(Path::new("."));
     }
 
-    let mut settings = settings(options, config, &tree, detail)?;
+    let mut settings = settings(options, config, &tree, delivery.detail)?;
     let since = changed_since(options, platform, &tree)?;
     if let Some(platform) = platform {
         let findings = findings_of_ci(platform, since.as_deref(), &tree, &config_path);
         settings.findings.extend(findings);
     }
 
-    let stop = Stop::on_signal_or_after(options.timeout).context("cannot handle signals")?;
     // Dialling the cluster starts here, so that it overlaps with asking git and reading the files.
-    let clusters = run::Clusters::new(&settings, &stop);
+    let clusters = run::Clusters::new(&settings, stop);
     let revisions = Revisions { head: None, since };
     let scope = Scope::new(&paths, repo_root.as_deref(), revisions, &config_path)?;
 
-    Ok(run::check(&settings, &scope, &clusters, &stop).await)
+    Ok(run::check(&settings, &scope, &clusters, stop).await)
 }
 
 /// The repository of the first path that is a file or a folder, or else of the current folder.

@@ -1,7 +1,9 @@
 //! The command line: its commands, and how each is carried out.
 
+mod backstop;
 mod check;
 mod config;
+mod delivery;
 mod doctor;
 #[cfg(test)]
 mod generated;
@@ -142,7 +144,7 @@ impl Cli {
     pub async fn run(self) -> Result<Outcome> {
         let detail = self.detail();
         match self.command {
-            CliCommand::Check { paths, options } => check::check(paths, &options, detail).await,
+            CliCommand::Check { paths, options } => check::check(paths, *options, detail).await,
             CliCommand::Hook(command) => hook::run(command, detail).await,
             CliCommand::Sandbox(command) => run_sandbox_command(command).await,
             CliCommand::Snapshot { dir, connection } => snapshot::snapshot(&connection, &dir).await,

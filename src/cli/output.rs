@@ -8,9 +8,9 @@ use std::{
 use anyhow::Result;
 use clap::ColorChoice;
 
-use super::options::CheckOptions;
+use super::delivery::Delivery;
 use crate::{
-    forge::{self, Platform},
+    forge,
     model::{Outcome, Report},
     report::{self, Detail, Format, Palette, Terminal},
     system::files,
@@ -20,12 +20,10 @@ use crate::{
 pub const READABLE_BY_ALL: u32 = 0o644;
 
 /// Each delivery is tried whatever became of the others. A comment that fails changes nothing.
-pub async fn deliver(
-    report: &Report,
-    options: &CheckOptions,
-    platform: Option<&Platform>,
-    detail: Detail,
-) -> Result<Outcome> {
+pub async fn deliver(report: &Report, delivery: &Delivery) -> Result<Outcome> {
+    let options = &delivery.options;
+    let platform = delivery.platform.as_ref();
+    let detail = delivery.detail;
     let page = forge::comment_page(platform, &options.comment_key);
     let render = |format: Format, palette: Palette| {
         report::render(format, report, Terminal { palette, detail }, &page)
@@ -34,7 +32,7 @@ pub async fn deliver(
     let mut outcome = report.outcome();
     for file in options.report_files() {
         let text = render(file.format, Palette::Plain);
-        if let Err(error) = files::replace(&file.path, text.as_bytes(), READABLE_BY_ALL) {
+        if let Err(error) = delivery.write_file(&file.path, &text) {
             say_unwritten(&file.path, &error);
             // A pass cannot stand, since the pipeline would go on to read a stale report.
             outcome = outcome.max(Outcome::Undecided);

@@ -145,11 +145,7 @@ async fn judge(run: Run<'_>, loaded: Loaded, redactor: &mut Redactor) -> Report 
 /// A run that was cut short, or has found nothing to check, is no pass.
 fn say_if_incomplete(report: &mut Report, scope: &Scope, stop: &Stop) {
     if let Some(reason) = stop.reason() {
-        let hint =
-            "the report is incomplete; run again, with a longer --timeout if that was the cause";
-        report
-            .findings
-            .insert(0, Finding::no_verdict(Rule::Incomplete, reason).hint(hint));
+        report.findings.insert(0, incomplete(reason));
         return;
     }
 
@@ -164,6 +160,12 @@ fn say_if_incomplete(report: &mut Report, scope: &Scope, stop: &Stop) {
             Finding::no_verdict(Rule::NoObjects, "no Kubernetes objects were found").hint(hint),
         );
     }
+}
+
+/// `reason` is why the run had to stop.
+pub fn incomplete(reason: String) -> Finding {
+    let hint = "the report is incomplete; run again, with a longer --timeout if that was the cause";
+    Finding::no_verdict(Rule::Incomplete, reason).hint(hint)
 }
 
 /// A cluster that cannot be reached, for one, is met by every part that needs it.

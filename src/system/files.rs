@@ -76,10 +76,11 @@ pub fn symlink(link: &Path, target: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }
 
-/// Writes a file so that a reader sees the old contents or the new, never a part.
+/// Writes a file so that a reader sees the old contents or the new, never a part. A symlink at
+/// `path` is replaced, and not followed.
 pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
-    // A device or pipe, such as /dev/stderr, must stay what it is.
-    if path.exists() && !path.is_file() {
+    // A device or pipe, such as /dev/null, must stay what it is.
+    if path.exists() && !path.is_file() && !path.is_symlink() {
         return fs::write(path, contents);
     }
 

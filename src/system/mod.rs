@@ -1,5 +1,7 @@
 //! What kubevet asks of the operating system: files, programs and signals.
 
+pub mod children;
+pub mod destination;
 pub mod files;
 pub mod program;
 pub mod stop;

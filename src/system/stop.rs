@@ -8,7 +8,14 @@ use tokio::{
     sync::watch,
 };
 
+use super::children;
 use crate::model::Outcome;
+
+/// How long after the stop the process ends, even if its reports find no reader.
+const TIME_FOR_REPORTS: Duration = Duration::from_secs(60);
+
+/// How often programs are ended after the stop. The run may still need git for its report.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Tells every part of a run whether it must end, and why.
 #[derive(Clone)]
@@ -30,8 +37,11 @@ impl Stop {
             sender.send_replace(Some(reason));
 
             // Whoever asks twice does not want to wait for reports.
-            signals.next().await;
-            std::process::exit(Outcome::Undecided.exit_code().into());
+            tokio::select! {
+                _ = tokio::time::timeout(TIME_FOR_REPORTS, signals.next()) => {}
+                () = keep_ending_children() => {}
+            }
+            exit_undecided();
         });
         Ok(Self(receiver))
     }
@@ -50,10 +60,24 @@ impl Stop {
         }
     }
 
-    async fn stopped(&self) -> Option<String> {
+    /// Waits until the run must end, and says why.
+    pub async fn stopped(&self) -> Option<String> {
         let mut receiver = self.0.clone();
         let reason = receiver.wait_for(Option::is_some).await.ok()?;
         reason.clone()
+    }
+}
+
+/// Ends the process from any thread, and its programs with it. A sandbox has its own watchdog.
+pub fn exit_undecided() -> ! {
+    children::end_all();
+    std::process::exit(Outcome::Undecided.exit_code().into())
+}
+
+async fn keep_ending_children() {
+    loop {
+        children::end_all();
+        tokio::time::sleep(SWEEP_INTERVAL).await;
     }
 }
 

@@ -27,7 +27,7 @@ pub async fn run(command: HookCommand, detail: Detail) -> Result<Outcome> {
     let message = match command {
         HookCommand::Install => install::install(&git)?,
         HookCommand::Uninstall => install::uninstall(&git)?,
-        HookCommand::PrePush(arguments) => return pre_push::run(&git, &arguments, detail).await,
+        HookCommand::PrePush(arguments) => return pre_push::run(&git, *arguments, detail).await,
     };
 
     files::print(&format!("{message}\n"))?;

@@ -7,13 +7,15 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::pushed::{Push, pushes};
 use crate::{
     cli::{
+        backstop::Backstop,
         config::{self, Config},
+        delivery::Delivery,
         options::CheckOptions,
         output::{self, say, warn},
         paths::canonical,
@@ -54,23 +56,65 @@ struct CheckedPush {
     on_unreachable: Option<Gate>,
 }
 
-pub async fn run(git: &Git, arguments: &PrePushArguments, detail: Detail) -> Result<Outcome> {
-    // Read before anything else, since a credential plugin would inherit standard input.
-    let input = read_input()?;
-    let stop = Stop::on_signal_or_after(arguments.options.timeout)?;
-    let pushes = pushes(git, &input, arguments.remote.clone());
+pub async fn run(git: &Git, arguments: PrePushArguments, detail: Detail) -> Result<Outcome> {
+    let delivery = Arc::new(Delivery {
+        options: arguments.options,
+        platform: None,
+        detail,
+        checked: vec![git.root.clone()],
+    });
+    let backstop = Backstop::start(&delivery)?;
 
+    let found = find_pushes(git, arguments.remote, &backstop.stop);
+    let outcome = match backstop.guard(found).await {
+        Ok(pushes) => {
+            check_all(git, &pushes, arguments.on_unreachable, &delivery, &backstop).await?
+        }
+        Err(unusable) => output::deliver(&unusable.into(), &delivery).await?,
+    };
+
+    if outcome != Outcome::Pass {
+        let message = "the push is blocked; `git push --no-verify` skips this check";
+        say("kubevet", message);
+    }
+    Ok(outcome)
+}
+
+async fn find_pushes(
+    git: &Git,
+    remote: Option<String>,
+    stop: &Stop,
+) -> Result<Vec<Push>, Unusable> {
+    // Read before anything else, since a credential plugin would inherit standard input.
+    let input = read_input().context("cannot read what git is pushing")?;
+    let pushes = pushes(git, &input, remote);
+
+    // A git that was ended finds no commit, which must not pass for a push of nothing.
+    match stop.reason() {
+        Some(reason) => Err(vec![run::incomplete(reason)].into()),
+        None => Ok(pushes),
+    }
+}
+
+async fn check_all(
+    git: &Git,
+    pushes: &[Push],
+    on_unreachable: Option<Gate>,
+    delivery: &Delivery,
+    backstop: &Backstop,
+) -> Result<Outcome> {
     let mut outcome = Outcome::Pass;
-    for push in &pushes {
+    for push in pushes {
         if pushes.len() > 1 {
             say("kubevet", &format!("checking {}", push.name));
         }
 
-        let checked = match check_push(git, push, arguments, detail, &stop).await {
+        let check = check_push(git, push, on_unreachable, delivery, &backstop.stop);
+        let checked = match backstop.guard(check).await {
             Ok(checked) => checked,
             Err(unusable) => CheckedPush {
                 report: unusable.into(),
-                on_unreachable: arguments.on_unreachable,
+                on_unreachable,
             },
         };
         if let Some(outage) = checked.tolerated_outage() {
@@ -80,13 +124,7 @@ pub async fn run(git: &Git, arguments: &PrePushArguments, detail: Detail) -> Res
             break;
         }
 
-        let of_push = output::deliver(&checked.report, &arguments.options, None, detail).await?;
-        outcome = outcome.max(of_push);
-    }
-
-    if outcome != Outcome::Pass {
-        let message = "the push is blocked; `git push --no-verify` skips this check";
-        say("kubevet", message);
+        outcome = outcome.max(output::deliver(&checked.report, delivery).await?);
     }
     Ok(outcome)
 }
@@ -102,19 +140,19 @@ fn read_input() -> io::Result<String> {
 async fn check_push(
     git: &Git,
     push: &Push,
-    arguments: &PrePushArguments,
-    detail: Detail,
+    on_unreachable: Option<Gate>,
+    delivery: &Delivery,
     stop: &Stop,
 ) -> Result<CheckedPush, Unusable> {
     let root = canonical(&git.root)?;
     let tree = Arc::new(Tree::checkout(&root).at_commit(&push.commit, None)?);
 
-    let config = Config::read(&tree, arguments.options.config.as_deref())?;
+    let config = Config::read(&tree, delivery.options.config.as_deref())?;
     let config_path = tree.in_checkout(Path::new(config::FILE_NAME));
-    let on_unreachable = arguments.on_unreachable.or(config.on_unreachable);
+    let on_unreachable = on_unreachable.or(config.on_unreachable);
     let paths = config.paths_or(&root);
 
-    let mut settings = settings(&arguments.options, config, &tree, detail)?;
+    let mut settings = settings(&delivery.options, config, &tree, delivery.detail)?;
     settings.access.connect_timeout = Some(CONNECT_TIMEOUT);
 
     let clusters = run::Clusters::new(&settings, stop);

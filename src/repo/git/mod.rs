@@ -12,7 +12,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::{model::HintedError, system::program};
+use crate::{
+    model::HintedError,
+    system::{children::Watched, program},
+};
 
 /// git exports these to a hook. A child that runs git somewhere else would then act on the user's
 /// repository.
@@ -116,6 +119,14 @@ impl Git {
         Ok(changed)
     }
 
+    /// Whether `path` is committed or staged, in any case of letters, since a disk may ignore that.
+    pub fn tracks(&self, path: &Path) -> Result<bool> {
+        let inside = path.strip_prefix(&self.root)?;
+        let inside = inside.to_str().context("the path is not UTF-8")?;
+        let found = self.paths(&["ls-files", "-z", "--", &format!(":(literal,icase){inside}")])?;
+        Ok(!found.is_empty())
+    }
+
     /// The URLs that the clone fetches from and pushes to.
     pub(super) fn remote_urls(&self) -> Result<Vec<String>> {
         let keys = r"^remote\..*\.(push)?url$";
@@ -168,6 +179,7 @@ impl Git {
             command.env_remove(name);
         }
         command.arg("-C").arg(&self.root).args(arguments);
+        program::lead_group_unless_at_terminal(&mut command);
         command
     }
 }
@@ -179,6 +191,7 @@ fn run(mut command: Command, input: &[u8]) -> Result<Output> {
         .stderr(Stdio::piped())
         .spawn()
         .map_err(|error| HintedError::new(format!("cannot run git: {error}"), "install it"))?;
+    let _watched = Watched::new(child.id());
 
     // git may fill its output before it has read all its input. If it stops reading, its exit code
     // says why.
@@ -192,6 +205,11 @@ fn run(mut command: Command, input: &[u8]) -> Result<Output> {
 }
 
 fn stdout_of(output: Output) -> Result<Vec<u8>> {
+    ensure!(
+        output.status.code().is_some(),
+        "git ended with {}",
+        output.status
+    );
     ensure!(
         output.status.success(),
         "git failed: {}",
