@@ -13,8 +13,10 @@ pub struct Quantity(i128);
 const THOUSANDTHS: i128 = 1000;
 /// The server caps quantities at 2^63 too.
 const LARGEST: i128 = i64::MAX as i128 * THOUSANDTHS;
-/// As many as still fit an `i128` when multiplied by the largest binary suffix.
-const MAX_DIGITS: usize = 20;
+/// As many as fit an `i128`.
+const MAX_DIGITS: usize = 38;
+/// As many as still fit when multiplied by the largest binary suffix.
+const MAX_BINARY_DIGITS: usize = 20;
 
 /// Each with its factor, the largest first.
 const BINARY_SUFFIXES: [(&str, i128); 6] = [
@@ -50,7 +52,12 @@ impl Quantity {
         let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
         let number = unsigned.strip_suffix(suffix)?;
 
-        let amount = Decimal::parse(number)?.scaled_by(suffix)?;
+        let max_digits = if suffix.ends_with('i') {
+            MAX_BINARY_DIGITS
+        } else {
+            MAX_DIGITS
+        };
+        let amount = Decimal::parse(number, max_digits)?.scaled_by(suffix)?;
         Some(Self(sign * amount.thousandths().min(LARGEST)))
     }
 
@@ -67,7 +74,7 @@ struct Decimal {
 
 impl Decimal {
     /// Reads `12`, `1.5` or `.5`.
-    fn parse(number: &str) -> Option<Self> {
+    fn parse(number: &str, max_digits: usize) -> Option<Self> {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let all_digits = format!("{whole}{fraction}");
         if all_digits.is_empty() || fraction.contains('.') {
@@ -76,7 +83,7 @@ impl Decimal {
 
         // The server takes any number of digits. Those that do not fit round the rest up.
         let significant = all_digits.trim_start_matches('0');
-        let (kept, dropped) = significant.split_at(significant.len().min(MAX_DIGITS));
+        let (kept, dropped) = significant.split_at(significant.len().min(max_digits));
         let mut digits = if kept.is_empty() {
             0
         } else {
@@ -193,6 +200,7 @@ mod tests {
     #[case::exponent("1e3", "1000")]
     #[case::rounded_up("1n", "1m")]
     #[case::many_digits("1.0000000000000000000000000000000000000000001", "1001m")]
+    #[case::large_and_exact("9223372036854775806848m", "9223372036854775806848m")]
     #[case::capped("1e2147483647", "9223372036854775807")]
     fn every_notation_is_read(#[case] text: &str, #[case] shown: &str) {
         assert_eq!(Quantity::parse(text).unwrap().to_string(), shown);
