@@ -29,6 +29,14 @@ jobs:
         env:
           KUBE_VERSION: ${{ matrix.kubernetes }}
 
+  dependencies:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: scripts/audit
+
   image:
     runs-on: ubuntu-latest
     steps:
