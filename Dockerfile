@@ -7,6 +7,8 @@ WORKDIR /source
 COPY scripts/install-tools scripts/
 RUN tools=$(scripts/install-tools helm kustomize) && mkdir -p /out/bin && cp -L "$tools/helm" "$tools/kustomize" /out/bin/
 COPY Cargo.toml Cargo.lock ./
+# Cargo reads every manifest of the workspace, though only kubevet is built.
+COPY fuzz/Cargo.toml fuzz/
 COPY src src
 RUN cargo install --locked --no-track --path . --root /out --target-dir /tmp/target && rm -rf /tmp/target
 

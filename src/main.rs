@@ -10,6 +10,8 @@ mod dry_run;
 mod forge;
 mod k8s;
 mod model;
+#[cfg(test)]
+mod property_tests;
 mod repo;
 mod report;
 mod run;

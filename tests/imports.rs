@@ -38,7 +38,7 @@ fn source_files() -> Vec<SourceFile> {
         let Some((layer, _)) = relative.split_once('/') else {
             continue;
         };
-        if path.is_file() {
+        if path.is_file() && layer != "property_tests" {
             let text = fs::read_to_string(&path).unwrap();
             files.push(SourceFile {
                 layer: layer.into(),

@@ -8,7 +8,7 @@ mod helm_release;
 mod kustomization;
 mod post_build;
 mod sources;
-mod substitute;
+pub(crate) mod substitute;
 
 pub use self::apply::Flux;
 pub(super) use self::{helm_release::HelmReleases, kustomization::Kustomizations};
