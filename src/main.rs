@@ -21,15 +21,20 @@ mod system;
 mod timeline;
 mod yaml;
 
-use std::{process::ExitCode, time::Duration};
+use std::{panic, process::ExitCode, time::Duration};
 
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{cli::Cli, model::Outcome};
+use crate::{
+    cli::{Cli, LogEvent},
+    model::Outcome,
+};
 
 fn main() -> ExitCode {
     let cli = Cli::from_process();
     start_logging(cli.log_level());
+    // The usual hook would go around the mask, and a panic may quote the text that caused it.
+    panic::set_hook(Box::new(|panic| cli::say("error", &panic.to_string())));
     choose_cryptography();
 
     let outcome = run_to_the_end(cli).unwrap_or_else(|error| {
@@ -51,7 +56,7 @@ fn run_to_the_end(cli: Cli) -> anyhow::Result<Outcome> {
 /// Only kubevet's own events: the libraries' would repeat request bodies, Secrets among them.
 fn start_logging(level: tracing::Level) {
     let to_stderr = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(LogEvent::default)
         .without_time()
         .with_target(false);
     let own_events = Targets::new().with_target("kubevet", level);

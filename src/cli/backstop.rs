@@ -95,7 +95,7 @@ async fn step_in_when_overdue(stop: Stop, delivery: Arc<Delivery>, claim: Arc<Re
     }
 
     let report = Report::from(Unusable::from(vec![abandoned(&reason)]));
-    if let Err(error) = output::deliver(&report, &delivery).await {
+    if let Err(error) = output::deliver(report, &delivery).await {
         say("error", &format!("{error:#}"));
     }
     stop::exit_undecided();

@@ -42,7 +42,7 @@ pub async fn check(paths: Vec<PathBuf>, options: CheckOptions, detail: Detail) -
     let run = run_check(paths, &delivery, &backstop.stop);
     let report = backstop.guard(run).await.unwrap_or_else(Report::from);
 
-    output::deliver(&report, &delivery).await
+    output::deliver(report, &delivery).await
 }
 
 fn checked_folders(paths: &[PathBuf], options: &CheckOptions) -> Vec<PathBuf> {

@@ -23,7 +23,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use tracing::Level;
 
-pub use self::output::say;
+pub use self::output::{LogEvent, say};
 use self::{
     hook::HookCommand,
     options::{CheckOptions, ConnectionOptions, parse, with_variables},

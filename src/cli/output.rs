@@ -12,7 +12,10 @@ use super::delivery::Delivery;
 use crate::{
     forge,
     model::{Outcome, Report},
-    report::{self, Detail, Format, Palette, Terminal},
+    report::{
+        self, Detail, Format, Palette, Terminal,
+        mask::{self, Masked},
+    },
     system::files,
 };
 
@@ -20,7 +23,8 @@ use crate::{
 pub const READABLE_BY_ALL: u32 = 0o644;
 
 /// Each delivery is tried whatever became of the others. A comment that fails changes nothing.
-pub async fn deliver(report: &Report, delivery: &Delivery) -> Result<Outcome> {
+pub async fn deliver(report: Report, delivery: &Delivery) -> Result<Outcome> {
+    let report = &mask::report(report);
     let options = &delivery.options;
     let platform = delivery.platform.as_ref();
     let detail = delivery.detail;
@@ -84,5 +88,29 @@ pub fn warn(message: &str) {
 
 /// A line on standard error. Unlike `eprintln!`, this does not panic on a closed pipe.
 pub fn say(label: &str, message: &str) {
-    let _ = writeln!(io::stderr(), "{label}: {}", report::for_logs(message));
+    to_stderr(&mask::message(&format!("{label}: {message}\n")));
+}
+
+fn to_stderr(text: &Masked<String>) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// One event of the log. It is held back until it is whole, so that no value is masked by halves.
+#[derive(Default)]
+pub struct LogEvent(Vec<u8>);
+
+impl Write for LogEvent {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for LogEvent {
+    fn drop(&mut self) {
+        to_stderr(&mask::message(&String::from_utf8_lossy(&self.0)));
+    }
 }

@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use crate::{
     deployer::Unit,
-    model::{Finding, Provenance, UnitId},
+    model::{Finding, Provenance, UnitId, secret::Secrets},
 };
 
 /// The units of one revision, and what turned up on the way to them.
@@ -18,8 +16,8 @@ pub struct Loaded {
     pub files_passed_over: usize,
     /// Units that exist, but whose contents were not or could not be rendered.
     pub unknown_units: Vec<UnitId>,
-    /// Secrets in the sources of a failed rendering, which the renderer's message may quote.
-    pub secrets: Vec<Value>,
+    /// From the sources that failed, and so rendered no Secret to learn from.
+    pub secrets: Secrets,
     /// Whether anything but plain files was found.
     pub has_structure: bool,
 }

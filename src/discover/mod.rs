@@ -8,7 +8,6 @@ mod bare;
 mod graph;
 mod loaded;
 mod plain;
-mod secrets;
 #[cfg(test)]
 mod tests;
 mod walk;

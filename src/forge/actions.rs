@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::variable;
 use crate::{
     model::{Object, Report},
-    report::{self, CommentPage, Format},
+    report::{self, CommentPage, Format, mask::Masked},
     system::files,
 };
 
@@ -14,7 +14,7 @@ pub fn in_github_actions() -> bool {
 }
 
 /// `printed` is the format that goes to standard output.
-pub fn tell_runner(report: &Report, page: &CommentPage, printed: Format) -> io::Result<()> {
+pub fn tell_runner(report: &Masked<Report>, page: &CommentPage, printed: Format) -> io::Result<()> {
     // The runner reads both streams, and standard output may be on its way into a parser.
     let annotations = report::annotations(report);
     if printed == Format::Human {

@@ -11,6 +11,7 @@ mod report;
 mod request;
 mod resource;
 mod rule;
+pub mod secret;
 mod suggest;
 mod unit;
 

@@ -2,6 +2,7 @@
 
 use super::{
     groups::{Topic, groups},
+    mask::Masked,
     mention::Mention,
     text::{for_logs, shortened},
 };
@@ -11,7 +12,7 @@ use crate::model::Report;
 const MAX_PER_LEVEL: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 4000;
 
-pub fn annotations(report: &Report) -> String {
+pub fn annotations(report: &Masked<Report>) -> String {
     let mut errors = Vec::new();
     let mut warnings = Vec::new();
     for group in groups(report) {

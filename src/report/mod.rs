@@ -1,7 +1,7 @@
 //! A report as text. Each format is a function of the report alone.
 //!
 //! Two steps come before any format: [`waivers`] marks what a team has decided to live with, and
-//! [`redact`] masks the values of Secrets.
+//! [`mask`] takes out the values of Secrets. No format accepts a report that has not been there.
 
 mod annotations;
 mod code_quality;
@@ -12,8 +12,8 @@ mod human;
 mod json;
 mod junit;
 mod markdown;
+pub mod mask;
 mod mention;
-pub mod redact;
 mod sarif;
 mod text;
 pub mod waivers;
@@ -22,6 +22,7 @@ pub use annotations::annotations;
 pub use markdown::{CommentPage, DEFAULT_COMMENT_KEY, markdown, marker};
 pub use text::for_logs;
 
+use self::mask::Masked;
 use crate::model::Report;
 
 /// The formats of `--format` and `--output`.
@@ -59,7 +60,12 @@ pub struct Terminal {
     pub detail: Detail,
 }
 
-pub fn render(format: Format, report: &Report, terminal: Terminal, page: &CommentPage) -> String {
+pub fn render(
+    format: Format,
+    report: &Masked<Report>,
+    terminal: Terminal,
+    page: &CommentPage,
+) -> String {
     match format {
         Format::Human => human::human(report, terminal),
         Format::Json => json::json(report),

@@ -20,7 +20,7 @@ pub use self::{
 use crate::{
     discover::Loaded,
     model::{Effect, Finding, Report, Rule},
-    report::{redact::Redactor, waivers},
+    report::{mask, waivers},
     system::stop::Stop,
     timeline::delta,
 };
@@ -44,12 +44,12 @@ pub async fn check(
         clusters,
         stop,
     };
-    let mut redactor = Redactor::default();
+    mask::learn_from(settings.checks.canaries.iter().map(|canary| &canary.object));
 
     let head = scope.load_head(run).await;
     let removals = find_removals(run, scope, &head).await;
 
-    let mut report = judge(run, head, &mut redactor).await;
+    let mut report = judge(run, head).await;
     report.commit = scope.commit();
     report.findings.splice(
         ..0,
@@ -61,7 +61,7 @@ pub async fn check(
         // A merge base that cannot be read has been reported with the removals.
         if let Ok(mut base) = scope.load_base(run).await {
             existing::narrow_to_failures(&mut base.units, &report);
-            existing::mark(&mut report, &judge(run, base, &mut redactor).await);
+            existing::mark(&mut report, &judge(run, base).await);
         }
     }
 
@@ -70,7 +70,6 @@ pub async fn check(
 
     let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
     waivers::apply(&settings.waivers, today, &mut report);
-    redactor.apply(&mut report);
     report
 }
 
@@ -100,16 +99,12 @@ async fn find_removals(run: Run<'_>, scope: &Scope, head: &Loaded) -> Vec<Findin
 }
 
 /// Checks the units of each cluster together, and the clusters side by side.
-async fn judge(run: Run<'_>, loaded: Loaded, redactor: &mut Redactor) -> Report {
-    for secret in &loaded.secrets {
-        redactor.learn(secret);
-    }
+async fn judge(run: Run<'_>, loaded: Loaded) -> Report {
+    mask::learn(loaded.secrets);
 
     let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
     for unit in loaded.units {
-        for manifest in &unit.manifests {
-            redactor.learn(&manifest.object);
-        }
+        mask::learn_from(unit.manifests.iter().map(|manifest| &manifest.object));
         let cluster = run.clusters.resolve(&unit.id.cluster).await;
         by_cluster.entry(cluster).or_default().push(unit);
     }
@@ -124,9 +119,6 @@ async fn judge(run: Run<'_>, loaded: Loaded, redactor: &mut Redactor) -> Report 
         ..Report::default()
     };
     for part in join_all(checks).await {
-        for secret in &part.live_secrets {
-            redactor.learn(secret);
-        }
         // One sandbox may stand for several clusters.
         if let Some(cluster) = part.cluster
             && report

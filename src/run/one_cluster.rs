@@ -12,6 +12,7 @@ use crate::{
         ClusterInfo, ClusterRef, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Role,
         Verdict,
     },
+    report::mask,
     timeline::Timeline,
     yaml,
 };
@@ -26,8 +27,6 @@ pub struct ClusterReport {
     pub cluster: Option<ClusterInfo>,
     pub results: Vec<ObjectResult>,
     pub findings: Vec<Finding>,
-    /// For the mask, since a server may quote them.
-    pub live_secrets: Vec<Value>,
 }
 
 pub async fn check(run: Run<'_>, cluster: ClusterRef, mut units: Vec<Unit>) -> ClusterReport {
@@ -70,6 +69,8 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
         canaries(Moment::BeforeTheRun)
     );
 
+    mask::learn_from(&live_secrets(&timeline));
+
     let runner = DryRunner::new(
         target,
         &timeline,
@@ -101,7 +102,6 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
         cluster: Some(target.info.clone()),
         results,
         findings,
-        live_secrets: live_secrets(&timeline),
     }
 }
 
@@ -131,6 +131,7 @@ fn add_destination_namespace(unit: &mut Unit, target: &Target) {
     }
 }
 
+/// A server may quote these.
 fn live_secrets(timeline: &Timeline<'_>) -> Vec<Value> {
     let mut secrets = Vec::new();
     for step in timeline

@@ -12,8 +12,12 @@ use super::{
 use crate::{
     cluster::{Access, Target},
     discover,
-    model::{Effect, Finding, Manifest, Object, ObjectKey, Rule, bare_namespace},
+    model::{
+        Effect, Finding, Manifest, Object, ObjectKey, Rule, bare_namespace,
+        secret::without_values_of,
+    },
     repo::{Git, Tree},
+    report::mask,
     sandbox::{self, ABOUT_SNAPSHOT, NotLoaded, Sandbox, Spec},
     system::stop::Stop,
     timeline::{Ground, Step, Timeline},
@@ -40,6 +44,8 @@ impl StandAlone {
             Some(path) => (Ground::Known, read_state(path)?),
             None => (Ground::Blank, Vec::new()),
         };
+
+        mask::learn_from(state.iter().map(|manifest| &manifest.object));
 
         let spec = spec_for(&state, settings);
         let sandbox = Sandbox::start(&spec, stop)
@@ -172,6 +178,7 @@ fn read_state(path: &Path) -> Connected<Vec<Manifest>> {
 
 fn not_loaded(manifest: &Manifest, why: &str) -> Finding {
     let key = ObjectKey::of(&manifest.object);
+    let why = without_values_of(&manifest.object, why);
     let message = format!("the sandbox lacks {key} of --cluster-state: {why}");
     let place = manifest
         .origin

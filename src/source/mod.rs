@@ -3,6 +3,7 @@
 //! Charts and kustomizations are rendered by the real programs, on a temporary copy of just the
 //! files that were vetted. Each object is then traced back to the file that its author would edit.
 
+mod chart_secrets;
 pub mod files;
 pub mod helm;
 pub mod kustomize;
@@ -14,7 +15,7 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::{
     cluster::LiveClusters,
-    model::{ClusterRef, Finding, Origin, Rule},
+    model::{ClusterRef, Finding, Origin, Rule, secret::Secrets},
     repo::Tree,
     system::stop::Stop,
     yaml::Contents,
@@ -31,6 +32,12 @@ pub trait Source {
         &'a self,
         context: &'a RenderContext<'a>,
     ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>>;
+
+    /// Takes what may be secret out of the findings of a rendering that failed, since a renderer
+    /// quotes its inputs. Returns the secret values among those inputs.
+    fn conceal(&self, _findings: &mut [Finding]) -> Secrets {
+        Secrets::default()
+    }
 }
 
 /// A file or folder that a source reads.

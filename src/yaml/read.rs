@@ -9,10 +9,10 @@ use super::{
     Contents, Dialect,
     document::{self, AliasBudget, DuplicateKey, ParsedDocument, Unparsed},
     json,
-    locate::TextPosition,
+    locate::{TextPosition, may_be_secret},
     split::{SEPARATOR, Syntax, split},
 };
-use crate::model::{Finding, Manifest, Origin, Place, Rule, SourceFile};
+use crate::model::{Finding, Manifest, Origin, Place, Rule, SourceFile, secret::Secrets};
 
 /// The documents of a file, unparsed.
 pub fn pieces(file: &Arc<SourceFile>) -> Vec<Origin> {
@@ -100,7 +100,7 @@ fn with_warnings(parsed: ParsedDocument, origin: Origin) -> Manifest {
 fn duplicate_key(DuplicateKey { key, at }: &DuplicateKey, origin: &Origin) -> Finding {
     let message = format!("the key `{key}` stands twice, and the last one wins");
     let position = TextPosition::at(*at, key.chars().count());
-    Finding::warning(Rule::DuplicateKey, message)
+    Finding::warning(Rule::DuplicateKey, without_values(message, origin))
         .hint("remove one of them")
         .at(position.place_in(origin))
 }
@@ -136,9 +136,17 @@ fn syntax_error(error: Unparsed, origin: &Origin) -> Finding {
     } else {
         "check the indentation, quotes and brackets on this line and the one before"
     };
-    Finding::error(Rule::ParseError, error.message)
+    Finding::error(Rule::ParseError, without_values(error.message, origin))
         .hint(hint)
         .at(character_at(error.at, origin))
+}
+
+/// What a message quotes as a key or a tag may be a Secret's value that has slipped there.
+fn without_values(message: String, origin: &Origin) -> String {
+    if may_be_secret(origin) {
+        return Secrets::default().mask_strictly(&message);
+    }
+    message
 }
 
 fn character_at(marker: Marker, origin: &Origin) -> Place {

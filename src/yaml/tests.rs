@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::*;
@@ -179,6 +180,33 @@ fn a_secrets_line_is_quoted_without_its_values() {
         Some(&FieldPath::of("data.pin")),
     );
     assert_eq!(place.excerpt.unwrap().text.trim(), "pin: ***");
+}
+
+#[rstest]
+#[case::cut_in_two("kind: Secret\nstringData:\n  a: |\n    b\n---\n    word: sesame")]
+#[case::misspelt_kind(r#"{"kind": "Secert", "data": {"word": "sesame"}}"#)]
+#[case::no_kind("data: {word: sesame}")]
+#[case::value_as_key("kind: Secret\ndata: {a: b,7sesame7, c: d,7sesame7}")]
+#[case::credential_in_values("kind: HelmRelease\nvalues:\n  password: sesame: x")]
+fn no_finding_quotes_what_may_be_a_secrets_value(#[case] text: &str) {
+    for dialect in [Dialect::Kubectl, Dialect::Kustomize] {
+        let mut findings = read_manifests(&file(text), dialect).findings;
+        for document in read_documents(&file(text), dialect).manifests {
+            findings.extend(document.findings);
+        }
+
+        assert!(findings.iter().all(|finding| finding.place.is_some()));
+        assert!(!findings.is_empty());
+        assert!(!format!("{findings:?}").contains("sesame"), "{findings:?}");
+    }
+}
+
+#[test]
+fn an_object_beside_a_secret_is_quoted_in_full() {
+    let contents = read("kind: Secret\n---\nkind: Pod\nsecretName: a: b");
+    let place = contents.findings[0].place.clone().unwrap();
+
+    assert_eq!(place.excerpt.unwrap().text, "secretName: a: b");
 }
 
 #[test]

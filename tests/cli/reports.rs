@@ -1,6 +1,7 @@
 //! The formats, and that neither hostile text nor a Secret gets through any of them.
 
 mod hostile_text;
+mod secret_origins;
 mod secrets;
 
 use std::{collections::HashSet, process::Command};

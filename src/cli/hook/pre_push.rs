@@ -70,7 +70,7 @@ pub async fn run(git: &Git, arguments: PrePushArguments, detail: Detail) -> Resu
         Ok(pushes) => {
             check_all(git, &pushes, arguments.on_unreachable, &delivery, &backstop).await?
         }
-        Err(unusable) => output::deliver(&unusable.into(), &delivery).await?,
+        Err(unusable) => output::deliver(unusable.into(), &delivery).await?,
     };
 
     if outcome != Outcome::Pass {
@@ -124,7 +124,7 @@ async fn check_all(
             break;
         }
 
-        outcome = outcome.max(output::deliver(&checked.report, delivery).await?);
+        outcome = outcome.max(output::deliver(checked.report, delivery).await?);
     }
     Ok(outcome)
 }

@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     deployer::declare::{Consulted, DeclareContext, PostRender, Referent, typed::Unquoted},
-    model::{Finding, Manifest, Object, ObjectKey, Role, Rule, list_some},
+    model::{
+        FieldPath, Finding, Manifest, Object, ObjectKey, Role, Rule, list_some,
+        secret::{MASK, is_made_of_words, is_meant_as_secret},
+    },
     repo::Obstacle,
     source::{Rendered, kustomize::Kustomize},
     yaml,
@@ -124,6 +127,7 @@ impl PostBuild {
             if !text.contains('$') || is_disabled(&manifest.object, "substitute") {
                 continue;
             }
+            let secret_field = secret_field_with_variable(&manifest.object);
             match self.substitute_one(manifest, text, variables) {
                 Ok(undefined) if undefined.is_empty() => {}
                 Ok(undefined) if variables.undefined == Undefined::MayBeInUnreadMap => {
@@ -133,10 +137,10 @@ impl PostBuild {
                 }
                 Ok(undefined) => {
                     let names = list_some(&undefined, MOST_NAMES_SHOWN);
-                    let finding = failed(&format!("nothing defines {names}"));
+                    let finding = failed(&format!("nothing defines {names}"), secret_field);
                     manifest.findings.push(finding);
                 }
-                Err(why) => manifest.findings.push(failed(&why)),
+                Err(why) => manifest.findings.push(failed(&why, secret_field)),
             }
         }
     }
@@ -148,7 +152,18 @@ impl PostBuild {
         text: &str,
         variables: &Variables,
     ) -> Result<Vec<String>, String> {
-        let substituted = substitute(text, variables).map_err(|error| error.to_string())?;
+        let is_secret = is_meant_as_secret(&manifest.object);
+        let mut substituted = match substitute(text, variables) {
+            Ok(substituted) => substituted,
+            Err(error) if is_secret => return Err(error.without_quote()),
+            Err(error) => return Err(error.to_string()),
+        };
+        for name in &mut substituted.undefined {
+            if is_secret && !is_surely_a_variable(name) {
+                *name = format!("`${{{MASK}}}`");
+            }
+        }
+
         manifest.object = yaml::read_value(&substituted.text)?;
         self.build.untrace(&mut manifest.object);
         Ok(substituted.undefined)
@@ -166,12 +181,35 @@ impl CommonMetadata {
     }
 }
 
-fn failed(why: &str) -> Finding {
+/// In a Secret, `${…}` may be a piece of a password. A name such as `DB_PASSWORD` is not.
+fn is_surely_a_variable(name: &str) -> bool {
+    is_made_of_words(name) && (name.contains('_') || !name.contains(char::is_lowercase))
+}
+
+/// Since a finding may not name the variable in a Secret, it points to the entry if only one has any.
+fn secret_field_with_variable(object: &Value) -> Option<FieldPath> {
+    let mut fields = Vec::new();
+    for section in ["stringData", "data"] {
+        for (key, value) in object.entries(section) {
+            if value.as_str().is_some_and(|text| text.contains("${")) {
+                fields.push(FieldPath::of(section).key(key));
+            }
+        }
+    }
+
+    if !is_meant_as_secret(object) || fields.len() > 1 {
+        return None;
+    }
+    fields.pop()
+}
+
+fn failed(why: &str, field: Option<FieldPath>) -> Finding {
     let message = format!("variable substitution fails: {why}");
-    Finding::error(Rule::RenderError, message).hint(format!(
+    let finding = Finding::error(Rule::RenderError, message).hint(format!(
         "define it under `postBuild`, write `$${{…}}` for a literal, or set {PREFIX}substitute: \
          disabled"
-    ))
+    ));
+    Finding { field, ..finding }
 }
 
 fn not_checked(manifest: &Manifest, undefined: &[String]) -> Finding {

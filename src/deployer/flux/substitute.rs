@@ -127,6 +127,12 @@ fn evaluate(
 }
 
 impl BadExpression {
+    /// In a Secret, even the name may be a piece of a value.
+    pub fn without_quote(&self) -> String {
+        self.to_string()
+            .replacen(&format!("${{{}", self.name), "${", 1)
+    }
+
     fn at(expression: &str) -> Self {
         let (name, _) = split_name(expression);
         let name = name.chars().take(MAX_QUOTED_LENGTH).collect();

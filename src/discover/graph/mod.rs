@@ -14,8 +14,6 @@ mod twins;
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use self::{
     follow::PendingDeclaration,
     node::{Node, Progress},
@@ -24,7 +22,7 @@ use self::{
 use super::{Loader, bare::BareUnit};
 use crate::{
     deployer::{Catalog, DeclareContext},
-    model::Origin,
+    model::{Origin, secret::Secrets},
 };
 
 /// The units of one repository, as far as they are known.
@@ -34,7 +32,7 @@ pub struct Discovery<'a> {
     catalog: Catalog,
     pending: Vec<PendingDeclaration>,
     /// Those in the sources of a failed rendering.
-    secrets: Vec<Value>,
+    secrets: Secrets,
 }
 
 /// Which units to render.
@@ -57,7 +55,7 @@ impl<'a> Discovery<'a> {
             nodes,
             catalog: Catalog::default(),
             pending: Vec::new(),
-            secrets: Vec::new(),
+            secrets: Secrets::default(),
         }
     }
 

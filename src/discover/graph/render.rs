@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 
 use super::{Discovery, NodeId, Progress, follow::PendingDeclaration, node::is_source_changed};
 use crate::{
-    discover::secrets::secrets_in,
     model::{Effect, Finding, Manifest, Role},
     source::{RenderContext, Rendered},
     yaml::Contents,
@@ -90,10 +89,7 @@ impl Discovery<'_> {
         for (source, Rendered { mut contents, .. }) in node.draft.sources.iter().zip(outputs) {
             if has_failure(&contents.findings) {
                 has_failed = true;
-                // No renderer has seen a plain file.
-                if !node.is_plain_file() {
-                    self.secrets.extend(secrets_in(&**source));
-                }
+                self.secrets.extend(source.conceal(&mut contents.findings));
             }
             if !node.is_wholly_changed && !is_source_changed(&**source, self.loader) {
                 contents.findings.clear();

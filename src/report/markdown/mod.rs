@@ -9,7 +9,10 @@ use self::{
     inline::code,
     sections::{Section, sections},
 };
-use super::headline::{Headline, counts};
+use super::{
+    headline::{Headline, counts},
+    mask::Masked,
+};
 use crate::model::{ClusterInfo, Outcome, Report};
 
 pub const DEFAULT_COMMENT_KEY: &str = "default";
@@ -36,7 +39,7 @@ pub fn marker(key: &str) -> String {
     format!("<!-- kubevet:{key} -->")
 }
 
-pub fn markdown(report: &Report, page: &CommentPage) -> String {
+pub fn markdown(report: &Masked<Report>, page: &CommentPage) -> String {
     let mut text = header(report, page);
 
     let mut left_out = 0;

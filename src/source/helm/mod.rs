@@ -5,6 +5,7 @@ mod dependencies;
 mod explain;
 mod local_chart;
 mod remote_chart;
+mod secrets;
 mod trace;
 mod values;
 mod values_schema;
@@ -26,7 +27,7 @@ use super::{
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
 };
 use crate::{
-    model::{Finding, SourceFile},
+    model::{Finding, SourceFile, secret::Secrets},
     repo::Tree,
     system::program,
 };
@@ -76,6 +77,14 @@ impl Source for Helm {
             }
         }
         .boxed_local()
+    }
+
+    fn conceal(&self, findings: &mut [Finding]) -> Secrets {
+        let secrets = self.secrets();
+        for finding in findings {
+            finding.message = secrets.conceal(&finding.message);
+        }
+        secrets.into_secrets()
     }
 }
 

@@ -3,6 +3,7 @@
 mod closure;
 mod explain;
 pub mod kustomization;
+mod secrets;
 mod trace;
 
 use std::{
@@ -22,7 +23,7 @@ use super::{
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
 };
 use crate::{
-    model::Finding,
+    model::{Finding, secret::Secrets},
     repo::{Tree, url},
     system::{files, program},
 };
@@ -81,6 +82,14 @@ impl Source for Kustomize {
             built.map_err(|finding| self.at_kustomization(finding))
         }
         .boxed_local()
+    }
+
+    fn conceal(&self, findings: &mut [Finding]) -> Secrets {
+        let secrets = self.secrets();
+        for finding in findings {
+            finding.message = secrets.conceal(&finding.message);
+        }
+        secrets.into_secrets()
     }
 }
 

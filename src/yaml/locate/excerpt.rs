@@ -1,28 +1,24 @@
 //! Quotes a line of a document, without any Secret value.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::TextPosition;
-use crate::model::Excerpt;
+use crate::model::{
+    Excerpt, Origin,
+    secret::{MASK, credentials_in, is_made_of_words, may_hold_secrets, names_a_kind},
+};
 
 const MAX_EXCERPT_BYTES: usize = 400;
 
-/// This goes by the text, since the document may be broken, a template, or a List with a Secret on
-/// the same line.
-static MAY_HOLD_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i)kind["']?\s*:\s*["']?Secret|stringData|secretGenerator"#)
-        .expect("a valid pattern")
-});
-
 /// `None` if the line is too long, or nothing of it is safe to show.
-pub fn quote(document: &str, position: TextPosition) -> Option<Excerpt> {
-    let line = document.lines().nth(position.line - 1).unwrap_or_default();
+pub fn quote(document: &Origin, position: TextPosition) -> Option<Excerpt> {
+    let line = document
+        .text()
+        .lines()
+        .nth(position.line - 1)
+        .unwrap_or_default();
     let start = byte_of_column(line, position.column);
     let end = byte_of_column(line, position.column + position.length);
 
-    if MAY_HOLD_SECRETS.is_match(document) {
+    if may_be_secret(document) || !credentials_in(line).is_empty() {
         // A single character is where the parser stopped, which may be in the middle of a value.
         if position.length <= 1 {
             return None;
@@ -39,6 +35,21 @@ pub fn quote(document: &str, position: TextPosition) -> Option<Excerpt> {
     })
 }
 
+/// Whether any of the document's text may be a Secret's. One without a kind may be a Secret that
+/// has lost it, or the rest of one that a `---` has cut in two.
+pub fn may_be_secret(document: &Origin) -> bool {
+    let text = document.text();
+    if may_hold_secrets(text) {
+        return true;
+    }
+
+    let mut lines_before = document.file.text[..document.bytes.start].lines();
+    let follows_another =
+        lines_before.any(|line| !line.is_empty() && !line.starts_with(['#', '-']));
+    let has_data = text.lines().any(|line| line.starts_with("data:")) || text.contains("\"data\"");
+    (follows_another || has_data) && !names_a_kind(text)
+}
+
 fn byte_of_column(line: &str, column: usize) -> usize {
     match line.char_indices().nth(column) {
         Some((byte, _)) => byte,
@@ -49,14 +60,17 @@ fn byte_of_column(line: &str, column: usize) -> usize {
 /// The key at `start`, with all before it blanked and all after it masked.
 fn key_only(line: &str, start: usize) -> Option<Excerpt> {
     let (key, value) = line[start..].split_once(':')?;
-    if !key.chars().all(is_key_character) || start >= MAX_EXCERPT_BYTES {
+    if !key.chars().all(is_key_character) || !is_made_of_words(key) || start >= MAX_EXCERPT_BYTES {
         return None;
     }
 
     let indentation = " ".repeat(start);
-    let mask = if value.trim().is_empty() { "" } else { " ***" };
+    let mut text = format!("{indentation}{key}:");
+    if !value.trim().is_empty() {
+        text += &format!(" {MASK}");
+    }
     Some(Excerpt {
-        text: format!("{indentation}{key}:{mask}"),
+        text,
         span: start..start + key.len(),
     })
 }

@@ -6,6 +6,7 @@ mod excerpt;
 
 use granit_parser::Marker;
 
+pub use self::excerpt::may_be_secret;
 use crate::model::{FieldPath, Finding, Origin, Place};
 
 /// Gives a place to each finding that has none yet.
@@ -55,7 +56,7 @@ impl TextPosition {
 
         Place {
             column: self.column + 1,
-            excerpt: excerpt::quote(origin.text(), self),
+            excerpt: excerpt::quote(origin, self),
             ..origin.file.place(origin.first_line + self.line - 1)
         }
     }

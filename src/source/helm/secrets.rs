@@ -1,0 +1,84 @@
+//! Gathers what may be secret about a release: its templates, its values and its flags.
+
+use std::path::Path;
+
+use super::{Chart, Helm, SetFile, Values, local_chart::LocalChart};
+use crate::{source::chart_secrets::ChartSecrets, yaml};
+
+impl Helm {
+    pub(super) fn secrets(&self) -> ChartSecrets {
+        let mut secrets = ChartSecrets::default();
+        match &self.chart {
+            Chart::Local(chart) => add_chart(chart, &mut secrets),
+            Chart::Remote(_) => secrets.add_unseen_templates(),
+        }
+
+        for text in self.values.iter().filter_map(text_of) {
+            add_values(&text, &mut secrets);
+        }
+        for SetFile { name, contents } in &self.files {
+            secrets.add_assignment(name, &text_of(contents).unwrap_or_default());
+        }
+        for flag in &self.flags {
+            if let Some((name, argument)) = flag.split_once('=')
+                && name.starts_with("--set")
+            {
+                add_set(argument, &mut secrets);
+            }
+        }
+        secrets
+    }
+}
+
+fn add_chart(chart: &LocalChart, secrets: &mut ChartSecrets) {
+    if !chart.to_fetch.is_empty() {
+        secrets.add_unseen_templates();
+    }
+
+    let mut values_files = Vec::new();
+    for file in &chart.files {
+        let name = file.in_chart.file_name().unwrap_or_default();
+        let name = name.to_string_lossy();
+        let is_template = file.in_chart.iter().any(|folder| folder == "templates");
+
+        if name.ends_with(".tgz") {
+            secrets.add_unseen_templates();
+        } else if name == "values.yaml" {
+            values_files.extend(chart.tree.read(&file.real));
+        } else if is_template && let Ok(template) = chart.tree.read(&file.real) {
+            secrets.add_template(&name, &template.text);
+        }
+    }
+    for file in values_files {
+        add_values(&file.text, secrets);
+    }
+}
+
+/// What a remote chart itself ships is public.
+fn text_of(values: &Values) -> Option<String> {
+    if matches!(values, Values::InChart { .. }) {
+        return None;
+    }
+    let bytes = values.read(Path::new("")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+fn add_values(text: &str, secrets: &mut ChartSecrets) {
+    match yaml::read_value(text) {
+        Ok(values) => secrets.add_values(&values),
+        Err(_) => secrets.add_broken_values(text),
+    }
+}
+
+/// A piece without a `=` is an item of a list, or the rest of a value that has a comma.
+fn add_set(argument: &str, secrets: &mut ChartSecrets) {
+    let mut path = "";
+    for piece in argument.split(',') {
+        let mut value = piece;
+        if let Some(assignment) = piece.split_once('=') {
+            (path, value) = assignment;
+        }
+        let value = value.trim_matches(['{', '}']).replace('\\', "");
+        secrets.add_assignment(path, &value);
+    }
+}
