@@ -2,13 +2,15 @@
 
 use std::{
     env,
+    io::ErrorKind,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{Config, Kubeconfig, KubeconfigError};
 
-use crate::model::{Finding, Rule, did_you_mean, list_some};
+use super::dialling::Dialling;
+use crate::model::{Effect, Finding, Rule, did_you_mean, list_some};
 
 /// How many contexts a hint lists.
 const CONTEXTS_SHOWN: usize = 10;
@@ -35,19 +37,27 @@ pub struct Access {
 pub struct Endpoint {
     /// The context, which is how users know a cluster.
     pub name: String,
-    pub(super) config: Config,
+    pub(super) dialling: Dialling,
     /// Whether what it serves is worth keeping between runs.
     pub(super) lasting: bool,
+}
+
+impl Access {
+    /// The context that the kubeconfig itself chooses. One that cannot be read chooses none, and is
+    /// reported by whatever connects.
+    pub fn current_context(&self) -> Option<String> {
+        read_kubeconfig(self).ok()??.current_context
+    }
 }
 
 impl Endpoint {
     /// The cluster of `context`, or else of the context that `access` or the kubeconfig names.
     /// Without a kubeconfig, it is the cluster that kubevet runs in.
-    pub async fn find(access: &Access, context: Option<&str>) -> Result<Self, Box<Finding>> {
+    pub fn find(access: &Access, context: Option<&str>) -> Result<Self, Box<Finding>> {
         let context = context.or(access.context.as_deref());
 
         match read_kubeconfig(access)? {
-            Some(kubeconfig) => Self::from_kubeconfig(kubeconfig, context).await,
+            Some(kubeconfig) => Self::from_kubeconfig(&kubeconfig, context),
             // Whoever names a context does not mean whichever cluster this happens to run in.
             None if context.is_some() => Err(no_kubeconfig()),
             None => Self::in_cluster(),
@@ -63,45 +73,39 @@ impl Endpoint {
 
         Self {
             name: "sandbox".into(),
-            config,
+            dialling: Dialling::direct(config),
             lasting: false,
         }
     }
 
     /// The server's URL, without a slash at its end.
     pub fn server(&self) -> String {
-        let url = self.config.cluster_url.to_string();
+        let url = self.dialling.config.cluster_url.to_string();
         url.trim_end_matches('/').into()
     }
 
-    async fn from_kubeconfig(
-        kubeconfig: Kubeconfig,
+    fn from_kubeconfig(
+        kubeconfig: &Kubeconfig,
         context: Option<&str>,
     ) -> Result<Self, Box<Finding>> {
-        let name = pick_context(&kubeconfig, context)?;
-        let options = KubeConfigOptions {
-            context: Some(name.clone()),
-            ..KubeConfigOptions::default()
-        };
+        let name = pick_context(kubeconfig, context)?;
+        let dialling = Dialling::of_context(kubeconfig, &name).map_err(|failure| {
+            let finding = failure.finding().with_effect(Effect::NoVerdict);
+            finding.prefixed(&format!("the context `{name}` is unusable"))
+        })?;
 
-        match Config::from_custom_kubeconfig(kubeconfig, &options).await {
-            Ok(config) => Ok(Self {
-                name,
-                config,
-                lasting: true,
-            }),
-            Err(error) => Err(no_cluster(
-                format!("the context `{name}` is unusable: {error}"),
-                "check it with `kubectl config view --minify`",
-            )),
-        }
+        Ok(Self {
+            name,
+            dialling,
+            lasting: true,
+        })
     }
 
     fn in_cluster() -> Result<Self, Box<Finding>> {
         let config = Config::incluster().map_err(|_| no_kubeconfig())?;
         Ok(Self {
             name: "in-cluster".into(),
-            config,
+            dialling: Dialling::direct(config),
             lasting: true,
         })
     }
@@ -174,15 +178,20 @@ fn no_kubeconfig() -> Box<Finding> {
 }
 
 fn unreadable(path: &Path, error: &KubeconfigError) -> Box<Finding> {
-    let why = match error {
-        KubeconfigError::ReadConfig(error, _) => error.to_string(),
+    let (rule, why) = match error {
+        KubeconfigError::ReadConfig(error, _) if error.kind() == ErrorKind::NotFound => {
+            (Rule::NoCluster, error.to_string())
+        }
+        KubeconfigError::ReadConfig(error, _) => (Rule::ConnectionUnusable, error.to_string()),
         // A parse error quotes the file, and the file holds tokens.
-        _ => "it is not a valid kubeconfig".into(),
+        _ => (
+            Rule::ConnectionUnusable,
+            "it is not a valid kubeconfig".into(),
+        ),
     };
-    no_cluster(
-        format!("cannot read {}: {why}", path.display()),
-        "check the path, then try `kubectl config view`",
-    )
+
+    let finding = Finding::no_verdict(rule, format!("cannot read {}: {why}", path.display()));
+    Box::new(finding.hint("check the path, then try `kubectl config view`"))
 }
 
 fn no_cluster(message: impl Into<String>, hint: &str) -> Box<Finding> {

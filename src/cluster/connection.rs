@@ -3,7 +3,7 @@
 use std::{collections::HashSet, io::Read, sync::OnceLock, time::Duration};
 
 use http::{HeaderMap, StatusCode, header};
-use kube::{Client, Config, client::Body, core::Status};
+use kube::{Client, client::Body, core::Status};
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tower::BoxError;
@@ -12,6 +12,7 @@ use super::{
     Access, Endpoint, Reply, Response,
     call::{Call, Expected},
     credentials,
+    dialling::Dialling,
     retry::{Attempt, Next, Retries},
     throttle::Throttle,
     transport,
@@ -26,7 +27,7 @@ const USER_AGENT: &str = concat!("kubevet/", env!("CARGO_PKG_VERSION"));
 
 /// A signed-in client of one API server.
 pub struct Connection {
-    config: Config,
+    dialling: Dialling,
     session: Mutex<Session>,
     throttle: Throttle,
     timeout: Duration,
@@ -53,16 +54,17 @@ struct Said {
 
 impl Connection {
     pub async fn open(endpoint: &Endpoint, access: &Access, stop: &Stop) -> Result<Self, Failure> {
-        let mut config = endpoint.config.clone();
+        let mut dialling = endpoint.dialling.clone();
         if access.user.is_some() {
-            config.auth_info.impersonate.clone_from(&access.user);
-            config.auth_info.impersonate_groups = Some(access.groups.clone());
+            let user = &mut dialling.config.auth_info;
+            user.impersonate.clone_from(&access.user);
+            user.impersonate_groups = Some(access.groups.clone());
         }
 
-        let signed_in = stop.unless_stopped(sign_in(&config)).await;
+        let signed_in = stop.unless_stopped(sign_in(&dialling)).await;
         let client = signed_in.map_err(Failure::Stopped)??;
         Ok(Self {
-            config,
+            dialling,
             session: Mutex::new(Session {
                 client,
                 generation: 0,
@@ -182,7 +184,10 @@ impl Connection {
                 let attempt = Attempt::of(head.status, &head.headers, body, &call.expects);
                 return (attempt, warnings_in(&head.headers));
             }
-            Ok(Err(error)) => Attempt::Broken(root_cause(&*error)),
+            Ok(Err(error)) => match transport::failure_of(&*error, self.dialling.proxy.as_ref()) {
+                Failure::Unreachable(why) => Attempt::Broken(why),
+                lasting => Attempt::Barred(lasting),
+            },
             Err(_) => Attempt::TimedOut(self.timeout),
         };
         tracing::debug!("{} {} got no answer", call.method, call.path);
@@ -194,7 +199,7 @@ impl Connection {
         client: &Client,
         call: &Call,
     ) -> Result<http::Response<Vec<u8>>, BoxError> {
-        let encoding = if self.config.disable_compression {
+        let encoding = if self.dialling.config.disable_compression {
             "identity"
         } else {
             "gzip"
@@ -232,7 +237,9 @@ impl Connection {
             self.dead_webhooks.lock().await.insert(webhook.into());
         }
         match attempt.into_result() {
-            Err(failure @ Failure::Credentials(_)) => Err(self.mark_gone(failure)),
+            Err(failure @ (Failure::Credentials(_) | Failure::SetUp { .. })) => {
+                Err(self.mark_gone(failure))
+            }
             Err(failure) if !self.still_answers().await => Err(self.mark_gone(failure)),
             result => result,
         }
@@ -245,7 +252,7 @@ impl Connection {
             .attempt(&client, &Call::get("/version", Expected::Version))
             .await;
         match attempt {
-            Attempt::Broken(_) | Attempt::TimedOut(_) => false,
+            Attempt::Barred(_) | Attempt::Broken(_) | Attempt::TimedOut(_) => false,
             Attempt::Status(status) => status.code < 500,
             Attempt::Document(_) | Attempt::Throttled { .. } | Attempt::Unauthorized => true,
         }
@@ -255,7 +262,7 @@ impl Connection {
         let mut session = self.session.lock().await;
         if session.generation == failed.generation {
             session.generation += 1;
-            let client = sign_in(&self.config).await;
+            let client = sign_in(&self.dialling).await;
             session.client = client.map_err(|failure| self.mark_gone(failure))?;
         }
         Ok(())
@@ -266,13 +273,10 @@ impl Connection {
     }
 }
 
-async fn sign_in(config: &Config) -> Result<Client, Failure> {
-    let mut config = config.clone();
-    config.auth_info = credentials::resolve(config.auth_info)
-        .await
-        .map_err(Failure::Credentials)?;
-    transport::client(config)
-        .map_err(|error| Failure::Credentials(format!("the kubeconfig is unusable: {error}")))
+async fn sign_in(dialling: &Dialling) -> Result<Client, Failure> {
+    let mut config = dialling.config.clone();
+    config.auth_info = credentials::resolve(config.auth_info).await?;
+    transport::client(&config, dialling.proxy.as_ref())
 }
 
 /// The error gives only the kind of fault, since the parser's own words would quote the body.
@@ -294,11 +298,4 @@ fn warnings_in(headers: &HeaderMap) -> Vec<String> {
         warnings.push(serde_json::from_str(quoted).unwrap_or_else(|_| quoted.into()));
     }
     warnings
-}
-
-fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }

@@ -12,7 +12,8 @@ use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{system::program, yaml};
+use super::transport::CHECK_THE_KUBECONFIG;
+use crate::{model::Failure, system::program, yaml};
 
 /// Long enough to sign in through a browser.
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(120);
@@ -33,7 +34,7 @@ struct IssuedCredentials {
 }
 
 /// Replaces the plugin by the token or certificate that it gives.
-pub async fn resolve(mut auth: AuthInfo) -> Result<AuthInfo, String> {
+pub async fn resolve(mut auth: AuthInfo) -> Result<AuthInfo, Failure> {
     let Some(plugin) = auth.exec.take() else {
         return Ok(auth);
     };
@@ -41,21 +42,24 @@ pub async fn resolve(mut auth: AuthInfo) -> Result<AuthInfo, String> {
         return Ok(auth);
     }
     let Some(name) = &plugin.command else {
-        return Err("the credential plugin has no command".into());
+        return Err(Failure::set_up(
+            "the credential plugin has no command",
+            CHECK_THE_KUBECONFIG,
+        ));
     };
 
     let printed = run(name, &plugin).await?;
     let Some(issued) = IssuedCredentials::parse(&printed) else {
-        return Err(format!(
+        return Err(Failure::Credentials(format!(
             "the credential plugin `{name}` gave no credentials"
-        ));
+        )));
     };
     issued.add_to(&mut auth);
     Ok(auth)
 }
 
 /// Returns what the plugin prints.
-async fn run(name: &str, plugin: &ExecConfig) -> Result<String, String> {
+async fn run(name: &str, plugin: &ExecConfig) -> Result<String, Failure> {
     let problem = match tokio::time::timeout(PLUGIN_TIMEOUT, output_of(name, plugin)).await {
         Ok(Ok(output)) if output.status.success() => {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
@@ -63,11 +67,18 @@ async fn run(name: &str, plugin: &ExecConfig) -> Result<String, String> {
         Ok(Ok(output)) => format!("failed ({})", output.status),
         Ok(Err(error)) => {
             let advice = plugin.install_hint.as_deref().unwrap_or_default();
-            format!("does not start: {error} {advice}")
+            let message =
+                format!("the credential plugin `{name}` does not start: {error} {advice}");
+            return Err(Failure::set_up(
+                message.trim(),
+                "install it, and put it on PATH",
+            ));
         }
         Err(_) => "did not finish".into(),
     };
-    Err(format!("the credential plugin `{name}` {}", problem.trim()))
+    Err(Failure::Credentials(format!(
+        "the credential plugin `{name}` {problem}"
+    )))
 }
 
 /// The plugin keeps kubevet's standard error, where it may ask the user to sign in.

@@ -5,6 +5,7 @@ mod access;
 mod call;
 mod connection;
 mod credentials;
+mod dialling;
 mod discovery;
 mod facts;
 mod live;

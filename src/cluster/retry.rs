@@ -30,6 +30,8 @@ pub enum Attempt {
         pause: Duration,
     },
     Unauthorized,
+    /// A certificate or a proxy stands in the way, and will the next time too.
+    Barred(Failure),
     /// No word from the API server: a broken connection, or a proxy's error page.
     Broken(String),
     TimedOut(Duration),
@@ -90,6 +92,7 @@ impl Attempt {
             Self::Unauthorized => Err(Failure::Credentials(
                 "the server refuses the credentials (401)".into(),
             )),
+            Self::Barred(failure) => Err(failure),
             Self::Broken(why) => Err(Failure::Unreachable(why)),
             Self::TimedOut(limit) => Err(timed_out(limit)),
         }
@@ -130,6 +133,7 @@ impl Retries {
                 self.renewals += 1;
                 Next::Reconnect(Duration::ZERO)
             }
+            Attempt::Barred(_) => Next::GiveUp,
             Attempt::Broken(_) => self.after_failure(Next::Pause),
             // A stalled HTTP/2 connection would stall the next attempt too.
             Attempt::TimedOut(_) => self.after_timeout(Next::Reconnect),
@@ -231,6 +235,7 @@ mod tests {
     #[case::a_proxys_refusal(answered(403, "<html>Forbidden</html>"), 5)]
     #[case::a_slow_webhook(status(500, "context deadline exceeded"), 2)]
     #[case::silence(Attempt::TimedOut(Duration::from_secs(1)), 2)]
+    #[case::an_untrusted_server(Attempt::Barred(Failure::set_up("untrusted", "")), 1)]
     #[case::an_expired_token(answered(401, ""), 3)]
     #[case::throttling(answered(429, ""), 31)]
     fn only_what_may_pass_is_tried_again(#[case] attempt: Attempt, #[case] attempts: usize) {

@@ -108,7 +108,7 @@ impl Target {
             },
             kinds: kinds?,
             server: endpoint.server(),
-            default_namespace: endpoint.config.default_namespace.clone(),
+            default_namespace: endpoint.dialling.config.default_namespace.clone(),
             schemas: Schemas::new(endpoint),
             reach: OnceCell::new(),
             connection,

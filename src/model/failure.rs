@@ -17,6 +17,9 @@ pub enum Failure {
     Unreachable(String),
     #[error("{0}")]
     Credentials(String),
+    /// The way to the cluster is set up wrongly, so that trying again cannot help.
+    #[error("{message}")]
+    SetUp { message: String, hint: &'static str },
     /// A signal or `--timeout` ended the run.
     #[error("{0}")]
     Stopped(String),
@@ -29,6 +32,11 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn set_up(message: impl Into<String>, hint: &'static str) -> Self {
+        let message = message.into();
+        Self::SetUp { message, hint }
+    }
+
     pub fn is_missing_right(&self) -> bool {
         matches!(self, Self::NoAccess(_))
     }
@@ -60,8 +68,11 @@ impl Failure {
             ),
             Self::Credentials(_) => (
                 Rule::CredentialsRejected,
-                "the token may have expired; sign in again and try `kubectl auth whoami`".into(),
+                "the token or the client certificate may have expired; \
+                 sign in again and try `kubectl auth whoami`"
+                    .into(),
             ),
+            Self::SetUp { hint, .. } => (Rule::ConnectionUnusable, (*hint).into()),
             Self::Stopped(_) => (
                 Rule::Incomplete,
                 "run again, with a longer --timeout if that was the cause".into(),

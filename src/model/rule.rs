@@ -86,6 +86,7 @@ rules! {
     NoAccess "no-access" "The checker lacks a right.",
     WebhookUnavailable "webhook-unavailable" "An admission webhook is down or refuses dry runs.",
     NoCluster "no-cluster" "There is no kubeconfig, or it has no such context.",
+    ConnectionUnusable "connection-unusable" "The kubeconfig, a certificate, a key or a proxy setting is at fault.",
     ClusterUnreachable "cluster-unreachable" "The cluster gives no usable answer.",
     CredentialsRejected "credentials-rejected" "The cluster does not accept the credentials.",
     ClusterUnmapped "cluster-unmapped" "The unit is for a cluster that has no context.",

@@ -44,7 +44,7 @@ type LazyCluster = OnceCell<Connected<Rc<Cluster>>>;
 
 /// Without a context, to the default one.
 pub async fn connect(access: Access, context: Option<String>, stop: Stop) -> Connected<Target> {
-    let endpoint = Endpoint::find(&access, context.as_deref()).await?;
+    let endpoint = Endpoint::find(&access, context.as_deref())?;
     let what = format!("{} at {}", endpoint.name, endpoint.server());
     Target::connect(&endpoint, &access, &stop)
         .await
@@ -175,7 +175,7 @@ impl<'a> Clusters<'a> {
 
     /// A default context that is unusable is reported by whatever is deployed to it.
     async fn default_endpoint(&self) -> Option<&Endpoint> {
-        let find = async || Endpoint::find(&self.settings.access, None).await.ok();
+        let find = async || Endpoint::find(&self.settings.access, None).ok();
         self.default_endpoint.get_or_init(find).await.as_ref()
     }
 

@@ -87,6 +87,7 @@ async fn find_removals(run: Run<'_>, scope: &Scope, head: &Loaded) -> Vec<Findin
     // A failed read may have hidden units of the base. Its other faults are not this change's.
     let of_reads = [
         Rule::ClusterUnreachable,
+        Rule::ConnectionUnusable,
         Rule::CredentialsRejected,
         Rule::NoAccess,
     ];

@@ -2,12 +2,16 @@
 
 use std::{fs, path::Path, sync::Arc};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SigningKey,
+};
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer},
 };
+use yasna::TagClass;
 
 type Issuer = CertifiedIssuer<'static, KeyPair>;
 
@@ -22,7 +26,8 @@ struct Issued {
     key: PrivateKeyDer<'static>,
 }
 
-/// Writes `ca.crt`, and a certificate and key each for `server` and for the user `certified`.
+/// Writes `ca.crt`, and a certificate and key each for `server` and for the users `certified` and
+/// `version-1`.
 pub fn write_all(folder: &Path) -> TlsPair {
     let mut parameters = CertificateParams::default();
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -31,6 +36,10 @@ pub fn write_all(folder: &Path) -> TlsPair {
 
     let server = issue(&authority, "server", folder);
     issue(&authority, "certified", folder);
+
+    let modern = issue(&authority, "version-1", folder);
+    let pem = as_version_1(&modern.certificate, &authority);
+    fs::write(folder.join("version-1.crt"), pem).unwrap();
 
     TlsPair {
         client: client_trusting(&authority).into(),
@@ -55,6 +64,38 @@ fn issue(authority: &Issuer, name: &str, folder: &Path) -> Issued {
     }
 }
 
+/// In PEM. rcgen writes only version 3, which is version 1 with a number and extensions.
+fn as_version_1(certificate: &[u8], authority: &Issuer) -> String {
+    let elements = |der: &[u8]| {
+        yasna::parse_der(der, |all| all.collect_sequence_of(|one| one.read_der())).unwrap()
+    };
+    let parts = elements(certificate);
+
+    let mut fields = elements(&parts[0]);
+    fields.retain(|field| {
+        let field = yasna::parse_der(field, |field| field.read_tagged_der()).unwrap();
+        field.tag().tag_class == TagClass::Universal
+    });
+    let signed = sequence_of(&fields);
+
+    let signature = authority.key().sign(&signed).unwrap();
+    let bits = signature.len() * 8;
+    let signature = yasna::construct_der(|der| der.write_bitvec_bytes(&signature, bits));
+
+    let text = BASE64_STANDARD.encode(sequence_of(&[signed, parts[1].clone(), signature]));
+    format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n")
+}
+
+fn sequence_of(elements: &[Vec<u8>]) -> Vec<u8> {
+    yasna::construct_der(|der| {
+        der.write_sequence(|sequence| {
+            for element in elements {
+                sequence.next().write_der(element);
+            }
+        });
+    })
+}
+
 fn client_trusting(authority: &Issuer) -> ClientConfig {
     let mut roots = RootCertStore::empty();
     roots.add(authority.der().clone()).unwrap();
@@ -76,6 +117,6 @@ fn server_with(issued: Issued) -> ServerConfig {
 }
 
 #[expect(deprecated, reason = "the provider that the binary uses")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

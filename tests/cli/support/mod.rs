@@ -1,6 +1,6 @@
 //! What the tests stand on. Every server here listens on loopback.
 
-mod certificates;
+pub mod certificates;
 pub mod forge;
 pub mod http;
 mod manifests;
