@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 
 use super::{
     backstop::Backstop,
-    config::{self, Config},
+    config::{self, Baseline, Config},
     delivery::Delivery,
     options::CheckOptions,
     output,
@@ -79,8 +79,9 @@ async fn run_check(
         paths = config.paths_or(Path::new("."));
     }
 
-    let mut settings = settings(options, config, &tree, delivery.detail)?;
     let since = changed_since(options, platform, &tree)?;
+    let config = config.within(&Baseline::new(&tree, since.as_deref(), platform), options)?;
+    let mut settings = settings(options, config, &tree, delivery.detail)?;
     if let Some(platform) = platform {
         let findings = findings_of_ci(platform, since.as_deref(), &tree, &config_path);
         settings.findings.extend(findings);

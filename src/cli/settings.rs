@@ -41,13 +41,19 @@ pub fn settings(
         .as_deref()
         .map(canonical)
         .transpose()?;
+    let mut checks = checks(options, &shared, tree, detail)?;
+    checks.no_diff_in = config.withheld.diff_in;
+
+    let mut findings = config.withheld.findings;
+    findings.extend(argocd::option_findings(&shared.sync_options));
+
     Ok(Settings {
         access,
         sandbox: sandbox(options, state.clone()),
-        checks: checks(options, &shared, tree, detail)?,
+        checks,
         gates: gates(&shared),
         waivers: config.waivers,
-        findings: argocd::option_findings(&shared.sync_options),
+        findings,
         load: discovery(options, shared, config.clusters, state)?,
     })
 }
@@ -89,6 +95,7 @@ fn checks(
     Ok(Checks {
         pod_probes: !is_on(shared.no_pod_probes),
         diff: is_on(shared.diff),
+        no_diff_in: Vec::new(),
         rehearse: is_on(shared.rehearse),
         stand_in: shared.stand_in_namespace.clone(),
         kube_version: options.kube_version.clone(),

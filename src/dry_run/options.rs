@@ -9,6 +9,8 @@ use crate::model::Manifest;
 pub struct Checks {
     pub pod_probes: bool,
     pub diff: bool,
+    /// The contexts whose live values `diff` must not show.
+    pub no_diff_in: Vec<String>,
     pub rehearse: bool,
     /// The namespace that answers for those that are yet to be made.
     pub stand_in: Option<String>,
@@ -22,11 +24,22 @@ pub struct Checks {
     pub progress: bool,
 }
 
+impl Checks {
+    /// As they hold for the cluster of one context.
+    pub fn in_context(&self, context: &str) -> Self {
+        Self {
+            diff: self.diff && !self.no_diff_in.iter().any(|name| name == context),
+            ..self.clone()
+        }
+    }
+}
+
 impl Default for Checks {
     fn default() -> Self {
         Self {
             pod_probes: true,
             diff: false,
+            no_diff_in: Vec::new(),
             rehearse: false,
             stand_in: None,
             kube_version: None,

@@ -46,7 +46,7 @@ pub async fn check(run: Run<'_>, cluster: ClusterRef, mut units: Vec<Unit>) -> C
 
 async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> ClusterReport {
     let target = &cluster.target;
-    let options = &run.settings.checks;
+    let options = &run.settings.checks.in_context(&target.info.name);
     let canary_namespace = run
         .settings
         .load

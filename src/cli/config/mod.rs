@@ -1,20 +1,27 @@
 //! `.kubevet.yaml`. It comes with the change, so its paths are confined to the repository like any
 //! other of the change.
 
+mod base;
+mod keys;
+mod named;
 mod schema;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::schema::schema;
-use super::{options::SharedOptions, paths::read_given_file};
+use self::keys::Withheld;
+pub use self::{base::Baseline, schema::schema};
+use super::options::SharedOptions;
 use crate::{
     deployer::clusters::Mapping,
     k8s::schema::{Problem, Violation, check_document},
-    model::{Effect, FieldPath, Finding, Gate, Manifest, Object, Rule},
+    model::{Effect, FieldPath, Finding, Gate, Manifest, Object, Origin, Rule, SourceFile},
     repo::Tree,
     report::waivers::{Waiver, WrittenWaiver},
     yaml::{self, Dialect},
@@ -50,6 +57,13 @@ pub struct Config {
 
     /// What a cluster that cannot be reached does to a push [default: warn]
     pub on_unreachable: Option<Gate>,
+
+    #[serde(skip)]
+    origin: Option<Origin>,
+
+    /// What [`Self::within`] has taken away.
+    #[serde(skip)]
+    pub withheld: Withheld,
 }
 
 impl Config {
@@ -57,7 +71,7 @@ impl Config {
     /// canonical, and lead into the checkout even where `tree` is a copy of a commit.
     pub fn read(tree: &Tree, named: Option<&Path>) -> Result<Self, Vec<Finding>> {
         let file = match named {
-            Some(path) => read_given_file(path),
+            Some(path) => named::read(path, tree),
             None if tree.is_file(Path::new(FILE_NAME)) => {
                 tree.read_reference(Path::new(""), FILE_NAME)
             }
@@ -65,7 +79,16 @@ impl Config {
         };
         let file = file.map_err(|finding| as_wrong_usage(vec![*finding]))?;
 
-        let contents = yaml::read_documents(&file, Dialect::Kubectl);
+        let mut config = Self::parse(&file)?;
+        if let Err(mut findings) = config.confine_paths(tree) {
+            yaml::place_findings(&mut findings, config.origin.as_ref());
+            return Err(as_wrong_usage(findings));
+        }
+        Ok(config)
+    }
+
+    fn parse(file: &Arc<SourceFile>) -> Result<Self, Vec<Finding>> {
+        let contents = yaml::read_documents(file, Dialect::Kubectl);
         if !contents.findings.is_empty() {
             return Err(as_wrong_usage(contents.findings));
         }
@@ -73,13 +96,13 @@ impl Config {
             return Ok(Self::default());
         };
 
-        Self::from_document(document, tree).map_err(|mut findings| {
+        Self::from_document(document).map_err(|mut findings| {
             yaml::place_findings(&mut findings, document.origin.as_ref());
             as_wrong_usage(findings)
         })
     }
 
-    fn from_document(document: &Manifest, tree: &Tree) -> Result<Self, Vec<Finding>> {
+    fn from_document(document: &Manifest) -> Result<Self, Vec<Finding>> {
         if !document.findings.is_empty() {
             return Err(document.findings.clone());
         }
@@ -95,7 +118,7 @@ impl Config {
 
         let mut config = Self::deserialize(&value)
             .map_err(|error| vec![Finding::error(Rule::Usage, error.to_string())])?;
-        config.confine_paths(tree)?;
+        config.origin.clone_from(&document.origin);
         Ok(config)
     }
 

@@ -14,7 +14,7 @@ use super::pushed::{Push, pushes};
 use crate::{
     cli::{
         backstop::Backstop,
-        config::{self, Config},
+        config::{self, Baseline, Config},
         delivery::Delivery,
         options::CheckOptions,
         output::{self, say, warn},
@@ -152,6 +152,8 @@ async fn check_push(
     let on_unreachable = on_unreachable.or(config.on_unreachable);
     let paths = config.paths_or(&root);
 
+    let baseline = Baseline::new(&tree, push.base.as_deref(), None);
+    let config = config.within(&baseline, &delivery.options)?;
     let mut settings = settings(&delivery.options, config, &tree, delivery.detail)?;
     settings.access.connect_timeout = Some(CONNECT_TIMEOUT);
 
@@ -177,6 +179,12 @@ impl CheckedPush {
     /// Why the cluster could not be asked, if nothing was rejected and that is not to block a push.
     fn tolerated_outage(&self) -> Option<&Finding> {
         if self.on_unreachable == Some(Gate::Fail) || self.report.outcome() != Outcome::Undecided {
+            return None;
+        }
+
+        // A fault of the set-up would switch the hook off for good, whatever else is down.
+        let mut findings = self.report.all_findings();
+        if findings.any(|(_, finding)| finding.rule == Rule::ConnectionUnusable) {
             return None;
         }
 
