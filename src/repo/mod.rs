@@ -4,6 +4,7 @@
 //! every path inside the repository.
 
 mod git;
+pub mod glob;
 mod obstacle;
 mod revision;
 mod text;

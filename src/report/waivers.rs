@@ -1,20 +1,23 @@
 //! Findings that a team has decided to live with. They stay in the report, and do not decide the
 //! outcome.
 
-use globset::{Glob, GlobMatcher};
+use globset::GlobSet;
 use k8s_openapi::jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::{Effect, Finding, ObjectKey, Report, Rule, Waived, did_you_mean};
+use crate::{
+    model::{Effect, Finding, ObjectKey, Report, Rule, Waived, did_you_mean},
+    repo::glob::{self, BadGlob, Star},
+};
 
 /// An entry of `waivers` in `.kubevet.yaml`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "WrittenWaiver")]
 pub struct Waiver {
     rule: Rule,
-    object: Option<GlobMatcher>,
-    file: Option<GlobMatcher>,
+    object: Option<GlobSet>,
+    file: Option<GlobSet>,
     reason: String,
     expires: Option<Date>,
 }
@@ -43,7 +46,7 @@ pub enum WaiverError {
     #[error("there is no rule `{name}`; {hint}")]
     UnknownRule { name: String, hint: String },
     #[error(transparent)]
-    Glob(#[from] globset::Error),
+    Glob(#[from] BadGlob),
     #[error("`object` is Kind/name or Kind/namespace/name, and may have `*`")]
     NoObject,
     #[error("a waiver needs a reason")]
@@ -158,7 +161,7 @@ fn rule_named(name: String) -> Result<Rule, WaiverError> {
     Err(WaiverError::UnknownRule { name, hint })
 }
 
-fn object_pattern(text: &str) -> Result<GlobMatcher, WaiverError> {
+fn object_pattern(text: &str) -> Result<GlobSet, WaiverError> {
     let pattern = pattern(text)?;
     if !text.contains(['/', '*']) {
         return Err(WaiverError::NoObject);
@@ -166,8 +169,8 @@ fn object_pattern(text: &str) -> Result<GlobMatcher, WaiverError> {
     Ok(pattern)
 }
 
-fn pattern(text: &str) -> Result<GlobMatcher, WaiverError> {
-    Ok(Glob::new(text)?.compile_matcher())
+fn pattern(text: &str) -> Result<GlobSet, WaiverError> {
+    Ok(glob::compile(text, Star::CrossesSlashes)?)
 }
 
 fn date(text: &str) -> Result<Date, WaiverError> {

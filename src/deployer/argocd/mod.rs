@@ -12,7 +12,7 @@ mod source;
 mod sync;
 mod tracking;
 
-use globset::Glob;
+use crate::repo::glob::{self, Star};
 
 pub(super) use self::{
     application_set::ApplicationSets, declare::Applications, hooks::wave, tracking::TRACKING_ID,
@@ -29,5 +29,5 @@ const GROUP: &str = "argoproj.io";
 fn glob_matches(pattern: &str, text: &str) -> bool {
     pattern == "*"
         || pattern == text
-        || Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(text))
+        || glob::compile(pattern, Star::CrossesSlashes).is_ok_and(|glob| glob.is_match(text))
 }

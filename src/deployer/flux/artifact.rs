@@ -3,11 +3,13 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use globset::GlobBuilder;
 use serde::Deserialize;
 
 use super::common::ObjectReference;
-use crate::repo::{Listing, Obstacle, Tree};
+use crate::repo::{
+    Listing, Obstacle, Tree,
+    glob::{self, Star},
+};
 
 /// What source-controller leaves out of every artifact, as far as manifests go.
 const IGNORED: [&str; 11] = [
@@ -135,8 +137,8 @@ fn is_glob(path: &str) -> bool {
 }
 
 fn glob_takes(pattern: &str, path: &Path) -> bool {
-    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-    glob.is_ok_and(|glob| glob.compile_matcher().is_match(path))
+    let glob = glob::compile(pattern, Star::StopsAtSlash);
+    glob.is_ok_and(|glob| glob.is_match(path))
 }
 
 fn stays_inside(path: &Path) -> bool {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,7 +14,10 @@ use super::SourceFolder;
 use crate::{
     deployer::declare::UnitDraft,
     model::{Effect, Finding, SourceFile},
-    repo::{Listing, Obstacle, Tree},
+    repo::{
+        Listing, Obstacle, Tree,
+        glob::{self, Star},
+    },
     source::{Input, RenderContext, Rendered, Source, files::holds_manifests},
     yaml::{self, Contents, Dialect},
 };
@@ -82,7 +85,7 @@ impl DirectoryOptions {
 
 /// As in Argo CD, a broken pattern matches nothing.
 fn matcher(pattern: &str) -> GlobSet {
-    GlobSet::new(Glob::new(pattern)).unwrap_or_default()
+    glob::compile(pattern, Star::CrossesSlashes).unwrap_or_default()
 }
 
 struct DirectoryFile {

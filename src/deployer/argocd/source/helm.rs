@@ -5,14 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use globset::GlobBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{ApplicationSource, RepoServer, SourceFolder};
 use crate::{
     deployer::{declare::typed::Unquoted, helm::set_argument},
-    repo::{Listing, Obstacle, Tree},
+    repo::{
+        Listing, Obstacle, Tree,
+        glob::{self, Star},
+    },
     source::helm::{Helm, RemoteChart, SetFile, Values},
 };
 
@@ -259,11 +261,8 @@ impl WantedFile<'_> {
 }
 
 fn files_matching(tree: &Tree, pattern: &Path) -> Result<Vec<PathBuf>, Obstacle> {
-    let glob = GlobBuilder::new(&pattern.to_string_lossy())
-        .literal_separator(true)
-        .build()
-        .map_err(|error| Obstacle::Broken(error.to_string()))?
-        .compile_matcher();
+    let glob = glob::compile(&pattern.to_string_lossy(), Star::StopsAtSlash)
+        .map_err(|error| Obstacle::Broken(error.to_string()))?;
 
     let mut files = Vec::new();
     for file in tree.list(Path::new(""), Listing::All) {
