@@ -14,6 +14,9 @@ use crate::{
 /// No real app-of-apps is deeper, and a chart that invents a new child at each level ends here.
 const MAX_DEPTH: usize = 12;
 
+/// Of one repository. ApplicationSets that generate each other multiply.
+const MAX_UNITS: usize = 50_000;
+
 /// An object that declares units, and is yet to be followed.
 pub struct PendingDeclaration {
     declarer: &'static dyn Declarer,
@@ -58,6 +61,12 @@ impl Discovery<'_> {
     }
 
     async fn follow(&mut self, mut pending: PendingDeclaration) {
+        if self.nodes.count() >= MAX_UNITS {
+            let finding = too_many_units(&pending.manifest);
+            self.nodes[pending.parent].draft.report(finding);
+            return;
+        }
+
         let manifest = &mut pending.manifest;
         let parent = &self.nodes[pending.parent].draft.unit;
         if manifest.object.namespace().is_none()
@@ -155,6 +164,12 @@ impl Discovery<'_> {
         }
         own
     }
+}
+
+fn too_many_units(declaration: &Manifest) -> Finding {
+    let name = declaration.object.name();
+    let message = format!("`{name}` is not checked, since there are {MAX_UNITS} units already");
+    Finding::unchecked(Rule::InputLimit, message).hint("check the repository in parts, by path")
 }
 
 fn cycle(label: &str) -> Finding {

@@ -3,6 +3,7 @@
 
 mod declarations;
 mod identity;
+mod limits;
 mod reads;
 mod selection;
 

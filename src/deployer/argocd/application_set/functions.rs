@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gotmpl::{Template, Value as GoValue};
+use gotmpl::Value as GoValue;
 use serde_json::Value;
 
 use super::parameters::normalize;
@@ -12,12 +12,12 @@ use crate::{
 };
 
 /// Keeps a template from taking unbounded memory.
-const MAX_INDENT: u64 = 1000;
+pub const MAX_INDENT: u64 = 1000;
 
 type TemplateFunction = fn(&Arguments) -> Value;
 
 /// In a pipeline the value comes last, as in `trimPrefix "v" .version`.
-const FUNCTIONS: &[(&str, TemplateFunction)] = &[
+pub const FUNCTIONS: &[(&str, TemplateFunction)] = &[
     // Choices.
     ("default", default),
     ("coalesce", coalesce),
@@ -59,25 +59,15 @@ const FUNCTIONS: &[(&str, TemplateFunction)] = &[
     ("fromYamlArray", from_yaml),
 ];
 
-pub fn add_to(mut template: Template) -> Template {
-    for (name, function) in FUNCTIONS {
-        template = template.func(name, |arguments| {
-            let arguments = Arguments(arguments.iter().map(from_go).collect());
-            Ok(to_go(&function(&arguments)))
-        });
-    }
-    template
-}
-
 /// One that is not given reads as null.
-struct Arguments(Vec<Value>);
+pub struct Arguments(pub Vec<Value>);
 
 impl Arguments {
-    fn value(&self, index: usize) -> &Value {
+    pub fn value(&self, index: usize) -> &Value {
         self.0.get(index).unwrap_or(&Value::Null)
     }
 
-    fn text(&self, index: usize) -> String {
+    pub fn text(&self, index: usize) -> String {
         plain(self.value(index))
     }
 }
@@ -247,7 +237,7 @@ pub fn to_go(value: &Value) -> GoValue {
     }
 }
 
-fn from_go(value: &GoValue) -> Value {
+pub fn from_go(value: &GoValue) -> Value {
     match value {
         GoValue::Bool(flag) => (*flag).into(),
         GoValue::Int(number) => (*number).into(),

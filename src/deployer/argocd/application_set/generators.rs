@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     git::Listings,
+    limits::{SetLimit, check_rows},
     parameters::{flatten, normalize},
     spec::{ClustersGenerator, ListGenerator, MatrixGenerator, MergeGenerator},
     template::Templates,
@@ -35,6 +36,7 @@ pub struct ParameterRow {
 pub enum GeneratorError {
     Obstacle(Obstacle),
     Malformed(Malformed),
+    OverLimit(SetLimit),
 }
 
 pub type Generated = Result<Vec<ParameterRow>, GeneratorError>;
@@ -74,6 +76,7 @@ impl<'a> Generators<'a> {
                 return Err(Obstacle::Unsupported(why).into());
             }
         };
+        check_rows(rows.len())?;
 
         if let Some(selector) = generator.get("selector") {
             rows.retain(|row| row.is_selected_by(selector));
@@ -86,11 +89,11 @@ impl<'a> Generators<'a> {
         &self,
         parameters: Value,
         values: Option<&Map<String, Value>>,
-    ) -> Result<ParameterRow, Obstacle> {
-        let mut parameters = self.templates.shape(parameters);
+    ) -> Result<ParameterRow, GeneratorError> {
+        let mut parameters = self.templates.shape(parameters)?;
         if let Some(values) = values {
             let values = self.templates.render_all(&json!(values), &parameters)?;
-            let values = self.templates.shape(json!({"values": values}));
+            let values = self.templates.shape(json!({"values": values}))?;
             merge(&mut parameters, &values);
         }
         Ok(ParameterRow {
@@ -147,6 +150,7 @@ impl<'a> Generators<'a> {
                 row.files = [inner.files, outer.files.clone()].concat();
                 rows.push(row);
             }
+            check_rows(rows.len())?;
         }
         Ok(rows)
     }
@@ -181,6 +185,7 @@ impl<'a> Generators<'a> {
 
         for row in &mut rows {
             for other in overrides.get(&row.values_of(keys)).into_iter().flatten() {
+                self.templates.meter.charge_set_for(&other.parameters)?;
                 merge(&mut row.parameters, &other.parameters);
                 row.files.extend_from_slice(&other.files);
             }
@@ -235,6 +240,12 @@ fn broken(why: &str) -> GeneratorError {
 impl From<Obstacle> for GeneratorError {
     fn from(obstacle: Obstacle) -> Self {
         Self::Obstacle(obstacle)
+    }
+}
+
+impl From<SetLimit> for GeneratorError {
+    fn from(limit: SetLimit) -> Self {
+        Self::OverLimit(limit)
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
     slice,
 };
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobSet;
 use serde_json::{Value, json};
 
 use super::{
@@ -19,9 +19,15 @@ use super::{
 };
 use crate::{
     model::merge,
-    repo::{Listing, Obstacle, Tree},
+    repo::{
+        Listing, Obstacle, Tree,
+        glob::{self, Star},
+    },
     yaml,
 };
+
+/// Matching a path is cheap beside making a value.
+const FILES_PER_STEP: usize = 16;
 
 /// The repository's files, by revision. A matrix asks for them again for each of its rows.
 #[derive(Default)]
@@ -43,7 +49,11 @@ impl Generators<'_> {
         let revision = &generator.revision;
         let tree = self.context.tree_at(&generator.repo_url, revision)?;
         let files = self.listings.of(&tree, revision);
+        self.templates
+            .meter
+            .charge_set(files.len() / FILES_PER_STEP)?;
 
+        // The patterns for files are git's pathspecs, and those for folders are not.
         let Some(patterns) = &generator.files else {
             return self.rows_of_folders(generator, &files);
         };
@@ -81,7 +91,7 @@ impl Generators<'_> {
         let of_path = self.path_parameters(generator, folder, Some(name));
         let mut rows = Vec::new();
         for entry in entries {
-            let mut parameters = self.templates.shape(entry.clone());
+            let mut parameters = self.templates.shape(entry.clone())?;
             merge(&mut parameters, &of_path);
             let mut row = self.row(parameters, generator.values.as_ref())?;
             row.files.push(path.into());
@@ -132,33 +142,24 @@ fn is_hidden(folder: &str) -> bool {
     folder.split('/').any(|name| name.starts_with('.'))
 }
 
-/// What `*` does in a pattern. Those for files are git's pathspecs, and those for folders are not.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Star {
-    CrossesSlashes,
-    StopsAtSlash,
-}
-
 #[derive(Default)]
 struct PathFilter {
-    included: Vec<GlobMatcher>,
-    excluded: Vec<GlobMatcher>,
+    included: Vec<GlobSet>,
+    excluded: Vec<GlobSet>,
 }
 
 impl PathFilter {
     fn new(patterns: &[PathPattern], star: Star) -> Self {
         let mut filter = Self::default();
         for pattern in patterns {
-            let mut builder = GlobBuilder::new(&pattern.path);
-            builder.literal_separator(star == Star::StopsAtSlash);
             // As in Argo CD, a broken pattern matches nothing.
-            let Ok(glob) = builder.build() else {
+            let Ok(glob) = glob::compile(&pattern.path, star) else {
                 continue;
             };
             if pattern.exclude {
-                filter.excluded.push(glob.compile_matcher());
+                filter.excluded.push(glob);
             } else {
-                filter.included.push(glob.compile_matcher());
+                filter.included.push(glob);
             }
         }
         filter

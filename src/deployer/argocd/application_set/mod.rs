@@ -1,9 +1,12 @@
 //! An ApplicationSet: generators give rows of parameters, and each row fills in the template of one
 //! Application.
 
+mod engine;
 mod functions;
 mod generators;
 mod git;
+mod growth;
+mod limits;
 mod parameters;
 mod spec;
 mod template;
@@ -13,6 +16,7 @@ use serde_json::Value;
 
 use self::{
     generators::{GeneratorError, Generators, ParameterRow},
+    limits::check_applications,
     spec::ApplicationSet,
     template::Templates,
 };
@@ -72,7 +76,14 @@ impl Declarer for ApplicationSets {
 async fn declare_all(manifest: &Manifest, context: &DeclareContext<'_>) -> Vec<UnitDraft> {
     let set: ApplicationSet = match typed::read(&manifest.object) {
         Ok(set) => set,
-        Err(malformed) => return vec![failed(manifest, context, malformed.into())],
+        Err(malformed) => {
+            return vec![failed(
+                manifest,
+                context,
+                malformed.into(),
+                FieldPath::of("spec"),
+            )];
+        }
     };
     let templates = Templates::of(&set.spec);
     let generators = Generators::new(&templates, context);
@@ -80,8 +91,12 @@ async fn declare_all(manifest: &Manifest, context: &DeclareContext<'_>) -> Vec<U
     let mut drafts = Vec::new();
     for (index, generator) in set.spec.generators.iter().enumerate() {
         let field = FieldPath::of("spec.generators").index(index);
-        let rows = generators.rows(generator, &field).unwrap_or_else(|error| {
-            drafts.push(failed(manifest, context, error));
+        let rows = generators.rows(generator, &field).and_then(|rows| {
+            check_applications(drafts.len() + rows.len())?;
+            Ok(rows)
+        });
+        let rows = rows.unwrap_or_else(|error| {
+            drafts.push(failed(manifest, context, error, field));
             Vec::new()
         });
 
@@ -89,8 +104,11 @@ async fn declare_all(manifest: &Manifest, context: &DeclareContext<'_>) -> Vec<U
         for row in rows {
             drafts.push(match fill_in(&set, &templates, &template, &row) {
                 Ok(application) => declare_one(&application, row, manifest, context).await,
-                Err(error) => failed(manifest, context, error),
+                Err(error) => failed(manifest, context, error, FieldPath::of("spec.template")),
             });
+            if templates.meter.is_spent() {
+                return drafts;
+            }
         }
     }
     drafts
@@ -113,10 +131,12 @@ fn fill_in(
     template: &Value,
     row: &ParameterRow,
 ) -> Result<Value, GeneratorError> {
+    templates.meter.charge_set_for(&row.parameters)?;
     let mut application = templates.render_all(template, &row.parameters)?;
     if let Some(patch) = &set.spec.template_patch {
         let patch = templates.render(patch, &row.parameters)?;
         let patch = yaml::read_value(&patch).map_err(Obstacle::Broken)?;
+        templates.meter.charge_set_for(&patch)?;
         if patch.is_object() {
             json_patch::merge(&mut application, &patch);
         }
@@ -153,8 +173,13 @@ async fn declare_one(
     draft
 }
 
-/// A unit in the set's name, which only carries the finding.
-fn failed(set: &Manifest, context: &DeclareContext<'_>, error: GeneratorError) -> UnitDraft {
+/// A unit in the set's name, which only carries the finding. `field` is what was being worked out.
+fn failed(
+    set: &Manifest,
+    context: &DeclareContext<'_>,
+    error: GeneratorError,
+    field: FieldPath,
+) -> UnitDraft {
     let mut draft = UnitDraft::new(Unit {
         id: UnitId::declared(context.home.clone(), ObjectKey::of(&set.object)),
         label: set.object.name().into(),
@@ -164,6 +189,7 @@ fn failed(set: &Manifest, context: &DeclareContext<'_>, error: GeneratorError) -
     match error {
         GeneratorError::Obstacle(obstacle) => draft.obstruct(obstacle),
         GeneratorError::Malformed(malformed) => draft.report(malformed.finding()),
+        GeneratorError::OverLimit(limit) => draft.report(limit.finding().field(field)),
     }
     draft
 }

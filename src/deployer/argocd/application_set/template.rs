@@ -1,60 +1,91 @@
 //! An ApplicationSet's two kinds of template: plain `{{key}}`, and Go's.
 
-use std::sync::LazyLock;
+use std::{
+    cell::OnceCell,
+    sync::{Arc, LazyLock},
+};
 
-use gotmpl::{MissingKey, Template, TemplateError};
-use regex::{Captures, Regex};
+use gotmpl::{MissingKey, Template, TemplateError, Value as GoValue};
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{
-    functions::{self, to_go},
+    engine::{self, MeteredText},
+    functions::to_go,
+    generators::GeneratorError,
+    limits::{Meter, SetLimit},
     parameters::flatten,
     spec::ApplicationSetSpec,
 };
 use crate::{model::plain, repo::Obstacle};
 
 /// How the templates of one ApplicationSet are filled in.
-pub enum Templates {
-    Plain,
-    Go { missing_key_fails: bool },
+pub struct Templates {
+    /// Absent for plain templates.
+    go_engine: Option<Template>,
+    pub meter: Arc<Meter>,
+}
+
+/// The parameters of one row, converted for Go's templates when the first of them asks.
+struct Filling<'a> {
+    parameters: &'a Value,
+    for_go: OnceCell<GoValue>,
 }
 
 impl Templates {
     pub fn of(spec: &ApplicationSetSpec) -> Self {
-        if !spec.go_template {
-            return Self::Plain;
-        }
         let mut options = spec.go_template_options.iter();
-        Self::Go {
-            missing_key_fails: options.any(|option| option == "missingkey=error"),
-        }
+        let missing_key = if options.any(|option| option == "missingkey=error") {
+            MissingKey::Error
+        } else {
+            MissingKey::default()
+        };
+
+        let meter = Arc::default();
+        let go_engine = if spec.go_template {
+            Some(engine::new(missing_key, &meter))
+        } else {
+            None
+        };
+        Self { go_engine, meter }
     }
 
     pub fn is_go(&self) -> bool {
-        matches!(self, Self::Go { .. })
+        self.go_engine.is_some()
     }
 
     /// Parameters in the form that these templates take.
-    pub fn shape(&self, parameters: Value) -> Value {
-        match self {
-            Self::Plain => flatten(&parameters),
-            Self::Go { .. } => parameters,
+    pub fn shape(&self, parameters: Value) -> Result<Value, SetLimit> {
+        self.meter.charge_set_for(&parameters)?;
+        if self.is_go() {
+            return Ok(parameters);
         }
+        Ok(flatten(&parameters))
     }
 
     /// Every string of `value` is a template of its own, keys included.
-    pub fn render_all(&self, value: &Value, parameters: &Value) -> Result<Value, Obstacle> {
+    pub fn render_all(&self, value: &Value, parameters: &Value) -> Result<Value, GeneratorError> {
+        self.meter.charge_set_for(value)?;
+        self.fill_value(value, &Filling::of(parameters))
+    }
+
+    pub fn render(&self, text: &str, parameters: &Value) -> Result<String, GeneratorError> {
+        self.meter.charge_set_for(&text.into())?;
+        self.fill_text(text, &Filling::of(parameters))
+    }
+
+    fn fill_value(&self, value: &Value, filling: &Filling<'_>) -> Result<Value, GeneratorError> {
         match value {
-            Value::String(text) => self.render(text, parameters).map(Value::from),
+            Value::String(text) => self.fill_text(text, filling).map(Value::from),
             Value::Array(items) => items
                 .iter()
-                .map(|item| self.render_all(item, parameters))
+                .map(|item| self.fill_value(item, filling))
                 .collect(),
             Value::Object(map) => {
                 let mut rendered = Map::new();
                 for (key, child) in map {
-                    let key = self.render(key, parameters)?;
-                    rendered.insert(key, self.render_all(child, parameters)?);
+                    let key = self.fill_text(key, filling)?;
+                    rendered.insert(key, self.fill_value(child, filling)?);
                 }
                 Ok(rendered.into())
             }
@@ -62,37 +93,59 @@ impl Templates {
         }
     }
 
-    pub fn render(&self, text: &str, parameters: &Value) -> Result<String, Obstacle> {
+    fn fill_text(&self, text: &str, filling: &Filling<'_>) -> Result<String, GeneratorError> {
         if !text.contains("{{") {
             return Ok(text.into());
         }
-        let Self::Go { missing_key_fails } = self else {
-            return Ok(replace_keys(text, parameters));
+
+        self.meter.start_template();
+        let mut output = MeteredText {
+            text: String::new(),
+            meter: &self.meter,
+        };
+        let Some(go_engine) = &self.go_engine else {
+            replace_keys(text, filling.parameters, &mut output)?;
+            return Ok(output.text);
         };
 
-        let mut template = functions::add_to(Template::new("template"));
-        if *missing_key_fails {
-            template = template.missing_key(MissingKey::Error);
+        let parameters = filling.for_go.get_or_init(|| to_go(filling.parameters));
+        let executed = engine::execute(go_engine, text, parameters, &mut output);
+        if let Some(limit) = self.meter.what_ended_template() {
+            return Err(limit.into());
         }
-        template
-            .parse(text)
-            .and_then(|template| template.execute_to_string(&to_go(parameters)))
-            .map_err(|error| obstacle(text, &error))
+        executed.map_err(|error| obstacle(text, &error))?;
+        Ok(output.text)
+    }
+}
+
+impl<'a> Filling<'a> {
+    fn of(parameters: &'a Value) -> Self {
+        Self {
+            parameters,
+            for_go: OnceCell::new(),
+        }
     }
 }
 
 /// A key that is no parameter stays as it is written.
-fn replace_keys(text: &str, parameters: &Value) -> String {
+fn replace_keys(
+    text: &str,
+    parameters: &Value,
+    output: &mut MeteredText<'_>,
+) -> Result<(), SetLimit> {
     static KEY: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\{\{(?<key>.*?)\}\}").expect("a valid pattern"));
 
-    let replaced = KEY.replace_all(text, |found: &Captures<'_>| {
-        match parameters.get(found["key"].trim()) {
-            Some(value) => plain(value),
-            None => found[0].into(),
+    let mut copied_to = 0;
+    for found in KEY.captures_iter(text) {
+        if let Some(value) = parameters.get(found["key"].trim()) {
+            let place = found.get_match();
+            output.push(&text[copied_to..place.start()])?;
+            output.push(&plain(value))?;
+            copied_to = place.end();
         }
-    });
-    replaced.into()
+    }
+    output.push(&text[copied_to..])
 }
 
 fn obstacle(text: &str, error: &TemplateError) -> Obstacle {
@@ -102,5 +155,95 @@ fn obstacle(text: &str, error: &TemplateError) -> Obstacle {
         _ => Obstacle::Unsupported(format!(
             "kubevet cannot evaluate the template `{text}`: {error}"
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+
+    /// `$x` is a text of a million bytes.
+    const LONG: &str = r#"{{$x := indent 1000 ""}}{{$x = replace " " $x $x}}"#;
+
+    fn go_templates() -> Templates {
+        let spec = json!({"generators": [], "template": {}, "goTemplate": true});
+        Templates::of(&ApplicationSetSpec::deserialize(spec).unwrap())
+    }
+
+    fn limit_passed(templates: &Templates, text: &str, parameters: &Value) -> Option<SetLimit> {
+        match templates.render(text, parameters) {
+            Err(GeneratorError::OverLimit(limit)) => Some(limit),
+            _ => None,
+        }
+    }
+
+    #[rstest]
+    #[case::print("{{range 40}}{{$x = print $x $x}}{{end}}", SetLimit::ValueSize)]
+    #[case::list("{{range 40}}{{$x = list $x $x}}{{end}}", SetLimit::ValueSize)]
+    #[case::escape(
+        r"{{$x = `\`}}{{range 40}}{{$x = toJson $x}}{{end}}",
+        SetLimit::ValueSize
+    )]
+    #[case::replace(r#"{{replace " " $x $x}}"#, SetLimit::ValueSize)]
+    #[case::join(r#"{{join $x (splitList "" (trunc 9999 $x))}}"#, SetLimit::ValueSize)]
+    #[case::indent(r#"{{indent 1000 (replace " " "\n" $x)}}"#, SetLimit::ValueSize)]
+    #[case::index(
+        r#"{{printf (replace " " "%[1]s" (trunc 9999 $x)) $x}}"#,
+        SetLimit::ValueSize
+    )]
+    #[case::width(
+        r#"{{printf "%60000s" (splitList "" (trunc 99999 $x))}}"#,
+        SetLimit::ValueSize
+    )]
+    #[case::output("{{range 9}}{{$x}}{{end}}", SetLimit::ValueSize)]
+    #[case::nesting("{{$x = 1}}{{range 9999}}{{$x = list $x}}{{end}}", SetLimit::Nesting)]
+    #[case::copies("{{range 9999}}{{$_ := slice $x 1}}{{end}}", SetLimit::StepsOfTemplate)]
+    #[case::idle_loop(
+        "{{range 9999}}{{range 9999}}{{end}}{{end}}",
+        SetLimit::StepsOfTemplate
+    )]
+    #[case::recursion(
+        r#"{{define "a"}}{{with .}}{{$rest := slice . 1}}{{template "a" $rest}}
+           {{- template "a" $rest}}{{end}}{{end}}{{template "a" list $x 1 1 1 1 1 1 1 1 1 1 1 1 1
+           1 1 1 1 1 1 1 1 1 1 1 1 $x}}"#,
+        SetLimit::StepsOfTemplate
+    )]
+    fn a_template_that_runs_away_meets_a_limit(#[case] text: &str, #[case] limit: SetLimit) {
+        let passed = limit_passed(&go_templates(), &format!("{LONG}{text}"), &json!({}));
+
+        assert_eq!(passed, Some(limit));
+    }
+
+    #[test]
+    fn a_plain_template_cannot_multiply_a_parameter() {
+        let templates = Templates {
+            go_engine: None,
+            meter: Arc::default(),
+        };
+        let parameters = json!({"a": "x".repeat(1 << 20)});
+        let passed = limit_passed(&templates, &"{{a}}".repeat(9999), &parameters);
+
+        assert_eq!(passed, Some(SetLimit::ValueSize));
+    }
+
+    #[rstest]
+    #[case(r#"{{printf "%s-%03d-%[1]s" .name 7}}"#, "web-007-web")]
+    #[case("{{.name | print 1 2 | urlquery}}", "1+2web")]
+    #[case("{{range slice .ports 998}}{{.}};{{end}}", "998;999;")]
+    #[case(
+        "{{range .ports}}{{$_ := printf `%d` . | quote}}{{end}}{{len .ports}}",
+        "1000"
+    )]
+    #[case(r#"{{define "a"}}<{{.}}>{{end}}{{template "a" .name}}"#, "<web>")]
+    #[case("{{/* nothing */}}", "")]
+    fn the_meter_changes_no_result(#[case] text: &str, #[case] expected: &str) {
+        let parameters = json!({"name": "web", "ports": Vec::from_iter(0..1000)});
+        let rendered = go_templates().render(text, &parameters).ok();
+
+        assert_eq!(rendered.as_deref(), Some(expected));
     }
 }

@@ -1,0 +1,177 @@
+//! Runs a Go template under the meter.
+//!
+//! The engine itself only counts the rounds of `range`. So all else that takes time or memory is
+//! made to pass through here: each function that makes a value, each action, and the output.
+
+use std::{
+    fmt,
+    sync::{Arc, mpsc},
+};
+
+use gotmpl::{
+    MissingKey, Template, TemplateError, Value as GoValue,
+    parse::{ListNode, Node, TextNode},
+};
+use serde_json::Value;
+
+use super::{
+    functions::{Arguments, FUNCTIONS, from_go, to_go},
+    growth,
+    limits::{BYTES_PER_STEP, Meter, SetLimit, check_size, steps_of, steps_of_text},
+};
+
+const NAME: &str = "template";
+
+/// Those of Go's own functions that make a new value. The others compare, or pick a part.
+const BUILT_IN_MAKERS: [&str; 7] = [
+    "print", "printf", "println", "html", "js", "urlquery", "slice",
+];
+
+const STEPS_OF_CALL: usize = 10;
+
+/// An engine with Argo CD's functions and no template yet.
+pub fn new(missing_key: MissingKey, meter: &Arc<Meter>) -> Template {
+    let mut engine = Template::new(NAME).missing_key(missing_key);
+    for (name, function) in FUNCTIONS {
+        let meter = Arc::clone(meter);
+        engine = engine.func(name, move |arguments| {
+            metered(name, arguments, &meter, |given| Ok(function(given)))
+        });
+    }
+    for name in BUILT_IN_MAKERS {
+        let meter = Arc::clone(meter);
+        engine = engine.func(name, move |arguments| {
+            metered(name, arguments, &meter, |_| call_built_in(name, arguments))
+        });
+    }
+    engine
+}
+
+pub fn execute(
+    engine: &Template,
+    text: &str,
+    parameters: &GoValue,
+    output: &mut MeteredText<'_>,
+) -> gotmpl::Result<()> {
+    let parsed = engine.clone().parse(text)?;
+    // The engine keeps no tree by name for a template of only comments and definitions.
+    if parsed.lookup(NAME).is_none() {
+        return parsed.execute_fmt(output, parameters);
+    }
+
+    let mut counting = engine.clone();
+    for name in parsed.templates() {
+        if let Some(mut tree) = parsed.lookup(name).cloned() {
+            add_empty_writes(&mut tree);
+            counting = counting.add_parse_tree(name, tree);
+        }
+    }
+    counting.execute_template_fmt(output, NAME, parameters)
+}
+
+/// Each write is a step, so with these an action or a round that prints nothing counts too.
+fn add_empty_writes(list: &mut ListNode) {
+    let empty = Node::Text(TextNode {
+        pos: list.pos,
+        text: "".into(),
+    });
+
+    let mut nodes = vec![empty.clone()];
+    for mut node in list.nodes.drain(..) {
+        match &mut node {
+            Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
+                add_empty_writes(&mut branch.body);
+                if let Some(otherwise) = &mut branch.else_body {
+                    add_empty_writes(otherwise);
+                }
+            }
+            Node::List(inner) => add_empty_writes(inner),
+            _ => {}
+        }
+        nodes.extend([node, empty.clone()]);
+    }
+    list.nodes = nodes;
+}
+
+/// The output of a template.
+pub struct MeteredText<'a> {
+    pub text: String,
+    pub meter: &'a Meter,
+}
+
+impl MeteredText<'_> {
+    pub fn push(&mut self, more: &str) -> Result<(), SetLimit> {
+        check_size(self.text.len() + more.len())?;
+        self.meter.charge_template(steps_of_text(more))?;
+        self.text += more;
+        Ok(())
+    }
+}
+
+impl fmt::Write for MeteredText<'_> {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        self.push(more).map_err(|limit| {
+            self.meter.end_template_on(limit);
+            fmt::Error
+        })
+    }
+}
+
+fn metered(
+    name: &str,
+    arguments: &[GoValue],
+    meter: &Meter,
+    function: impl FnOnce(&Arguments) -> gotmpl::Result<Value>,
+) -> gotmpl::Result<GoValue> {
+    let end_template = |limit: SetLimit| {
+        meter.end_template_on(limit);
+        TemplateError::Exec(limit.to_string())
+    };
+
+    let given = admit_call(name, arguments, meter).map_err(end_template)?;
+    let result = function(&given)?;
+    admit_result(&result, meter).map_err(end_template)?;
+    Ok(to_go(&result))
+}
+
+/// Each argument is paid for before the next is copied.
+fn admit_call(name: &str, arguments: &[GoValue], meter: &Meter) -> Result<Arguments, SetLimit> {
+    meter.charge_template(STEPS_OF_CALL)?;
+
+    let mut values = Vec::new();
+    for argument in arguments {
+        let value = from_go(argument);
+        meter.charge_template(steps_of(&value)?)?;
+        values.push(value);
+    }
+
+    let given = Arguments(values);
+    check_size(growth::foreseen_bytes(name, &given))?;
+    Ok(given)
+}
+
+fn admit_result(result: &Value, meter: &Meter) -> Result<(), SetLimit> {
+    let steps = steps_of(result)?;
+    check_size(steps * BYTES_PER_STEP)?;
+    meter.charge_template(steps)
+}
+
+/// The engine does not export its functions, so an untouched one runs a template of this one call.
+fn call_built_in(name: &str, arguments: &[GoValue]) -> gotmpl::Result<Value> {
+    let mut call = name.to_owned();
+    for index in 0..arguments.len() {
+        call += &format!(" (index . {index})");
+    }
+
+    let (sender, receiver) = mpsc::sync_channel(1);
+    let keep = move |result: &[GoValue]| {
+        // The receiver outlives the template.
+        let _ = sender.try_send(result.first().map(from_go));
+        Ok(GoValue::Nil)
+    };
+    Template::new(NAME)
+        .func("keep", keep)
+        .parse(&format!("{{{{keep ({call})}}}}"))?
+        .execute_to_string(&arguments.to_vec().into())?;
+    Ok(receiver.try_recv().ok().flatten().unwrap_or_default())
+}
