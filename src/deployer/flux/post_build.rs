@@ -11,7 +11,7 @@ use super::{
     apply::is_disabled,
     common::ConfigMapData,
     sources::{absent_config_map, config_map_key},
-    substitute::{Undefined, Variables, substitute},
+    substitute::{SubstitutionError, Undefined, Variables, substitute},
 };
 use crate::{
     deployer::declare::{Consulted, DeclareContext, PostRender, Referent, typed::Unquoted},
@@ -140,7 +140,11 @@ impl PostBuild {
                     let finding = failed(&format!("nothing defines {names}"), secret_field);
                     manifest.findings.push(finding);
                 }
-                Err(why) => manifest.findings.push(failed(&why, secret_field)),
+                Err(Obstacle::Broken(why)) => manifest.findings.push(failed(&why, secret_field)),
+                Err(Obstacle::Unsupported(why)) => {
+                    manifest.role = Role::Context;
+                    contents.findings.push(over_limit(manifest, &why));
+                }
             }
         }
     }
@@ -151,12 +155,15 @@ impl PostBuild {
         manifest: &mut Manifest,
         text: &str,
         variables: &Variables,
-    ) -> Result<Vec<String>, String> {
+    ) -> Result<Vec<String>, Obstacle> {
         let is_secret = is_meant_as_secret(&manifest.object);
         let mut substituted = match substitute(text, variables) {
             Ok(substituted) => substituted,
-            Err(error) if is_secret => return Err(error.without_quote()),
-            Err(error) => return Err(error.to_string()),
+            Err(SubstitutionError::Bad(error)) if is_secret => {
+                return Err(Obstacle::Broken(error.without_quote()));
+            }
+            Err(SubstitutionError::Bad(error)) => return Err(Obstacle::Broken(error.to_string())),
+            Err(limit) => return Err(Obstacle::Unsupported(limit.to_string())),
         };
         for name in &mut substituted.undefined {
             if is_secret && !is_surely_a_variable(name) {
@@ -164,7 +171,7 @@ impl PostBuild {
             }
         }
 
-        manifest.object = yaml::read_value(&substituted.text)?;
+        manifest.object = yaml::read_value(&substituted.text).map_err(Obstacle::Broken)?;
         self.build.untrace(&mut manifest.object);
         Ok(substituted.undefined)
     }
@@ -210,6 +217,18 @@ fn failed(why: &str, field: Option<FieldPath>) -> Finding {
          disabled"
     ));
     Finding { field, ..finding }
+}
+
+fn over_limit(manifest: &Manifest, why: &str) -> Finding {
+    let message = format!(
+        "{} is not checked, since {why}",
+        ObjectKey::of(&manifest.object)
+    );
+    let mut finding = Finding::unchecked(Rule::InputLimit, message)
+        .hint("look for a replacement within a replacement, or a long value that is used often");
+    let origin = manifest.origin.as_ref();
+    finding.place = origin.map(|origin| yaml::locate(origin, None));
+    finding
 }
 
 fn not_checked(manifest: &Manifest, undefined: &[String]) -> Finding {

@@ -1,21 +1,32 @@
 //! Flux's post-build substitution: `${name}` and the string operations of bash.
 
-use std::collections::BTreeMap;
+use std::{cell::Cell, collections::BTreeMap};
 
-use globset::{Glob, GlobSet};
-
-use crate::{deployer::declare::typed::Unquoted, model::SECRET_PLACEHOLDER};
+use crate::{
+    deployer::declare::typed::Unquoted,
+    model::SECRET_PLACEHOLDER,
+    repo::glob::{self, Star},
+};
 
 /// Of defaults within defaults.
 const MAX_DEPTH: usize = 16;
 /// Of the name that an error quotes.
 const MAX_QUOTED_LENGTH: usize = 40;
 
+/// Of the values that are read and made, for one object and for all of a Kustomization.
+const MAX_BYTES_OF_OBJECT: usize = 4 << 20;
+const MAX_BYTES_IN_ALL: usize = 32 << 20;
+/// What it counts as to compile a pattern, and how many bytes count as one when it is matched.
+const BYTES_OF_PATTERN: usize = 1024;
+const MATCHED_PER_BYTE: usize = 64;
+
 /// The variables of one Kustomization.
 #[derive(Default)]
 pub struct Variables {
     values: BTreeMap<String, String>,
     pub undefined: Undefined,
+    /// By all substitutions with them so far.
+    spent_bytes: Cell<usize>,
 }
 
 /// What it means that a variable has no value here. Of several sources, the last in this order
@@ -57,11 +68,48 @@ pub struct BadExpression {
     name: String,
 }
 
-pub fn substitute(text: &str, variables: &Variables) -> Result<Substituted, BadExpression> {
-    expand(text, variables, 0)
+/// Why a text has no substitution.
+#[derive(Debug, thiserror::Error)]
+pub enum SubstitutionError {
+    #[error(transparent)]
+    Bad(#[from] BadExpression),
+    #[error(
+        "its variables come to more than {} MiB, or those of its Kustomization to more than {} MiB",
+        MAX_BYTES_OF_OBJECT >> 20,
+        MAX_BYTES_IN_ALL >> 20
+    )]
+    OverLimit,
 }
 
-fn expand(text: &str, variables: &Variables, depth: usize) -> Result<Substituted, BadExpression> {
+/// The bytes that one object may still read and make.
+struct Allowance(usize);
+
+impl Allowance {
+    fn spend(&mut self, bytes: usize) -> Result<(), SubstitutionError> {
+        self.0 = self
+            .0
+            .checked_sub(bytes)
+            .ok_or(SubstitutionError::OverLimit)?;
+        Ok(())
+    }
+}
+
+pub fn substitute(text: &str, variables: &Variables) -> Result<Substituted, SubstitutionError> {
+    let spent = variables.spent_bytes.get();
+    let granted = MAX_BYTES_OF_OBJECT.min(MAX_BYTES_IN_ALL - spent);
+
+    let mut allowance = Allowance(granted);
+    let result = expand(text, variables, 0, &mut allowance);
+    variables.spent_bytes.set(spent + granted - allowance.0);
+    result
+}
+
+fn expand(
+    text: &str,
+    variables: &Variables,
+    depth: usize,
+    allowance: &mut Allowance,
+) -> Result<Substituted, SubstitutionError> {
     let mut result = Substituted::default();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
@@ -75,9 +123,9 @@ fn expand(text: &str, variables: &Variables, depth: usize) -> Result<Substituted
 
         let end = match closing_brace(inside) {
             Some(end) if depth < MAX_DEPTH => end,
-            _ => return Err(BadExpression::at(inside)),
+            _ => return Err(BadExpression::at(inside).into()),
         };
-        let value = evaluate(&inside[..end], variables, depth)?;
+        let value = evaluate(&inside[..end], variables, depth, allowance)?;
         result.text += &value.text;
         result.undefined.extend(value.undefined);
         rest = &inside[end + 1..];
@@ -91,17 +139,19 @@ fn evaluate(
     expression: &str,
     variables: &Variables,
     depth: usize,
-) -> Result<Substituted, BadExpression> {
+    allowance: &mut Allowance,
+) -> Result<Substituted, SubstitutionError> {
     let bad = || BadExpression::at(expression);
     let wants_length = expression.starts_with('#');
     let (name, operation) = split_name(expression.strip_prefix('#').unwrap_or(expression));
-    let operation = expand(operation, variables, depth + 1)?;
+    let operation = expand(operation, variables, depth + 1, allowance)?;
     if name.is_empty() {
-        return Err(bad());
+        return Err(bad().into());
     }
 
     let mut undefined = Vec::new();
     let value = variables.values.get(name).map(String::as_str);
+    allowance.spend(cost_of(value.unwrap_or_default(), &operation.text))?;
     let text = match (value, default_in(&operation.text)) {
         (None | Some(""), Some(default)) => {
             undefined = operation.undefined;
@@ -163,6 +213,24 @@ fn closing_brace(text: &str) -> Option<usize> {
     None
 }
 
+/// In bytes. It is worked out beforehand, since one operation can multiply its value.
+fn cost_of(value: &str, operation: &str) -> usize {
+    let extra = if let Some(operand) = operation.strip_prefix("//") {
+        let (old, new) = operand.split_once('/').unwrap_or((operand, ""));
+        value.matches(old).count().saturating_mul(new.len())
+    } else if operation.starts_with(['#', '%']) {
+        // The pattern is tried on each start, or each end.
+        let matched = value.len().saturating_mul(value.len()) / MATCHED_PER_BYTE;
+        let weight = 1 + operation.len() / MATCHED_PER_BYTE;
+        matched
+            .saturating_add(BYTES_OF_PATTERN)
+            .saturating_mul(weight)
+    } else {
+        0
+    };
+    extra.saturating_add(value.len())
+}
+
 /// `None` for an operation that is none.
 fn operate(value: &str, operation: &str) -> Option<String> {
     // Each comes before those that it starts with.
@@ -197,7 +265,7 @@ fn change_case(value: &str, operator: &str) -> String {
 
 /// `#` strips a start and `%` an end that matches: the shortest or, if doubled, the longest.
 fn strip_match<'a>(value: &'a str, operator: &str, pattern: &str) -> &'a str {
-    let glob = GlobSet::new(Glob::new(pattern)).unwrap_or_default();
+    let glob = glob::compile(pattern, Star::CrossesSlashes).unwrap_or_default();
     let mut splits = (0..=value.len()).filter_map(|at| value.split_at_checked(at));
     let start_matches = |(start, _): &(&str, &str)| glob.is_match(start);
     let end_matches = |(_, end): &(&str, &str)| glob.is_match(end);
@@ -264,6 +332,25 @@ mod tests {
         let error = substitute("${a sesame", &with_a("x")).unwrap_err();
 
         assert_eq!(error.to_string(), "`${a…` is no valid expression");
+    }
+
+    #[rstest]
+    #[case::nested("${a//x/${a//x/${a}}}".into(), 2_000)]
+    #[case::repeated("${a}".repeat(100), 100_000)]
+    #[case::pattern("${a%%*y}".into(), 100_000)]
+    fn a_substitution_that_runs_away_meets_the_limit(#[case] text: String, #[case] length: usize) {
+        let result = substitute(&text, &with_a(&"x".repeat(length)));
+        assert!(matches!(result, Err(SubstitutionError::OverLimit)));
+
+        assert!(substitute(&text, &with_a("xxx")).is_ok());
+    }
+
+    #[test]
+    fn the_objects_of_a_kustomization_share_a_limit() {
+        let variables = with_a(&"x".repeat(1 << 20));
+        let results = (0..40).map(|_| substitute("${a}", &variables));
+
+        assert_eq!(results.flatten().count(), 32);
     }
 
     #[rstest]
