@@ -1,6 +1,7 @@
 //! What Kubernetes itself does, as pure functions.
 
 pub mod admission;
+mod cel_cost;
 pub mod diff;
 pub mod generated;
 pub mod limit_range;

@@ -1,12 +1,16 @@
 //! Evaluates a ValidatingAdmissionPolicy, to tell whether its denial of an altered object holds for
 //! the real one too.
 
-use super::wording::Denial;
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicySpec, Variable};
 use kube_cel::{VapEvaluator, VapExpression};
 use regex::{NoExpand, Regex};
 use serde::Deserialize;
 use serde_json::Value;
+
+use super::{
+    cel_cost::{self, CostedRule, Extent, MAX_RULE_BYTES, MAX_STEPS},
+    wording::Denial,
+};
 
 /// The message by which a rule that is false is told from one that cannot be evaluated.
 const IS_FALSE: &str = "is false";
@@ -32,7 +36,7 @@ pub enum Blame {
 enum Evaluation {
     Passes,
     Fails,
-    /// It reads parameters, or uses what this evaluator lacks.
+    /// It reads parameters, uses what this evaluator lacks, or costs too much.
     Unknown,
 }
 
@@ -51,7 +55,9 @@ pub fn blame(policy: &Value, denial: &Denial, substitution: &Substitution<'_>) -
     let mut reads_the_fields = false;
     let mut leaves_doubt = false;
     for validation in policy.validations.iter().flatten() {
-        let rule = with_variables_inlined(&validation.expression, &variables);
+        let Some(rule) = with_variables_inlined(&validation.expression, &variables) else {
+            return Blame::Undecided;
+        };
         let on_real = evaluate(&rule, substitution.real);
 
         if substitution.is_read_by(&rule) {
@@ -96,8 +102,9 @@ impl Substitution<'_> {
     }
 }
 
-/// A variable may use those before it, so the last goes in first.
-fn with_variables_inlined(rule: &str, variables: &[Variable]) -> String {
+/// A variable may use those before it, so the last goes in first. It is `None` if the rule
+/// grows too long, as it does where each uses the one before it twice.
+fn with_variables_inlined(rule: &str, variables: &[Variable]) -> Option<String> {
     let mut rule = rule.to_owned();
     for variable in variables.iter().rev() {
         if let Ok(uses) = Regex::new(&format!(
@@ -105,10 +112,13 @@ fn with_variables_inlined(rule: &str, variables: &[Variable]) -> String {
             regex::escape(&variable.name)
         )) {
             let value = format!("({})", variable.expression);
+            if rule.len() + uses.find_iter(&rule).count() * value.len() > MAX_RULE_BYTES {
+                return None;
+            }
             rule = uses.replace_all(&rule, NoExpand(&value)).into_owned();
         }
     }
-    rule
+    Some(rule)
 }
 
 fn evaluate(rule: &str, object: &Value) -> Evaluation {
@@ -117,8 +127,10 @@ fn evaluate(rule: &str, object: &Value) -> Evaluation {
         message: Some(IS_FALSE.into()),
         message_expression: None,
     };
-    // The evaluator is not proof against every expression.
-    let results = std::panic::catch_unwind(|| {
+    let results = cel_cost::isolated(|| {
+        if CostedRule::parse(rule).steps(&[("object", Extent::of(object))]) > MAX_STEPS {
+            return Vec::new();
+        }
         VapEvaluator::builder()
             .object(object.clone())
             .build()
@@ -178,6 +190,10 @@ mod tests {
     #[case::about_the_real_one_too(&["object.spec.serviceAccountName == 'x'"], Blame::RealObject)]
     #[case::by_another_rule_of_the_policy(&[NO_TOKEN, NOT_DEFAULT], Blame::RealObject)]
     #[case::with_another_rule_behind_it(&[NOT_DEFAULT, NO_TOKEN], Blame::Undecided)]
+    #[case::by_a_rule_that_costs_too_much(
+        &["lists.range(99999).all(a, lists.range(99999).all(b, variables.account != ''))"],
+        Blame::Undecided
+    )]
     #[case::by_a_parameter(&["object.spec.serviceAccountName in params.names"], Blame::Undecided)]
     fn a_denial_is_due_to_the_substitute_only_if_the_real_object_passes(
         #[case] rules: &[&str],

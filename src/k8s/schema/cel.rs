@@ -1,34 +1,67 @@
 //! A CRD's `x-kubernetes-validations`.
 
-use std::panic;
+use std::borrow::Cow;
 
 use kube_cel::{ErrorKind, ValidationError};
 use serde_json::Value;
 
-use super::{Problem, Violation};
-use crate::model::FieldPath;
+use super::{
+    Problem, Violation,
+    cel_budget::{self, RuleUse},
+};
+use crate::{
+    k8s::cel_cost::{self, MAX_STEPS},
+    model::FieldPath,
+};
 
 const RESERVED_WORDS: &str = "as break const continue else for function if import let loop \
                               namespace package return var void while";
 
-pub fn check(schema: &Value, object: &Value, live: Option<&Value>) -> Vec<Violation> {
-    // The rules come with the change, and the evaluator is not proof against every expression.
-    let errors = match panic::catch_unwind(|| kube_cel::validate(schema, object, live)) {
-        Ok(Ok(())) => return Vec::new(),
-        Ok(Err(errors)) => errors.into_vec(),
-        Err(_panic) => {
-            let detail = "the CRD's CEL rules were not checked";
-            let root = FieldPath::default();
-            return vec![Violation::new(Problem::NotEvaluated, root, detail)];
-        }
-    };
+/// Of a rule that is quoted for being too costly.
+const MAX_QUOTED_LENGTH: usize = 200;
 
-    let mut violations: Vec<Violation> = errors
-        .iter()
-        .map(|error| violation(error, object))
-        .collect();
+pub fn check(schema: &Value, object: &Value, live: Option<&Value>) -> Vec<Violation> {
+    let uses = cel_budget::uses(schema, object, live);
+    if uses.is_empty() {
+        return Vec::new();
+    }
+
+    let Some(mut violations) = cel_cost::isolated(|| evaluate(&uses, schema, object, live)) else {
+        let detail = "the CRD's CEL rules were not checked";
+        let root = FieldPath::default();
+        return vec![Violation::new(Problem::NotEvaluated, root, detail)];
+    };
     violations.sort_by_cached_key(|violation| (violation.field.clone(), violation.detail.clone()));
     violations
+}
+
+/// A rule that costs too much does not keep the others from being evaluated.
+fn evaluate(
+    uses: &[RuleUse<'_>],
+    schema: &Value,
+    object: &Value,
+    live: Option<&Value>,
+) -> Vec<Violation> {
+    let costly = cel_budget::too_costly(uses);
+    let mut affordable = Cow::Borrowed(schema);
+    if !costly.is_empty() {
+        cel_budget::remove(&costly, affordable.to_mut());
+    }
+
+    let mut violations: Vec<_> = costly.into_iter().map(over_limit).collect();
+    if let Err(errors) = kube_cel::validate(&affordable, object, live) {
+        violations.extend(errors.iter().map(|error| violation(error, object)));
+    }
+    violations
+}
+
+fn over_limit(used: &RuleUse<'_>) -> Violation {
+    let rule: String = used.rule().chars().take(MAX_QUOTED_LENGTH).collect();
+    let detail = format!(
+        "the rule `{rule}` was not checked, since it is too long, or may take more than the \
+         {MAX_STEPS} steps that an object's rules have"
+    );
+    Violation::new(Problem::OverLimit, used.field.clone(), detail)
 }
 
 fn violation(error: &ValidationError, object: &Value) -> Violation {

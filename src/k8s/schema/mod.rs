@@ -4,6 +4,7 @@
 //! object to it, and a [`Schema`] describes one of its fields.
 
 mod cel;
+mod cel_budget;
 mod defaults;
 mod formats;
 mod kind;
@@ -16,7 +17,7 @@ mod types;
 mod violation;
 mod walk;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::walk::{Decoding, SchemaWalk};
 pub use self::{
@@ -52,7 +53,19 @@ fn check_custom_resource(
     live: Option<&Value>,
 ) -> Vec<Violation> {
     let mut object = object.clone();
-    defaults::apply(schema, &mut object);
+    // CEL's evaluator fills in the defaults of the live object too.
+    let mut defaulted_live = live.cloned().unwrap_or_else(|| json!({}));
+    for value in [&mut object, &mut defaulted_live] {
+        if let Err(too_many) = defaults::apply(schema, value) {
+            let root = FieldPath::default();
+            return vec![Violation::new(
+                Problem::OverLimit,
+                root,
+                too_many.to_string(),
+            )];
+        }
+    }
+    let live = live.and(Some(&defaulted_live));
 
     let mut violations = check_fields(schema, &object, Decoding::Schema);
 

@@ -51,7 +51,7 @@ fn compiled(pattern: &str) -> Result<Arc<Regex>, regex::Error> {
         .dfa_size_limit(MAX_CACHED_REGEX_BYTES)
         .build();
     let Ok(regex) = small.map(Arc::new) else {
-        return Regex::new(&translated).map(Arc::new);
+        return compiled_large(&translated);
     };
 
     let mut cache = cache();
@@ -59,6 +59,22 @@ fn compiled(pattern: &str) -> Result<Arc<Regex>, regex::Error> {
         cache.insert(pattern.into(), Arc::clone(&regex));
     }
     Ok(regex)
+}
+
+/// Only the last is kept, which spares the items of a list from compiling it one by one.
+fn compiled_large(pattern: &str) -> Result<Arc<Regex>, regex::Error> {
+    type Compiled = Result<Arc<Regex>, regex::Error>;
+    static LAST: Mutex<Option<(String, Compiled)>> = Mutex::new(None);
+
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((known, compiled)) = &*last
+        && known == pattern
+    {
+        return compiled.clone();
+    }
+    let compiled = Regex::new(pattern).map(Arc::new);
+    *last = Some((pattern.into(), compiled.clone()));
+    compiled
 }
 
 fn cache() -> MutexGuard<'static, BTreeMap<String, Arc<Regex>>> {

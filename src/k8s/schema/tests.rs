@@ -1,7 +1,6 @@
 //! Tests of `k8s::schema`.
 
 use rstest::rstest;
-use serde_json::json;
 
 use super::*;
 
@@ -109,4 +108,32 @@ fn a_rule_that_cannot_be_evaluated_is_no_failure() {
     let found = problems(&schema, json!(1));
 
     assert_eq!(found, [(Problem::NotEvaluated, ".spec".into())]);
+}
+
+#[test]
+fn a_rule_that_costs_too_much_hides_no_other() {
+    let costly = "self.all(a, self.all(b, self.all(c, self.all(d, a + b + c + d >= 0))))";
+    let rules = json!([{"rule": costly}, {"rule": "self.size() < 5"}]);
+    let numbers = json!({"type": "integer"});
+    let schema = json!({"type": "array", "items": numbers, "x-kubernetes-validations": rules});
+
+    assert_eq!(problems(&schema, json!([1, 2, 3])), []);
+    assert_eq!(
+        problems(&schema, (0..300).collect()),
+        [
+            (Problem::Invalid, ".spec".into()),
+            (Problem::OverLimit, ".spec".into())
+        ]
+    );
+}
+
+#[test]
+fn defaults_within_defaults_cannot_multiply_without_end() {
+    let mut schema = json!({"type": "string", "default": "x".repeat(1000)});
+    for _ in 0..12 {
+        let item = json!({"type": "object", "properties": {"a": schema}});
+        schema = json!({"type": "array", "items": item, "default": vec![json!({}); 10]});
+    }
+
+    assert_eq!(problems(&schema, json!([{}]))[0].0, Problem::OverLimit);
 }

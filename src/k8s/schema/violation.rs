@@ -25,6 +25,8 @@ pub enum Problem {
     TooLong,
     /// A CEL rule or a pattern that kubevet cannot evaluate.
     NotEvaluated,
+    /// A CEL rule or defaults that would take too much time or memory.
+    OverLimit,
 }
 
 impl Violation {
@@ -49,6 +51,7 @@ impl Violation {
         let rule = self.problem.rule();
         let finding = match self.problem {
             Problem::NotEvaluated => Finding::warning(rule, self.message()),
+            Problem::OverLimit => Finding::unchecked(rule, self.message()),
             _ => Finding::error(rule, self.message()),
         };
         let finding = finding.hint(self.hint.as_deref().unwrap_or(self.problem.usual_hint()));
@@ -82,6 +85,7 @@ impl Problem {
             Self::Immutable => Rule::ImmutableField,
             Self::TooLong => Rule::TooLarge,
             Self::NotEvaluated => Rule::PartlyChecked,
+            Self::OverLimit => Rule::InputLimit,
         }
     }
 
@@ -99,6 +103,7 @@ impl Problem {
             }
             Self::TooLong => "make the value smaller",
             Self::NotEvaluated => "--rehearse has a real API server evaluate it",
+            Self::OverLimit => "simplify the CRD, or make the object smaller",
         }
     }
 }
