@@ -53,7 +53,7 @@ macro_rules! rules {
 
 rules! {
     ParseError "parse-error" "The file is not valid YAML or JSON, or is not text.",
-    InputLimit "input-limit" "The file passes a limit on size, nesting or alias expansion.",
+    InputLimit "input-limit" "The input passes a limit on size, nesting or work.",
     NotAManifest "not-a-manifest" "A document lacks `apiVersion`, `kind` or a usable name.",
     DuplicateKey "duplicate-key" "A key stands twice in one map.",
     PathUnreadable "path-unreadable" "A path does not exist or cannot be read.",
