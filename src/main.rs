@@ -28,14 +28,19 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     cli::{Cli, LogEvent},
     model::Outcome,
+    source::Callback,
 };
 
 fn main() -> ExitCode {
+    choose_cryptography();
+    if let Some(callback) = Callback::of_this_process() {
+        return callback.run();
+    }
+
     let cli = Cli::from_process();
     start_logging(cli.log_level());
     // The usual hook would go around the mask, and a panic may quote the text that caused it.
     panic::set_hook(Box::new(|panic| cli::say("error", &panic.to_string())));
-    choose_cryptography();
 
     let outcome = run_to_the_end(cli).unwrap_or_else(|error| {
         cli::say("error", &format!("{error:#}"));

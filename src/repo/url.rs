@@ -1,9 +1,14 @@
 //! URLs of repositories and charts, in their many spellings.
 
+use std::net::IpAddr;
+
 use gix_url::Scheme;
 
 /// Kustomize's way of saying that a URL is git's.
 const GIT_PREFIX: &str = "git::";
+
+/// What `--allow-remote` takes to forbid all hosts.
+const NO_HOST: &str = "none";
 
 /// Every other scheme reads local files, or runs a helper.
 const FETCHABLE_SCHEMES: [&str; 4] = ["https", "http", "ssh", "oci"];
@@ -31,13 +36,30 @@ pub fn check_allowed(url: &str, allowed: &[String]) -> Result<(), String> {
     }
 
     if let Some(host) = certain_host(url)
-        && allowed.iter().any(|name| name.eq_ignore_ascii_case(&host))
+        && lists_host(allowed, &host)
     {
         return Ok(());
     }
     let normalized = normalize(url);
     let host = normalized.split('/').next().unwrap_or_default();
     Err(format!("--allow-remote does not list {host}"))
+}
+
+/// Whether `host` is among `allowed`. An IPv6 address may stand with or without its brackets.
+pub fn lists_host(allowed: &[String], host: &str) -> bool {
+    let host = without_brackets(host);
+    let is_host = |name: &String| without_brackets(name).eq_ignore_ascii_case(host);
+    !host.eq_ignore_ascii_case(NO_HOST) && allowed.iter().any(is_host)
+}
+
+/// Whether Go takes `host` for this machine, and so uses no proxy for it.
+pub fn is_loopback(host: &str) -> bool {
+    let address = without_brackets(host).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+fn without_brackets(host: &str) -> &str {
+    host.trim_matches(['[', ']'])
 }
 
 /// Whether an entry of a kustomization, if it is no local path, names a remote base.

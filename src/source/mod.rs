@@ -3,7 +3,9 @@
 //! Charts and kustomizations are rendered by the real programs, on a temporary copy of just the
 //! files that were vetted. Each object is then traced back to the file that its author would edit.
 
+mod callback;
 mod chart_secrets;
+mod confinement;
 pub mod files;
 pub mod helm;
 pub mod kustomize;
@@ -13,6 +15,7 @@ use std::{path::Path, time::Duration};
 
 use futures_util::future::LocalBoxFuture;
 
+pub use self::callback::Callback;
 use crate::{
     cluster::LiveClusters,
     model::{ClusterRef, Finding, Origin, Rule, secret::Secrets},

@@ -1,10 +1,10 @@
-//! Runs a renderer: a few at a time, with a time limit, and with no token and no kubeconfig in its
-//! environment.
+//! Runs a renderer: a few at a time, confined, with a time limit, and with no token and no
+//! kubeconfig in its environment.
 
 use std::{
     env, io,
     path::{Path, PathBuf},
-    process::{Output, Stdio},
+    process::Output,
     sync::{Arc, LazyLock},
 };
 
@@ -15,7 +15,14 @@ use tokio::{
     sync::{Semaphore, SemaphorePermit},
 };
 
-use super::{RenderContext, not_rendered};
+use super::{
+    RenderContext,
+    confinement::{
+        self, Ending, Reach,
+        output::{self, Printed},
+    },
+    not_rendered,
+};
 use crate::{
     model::{Finding, Rule, SourceFile},
     repo::read_source,
@@ -29,9 +36,8 @@ static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
 });
 
 /// All that a renderer needs to find git and helm, and to reach a remote base.
-const PASSED_ON: [&str; 10] = [
+const PASSED_ON: [&str; 9] = [
     "PATH",
-    "TMPDIR",
     "HTTPS_PROXY",
     "https_proxy",
     "HTTP_PROXY",
@@ -41,10 +47,6 @@ const PASSED_ON: [&str; 10] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
 ];
-
-/// The exit codes of a shell or a loader that cannot start the program itself.
-const NOT_EXECUTABLE: i32 = 126;
-const NOT_FOUND: i32 = 127;
 
 /// These errors quote a value, which may be a Secret's, from text that never became an object.
 static QUOTED_VALUE: LazyLock<Regex> = LazyLock::new(|| {
@@ -94,6 +96,7 @@ impl Scratch {
 
         command
             .env("HOME", &self.path)
+            .env("TMPDIR", &self.path)
             .env("KUBECONFIG", "/dev/null")
             .env("GIT_ALLOW_PROTOCOL", "https:http:ssh")
             .env("GIT_TERMINAL_PROMPT", "0")
@@ -115,11 +118,12 @@ pub async fn run(
     context: &RenderContext<'_>,
     name: &str,
     command: Command,
+    reach: &Reach<'_>,
 ) -> Result<Arc<SourceFile>, RenderFailure> {
     tracing::debug!("running {name}");
-    let output = run_to_its_end(context, name, command)
+    let output = run_to_its_end(context, name, command, reach)
         .await
-        .map_err(|why| RenderFailure::NoAnswer(not_rendered(why).into()))?;
+        .map_err(RenderFailure::NoAnswer)?;
     if !output.status.success() {
         let printed = String::from_utf8_lossy(&output.stderr);
         return Err(RenderFailure::Refused(error_message(&printed)));
@@ -132,35 +136,52 @@ pub async fn run(
     read_source(Ok(output.stdout.as_slice()), file).map_err(RenderFailure::NoAnswer)
 }
 
-/// The error says why the program gave no exit code.
+/// The error says why the program's own answer is missing, or does not count.
 async fn run_to_its_end(
     context: &RenderContext<'_>,
     name: &str,
-    mut command: Command,
-) -> Result<Output, String> {
-    command.stdin(Stdio::null());
-    let in_time = tokio::time::timeout(context.timeout, command.output());
-    let Ok(started) = context.stop.unless_stopped(in_time).await? else {
-        let limit = humantime::format_duration(context.timeout);
-        return Err(format!(
-            "{name} took longer than the --render-timeout of {limit}"
-        ));
+    command: Command,
+    reach: &Reach<'_>,
+) -> Result<Output, Box<Finding>> {
+    let confined = confinement::run(command, reach, context.allowed_hosts);
+    let finding = match in_time(context, name, confined).await? {
+        Err(error) => not_rendered(format!("{name} does not start: {error}")),
+        Ok(Ending::RefusedHost(host)) => {
+            let why = format!("{name} asked for {host}, which --allow-remote does not list");
+            not_rendered(why).hint("if you trust that host, add it to --allow-remote")
+        }
+        Ok(Ending::Finished(Printed::TooMuchOutput)) => {
+            Finding::error(Rule::InputLimit, output::too_much_output(name))
+                .hint("split it up, or --exclude it")
+        }
+        Ok(Ending::Finished(printed)) => match printed.answer(name) {
+            Ok(output) => return Ok(output),
+            Err(why) => not_rendered(why),
+        },
     };
+    Err(finding.into())
+}
 
-    let output = started.map_err(|error| format!("{name} does not start: {error}"))?;
-    if output.status.code().is_none() {
-        return Err(format!("{name} ended with {}", output.status));
-    }
-    if let Some(code @ (NOT_EXECUTABLE | NOT_FOUND)) = output.status.code() {
-        return Err(format!(
-            "{name} does not start (exit code {code}); see whether it runs on this machine"
-        ));
-    }
-    Ok(output)
+/// The result of `work`, unless the run ends or `--render-timeout` passes first.
+pub async fn in_time<T>(
+    context: &RenderContext<'_>,
+    name: &str,
+    work: impl Future<Output = T>,
+) -> Result<T, Box<Finding>> {
+    let timed = tokio::time::timeout(context.timeout, work);
+    let why = match context.stop.unless_stopped(timed).await {
+        Ok(Ok(result)) => return Ok(result),
+        Ok(Err(_elapsed)) => {
+            let limit = humantime::format_duration(context.timeout);
+            format!("{name} took longer than the --render-timeout of {limit}")
+        }
+        Err(reason) => reason,
+    };
+    Err(not_rendered(why).into())
 }
 
 /// What a renderer printed, without noise and without the values that it quotes.
-fn error_message(printed: &str) -> String {
+pub fn error_message(printed: &str) -> String {
     let masked = QUOTED_VALUE.replace_all(printed, without_value);
     let lines: Vec<_> = masked.lines().filter(|line| !is_noise(line)).collect();
     lines.join("\n").trim_start_matches("Error: ").to_owned()

@@ -30,6 +30,7 @@ mod parity;
 mod pods;
 mod properties;
 mod rehearsal;
+mod renderer_guards;
 mod rendering;
 mod report_paths;
 mod reports;

@@ -8,7 +8,7 @@ mod remote_chart;
 mod secrets;
 mod trace;
 mod values;
-mod values_schema;
+pub(super) mod values_schema;
 
 use std::{
     path::{Path, PathBuf},
@@ -23,7 +23,9 @@ pub use self::{
     values::{SetFile, Values},
 };
 use super::{
-    Input, RenderContext, Rendered, Source, not_rendered,
+    Input, RenderContext, Rendered, Source,
+    confinement::Reach,
+    not_rendered,
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
 };
 use crate::{
@@ -121,7 +123,7 @@ impl Helm {
 
         let scratch = Scratch::acquire().await?;
         let chart = self.stage_chart(context, &helm, scratch.path()).await?;
-        values_schema::vet(&chart, context.allowed_hosts).map_err(not_rendered)?;
+        confine_schemas(context, &chart, &scratch).await?;
         let values_options = self.stage_values(&chart, scratch.path())?;
 
         let mut command = scratch.sealed_command(&helm);
@@ -132,7 +134,11 @@ impl Helm {
             .args(&self.flags)
             .args(["--", &self.release])
             .arg(chart);
-        match renderer::run(context, "helm", command).await {
+        let reach = Reach {
+            folder: Some(scratch.path()),
+            ..Reach::default()
+        };
+        match renderer::run(context, "helm", command, &reach).await {
             Ok(output) => Ok(output),
             Err(RenderFailure::NoAnswer(finding)) => Err(finding),
             Err(RenderFailure::Refused(message)) => {
@@ -175,6 +181,17 @@ impl Helm {
         }
         Ok(folder)
     }
+}
+
+async fn confine_schemas(
+    context: &RenderContext<'_>,
+    chart: &Path,
+    scratch: &Scratch,
+) -> Result<(), Box<Finding>> {
+    let confined = values_schema::confine(chart, scratch.path(), context.allowed_hosts);
+    let what = "fetching the schemas of its values";
+    let confined = renderer::in_time(context, what, confined).await?;
+    confined.map_err(|why| not_rendered(why).into())
 }
 
 impl Chart {

@@ -4,6 +4,7 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
+    slice,
     sync::Arc,
 };
 
@@ -13,7 +14,9 @@ use crate::{
     model::{Finding, SourceFile},
     repo::{LOCAL_VARIABLES, url},
     source::{
-        RenderContext, not_rendered,
+        RenderContext,
+        confinement::Reach,
+        not_rendered,
         renderer::{self, RenderFailure, staging_failed},
     },
     system::{files, program},
@@ -98,6 +101,7 @@ impl RemoteChart {
             context,
             program: helm,
             folder: folder.path(),
+            repository: &self.repository,
         };
 
         let mut arguments = vec!["pull".into(), format!("--version={}", self.version)];
@@ -135,6 +139,7 @@ struct HelmWithCredentials<'a> {
     context: &'a RenderContext<'a>,
     program: &'a Path,
     folder: &'a Path,
+    repository: &'a String,
 }
 
 /// One entry of `helm repo list`.
@@ -172,7 +177,11 @@ impl HelmWithCredentials<'_> {
             .env("KUBECONFIG", "/dev/null")
             .current_dir(self.folder)
             .args(arguments);
-        renderer::run(self.context, name, command).await
+        let reach = Reach {
+            urls: slice::from_ref(self.repository),
+            ..Reach::default()
+        };
+        renderer::run(self.context, name, command, &reach).await
     }
 }
 

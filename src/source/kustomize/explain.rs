@@ -1,6 +1,6 @@
 //! Tells a kustomization that is broken from one that only kubevet cannot build.
 
-use super::{Flags, closure::Closure};
+use super::{Flags, closure::Closure, inflation};
 use crate::{
     model::{Finding, Rule},
     source::not_rendered,
@@ -12,10 +12,7 @@ const FETCH_FAILED: &[&str] = &[
     "dial tcp",
     "no such host",
     "git' program",
-    "pull --untar",
 ];
-/// Kustomize asks whether helm is installed after every error of Helm's, so that tells nothing.
-const NEEDS_HELM: &[&str] = &["\"helm\": executable file not found"];
 /// The options are withheld where a part of the build could not be vetted.
 const NEEDS_OPTION: &[&str] = &["--enable-helm", "is not in or below"];
 
@@ -23,6 +20,9 @@ const NEEDS_OPTION: &[&str] = &["--enable-helm", "is not in or below"];
 pub fn explain(message: &str, flags: Flags, closure: &Closure) -> Finding {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
 
+    if let Some(message) = inflation::helms_error(message) {
+        return broken(&message);
+    }
     if flags.may_have_plugins && says(NEEDS_PLUGIN) {
         return not_rendered("it needs a Kustomize plugin, and plugins never run".into());
     }
@@ -30,11 +30,15 @@ pub fn explain(message: &str, flags: Flags, closure: &Closure) -> Finding {
         let why = format!("a remote base or chart cannot be fetched: {message}");
         return not_rendered(why);
     }
-    if says(NEEDS_HELM) || (closure.has_unseen_parts && says(NEEDS_OPTION)) {
+    if closure.has_unseen_parts && says(NEEDS_OPTION) {
         let why = format!("Kustomize cannot be given all that it needs: {message}");
         return not_rendered(why);
     }
 
+    broken(message)
+}
+
+fn broken(message: &str) -> Finding {
     Finding::error(Rule::RenderError, format!("kustomize: {message}"))
         .hint("`kustomize build` in this folder shows the same")
 }

@@ -2,6 +2,7 @@
 
 mod closure;
 mod explain;
+pub(super) mod inflation;
 pub mod kustomization;
 mod secrets;
 mod trace;
@@ -19,7 +20,9 @@ use tokio::process::Command;
 pub use self::kustomization::{file_in, read};
 use self::{closure::Closure, explain::explain};
 use super::{
-    Input, RenderContext, Rendered, Source, not_rendered,
+    Input, RenderContext, Rendered, Source,
+    confinement::{Reach, ssh},
+    not_rendered,
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
 };
 use crate::{
@@ -116,11 +119,18 @@ impl Kustomize {
         self.stage(&copy).map_err(staging_failed)?;
 
         let mut command = installed.build_command(&scratch);
-        command.arg(copy.join(&self.folder)).args(self.options());
-        match renderer::run(context, "kustomize", command).await {
+        command.arg(copy.join(&self.folder));
+        self.add_options(&mut command, &scratch, context.allowed_hosts)
+            .map_err(staging_failed)?;
+        ssh::route(&mut command, &scratch).map_err(staging_failed)?;
+
+        match renderer::run(context, "kustomize", command, &self.reach(&scratch)).await {
             Ok(output) => Ok(self.trace(&output)),
             Err(RenderFailure::NoAnswer(finding)) => Err(finding),
             Err(RenderFailure::Refused(message)) => {
+                if let Some(why) = inflation::obstacle(&scratch) {
+                    return Err(not_rendered(without_folder(&why, &copy)).into());
+                }
                 let message = without_folder(&message, &copy);
                 Err(explain(&message, self.flags, &self.closure).into())
             }
@@ -136,19 +146,37 @@ impl Kustomize {
         files::replace(&file, top.as_bytes(), files::PRIVATE)
     }
 
-    fn options(&self) -> Vec<&'static str> {
+    fn add_options(
+        &self,
+        command: &mut Command,
+        scratch: &Scratch,
+        allowed_hosts: &[String],
+    ) -> io::Result<()> {
         // Both widen what a path or a chart entry can do, so all of those must have been vetted.
-        let mut options = Vec::new();
         if self.closure.has_unseen_parts {
-            return options;
+            return Ok(());
         }
         if self.flags.reads_above_root {
-            options.push("--load-restrictor=LoadRestrictionsNone");
+            command.arg("--load-restrictor=LoadRestrictionsNone");
         }
         if self.flags.inflates_charts {
-            options.push("--enable-helm");
+            inflation::enable(command, scratch, allowed_hosts)?;
         }
-        options
+        Ok(())
+    }
+
+    fn reach<'a>(&'a self, scratch: &'a Scratch) -> Reach<'a> {
+        let mut reach = Reach {
+            urls: &self.closure.remotes,
+            ..Reach::default()
+        };
+        // A remote base needs git and ssh with their own files. Kustomize itself then keeps each
+        // path below its kustomization.
+        if !self.closure.has_unseen_parts {
+            reach.folder = Some(scratch.path());
+            reach.programs.extend(program::find("helm"));
+        }
+        reach
     }
 
     fn file(&self) -> Option<PathBuf> {

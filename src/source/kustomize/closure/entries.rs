@@ -85,6 +85,7 @@ impl ChartEntry<'_> {
         self.chart.entries("").any(|(_, value)| holds_flag(value))
             || self.globals.get("configHome").is_some()
             || self.chart.text("name").contains("..")
+            || self.chart.text("version").contains('/')
     }
 }
 

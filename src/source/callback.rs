@@ -1,0 +1,68 @@
+//! Kustomize and git are given kubevet itself in place of the programs that they start, so that
+//! those are confined too. It is a symlink, whose name tells kubevet what it was called for.
+
+use std::{
+    env,
+    ffi::OsString,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use tokio::runtime::Builder;
+
+use super::{confinement::ssh, kustomize::inflation, renderer::Scratch};
+use crate::system::files;
+
+/// A part that kubevet plays inside a renderer.
+#[derive(Clone, Copy)]
+pub enum Callback {
+    Helm,
+    Ssh,
+    Tunnel,
+}
+
+impl Callback {
+    /// The part that this process was started for, if any.
+    pub fn of_this_process() -> Option<Self> {
+        let called = env::args_os().next()?;
+        let name = Path::new(&called).file_name()?;
+        let all = [Self::Helm, Self::Ssh, Self::Tunnel];
+        all.into_iter().find(|callback| name == callback.name())
+    }
+
+    /// Plays it. What it prints goes to the renderer, and never to the user.
+    pub fn run(self) -> ExitCode {
+        let arguments: Vec<_> = env::args_os().skip(1).collect();
+        self.run_with(&arguments).unwrap_or_else(|error| {
+            // The exit code is all that can be said if this fails.
+            _ = writeln!(io::stderr(), "{error:#}");
+            ExitCode::FAILURE
+        })
+    }
+
+    fn run_with(self, arguments: &[OsString]) -> Result<ExitCode> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        match self {
+            Self::Helm => runtime.block_on(inflation::run_helm(arguments)),
+            Self::Ssh => ssh::start(arguments),
+            Self::Tunnel => runtime.block_on(ssh::tunnel(arguments)),
+        }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Helm => "kubevet-as-helm",
+            Self::Ssh => "kubevet-as-ssh",
+            Self::Tunnel => "kubevet-as-tunnel",
+        }
+    }
+
+    /// Makes the program that a renderer in `scratch` can call, and returns its path.
+    pub(super) fn install(self, scratch: &Scratch) -> io::Result<PathBuf> {
+        let link = scratch.path().join(self.name());
+        files::symlink(&link, &env::current_exe()?)?;
+        Ok(link)
+    }
+}

@@ -1,0 +1,196 @@
+//! `--allow-remote` holds wherever a base, an index or a redirect leads.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::Command,
+};
+
+use rstest::rstest;
+
+use super::*;
+use crate::support::project::output_with;
+
+/// A git repository on loopback whose kustomization has these resources, and a `web.yaml`.
+struct RemoteBase {
+    server: Witness,
+    _repository: Project,
+}
+
+impl RemoteBase {
+    fn with(resource: &str) -> Self {
+        let repository = Project::without_namespace();
+        repository.write("web.yaml", TEMPLATE);
+        repository.write("kustomization.yaml", &format!("resources: ['{resource}']"));
+        repository.commit();
+
+        let root = repository.root.clone();
+        let server = Witness::serving(move |request| {
+            let mut git = Command::new("git");
+            git.args(["upload-pack", "--stateless-rpc"]).arg(&root);
+            answer_as_git(request, git)
+        });
+        Self {
+            server,
+            _repository: repository,
+        }
+    }
+
+    fn url(&self) -> String {
+        format!("{}/team/base.git", self.server.url)
+    }
+}
+
+fn answer_as_git(request: &Request, mut git: Command) -> Vec<u8> {
+    const SERVICE: &[u8] = b"001e# service=git-upload-pack\n0000";
+    let of_type = |name| format!("content-type: application/x-git-upload-pack-{name}\r\n");
+
+    if request.method == "POST" {
+        let pack = output_with(&mut git, &request.body).stdout;
+        return http::response(200, &of_type("result"), pack);
+    }
+    if !request.path().ends_with("/info/refs") {
+        return http::response(404, "", "");
+    }
+    let refs = output_with(git.arg("--advertise-refs"), b"").stdout;
+    http::response(200, &of_type("advertisement"), [SERVICE, &refs].concat())
+}
+
+fn check_base(url: &str) -> Run {
+    let project = Project::new();
+    project.write("app/kustomization.yaml", &format!("resources: ['{url}']"));
+    project.check(&["app"])
+}
+
+#[test]
+fn a_base_may_have_a_base_on_an_allowed_host() {
+    let inner = RemoteBase::with("web.yaml");
+    let outer = RemoteBase::with(&inner.url());
+
+    let run = check_base(&outer.url()).exits(0);
+
+    assert_eq!(run.column("name"), ["web"]);
+}
+
+#[test]
+fn a_base_may_not_have_a_base_on_another_host() {
+    let inner = RemoteBase::with("web.yaml");
+    let outer = RemoteBase::with(&inner.url().replace("127.0.0.1", "localhost"));
+
+    let run = check_base(&outer.url()).exits(2).finds(&["not-rendered"]);
+
+    run.says("asked for localhost")
+        .says("add it to --allow-remote");
+    let requests = inner.server.requests();
+    assert!(
+        !requests
+            .iter()
+            .any(|request| request.path().contains("/info/refs"))
+    );
+}
+
+#[rstest]
+#[case::allowed("127.0.0.1", 1)]
+#[case::not_allowed("localhost", 0)]
+fn ssh_reaches_only_an_allowed_host(#[case] host: &str, #[case] connections: usize) {
+    let greetings = Arc::new(Mutex::new(Vec::new()));
+    let heard = greetings.clone();
+    let port = http::listen(move |stream| {
+        let mut greeting = String::new();
+        BufReader::new(&stream).read_line(&mut greeting).unwrap();
+        heard.lock().unwrap().push(greeting);
+    });
+    let outer = RemoteBase::with(&format!("ssh://git@{host}:{port}/team/inner.git"));
+
+    check_base(&outer.url()).exits(2).finds(&["not-rendered"]);
+
+    let greetings = greetings.lock().unwrap();
+    assert_eq!(greetings.len(), connections);
+    assert!(greetings.iter().all(|line| line.starts_with("SSH-2.0")));
+}
+
+/// The user's own proxy, which answers for every host.
+fn behind_proxy(project: &mut Project, archive_url: &'static str) -> Witness {
+    let proxy = Witness::serving(move |request| match request.path() {
+        _ if request.method == "CONNECT" => http::response(502, "", ""),
+        "http://charts.test/moved.tgz" => redirect_to("http://other.test/web.tgz"),
+        _ => answer_as_repository(request, archive_url, "{}"),
+    });
+
+    let url = proxy.url.replace("://", "://me:open@");
+    project.set("HTTP_PROXY", &url).set("HTTPS_PROXY", &url);
+    project.set("KUBEVET_ALLOW_REMOTE", "charts.test");
+    project.set("NO_PROXY", "127.0.0.1");
+    proxy
+}
+
+#[rstest]
+fn neither_an_index_nor_a_redirect_leads_to_another_host(
+    #[values(write_dependent_chart, write_pulling_kustomization)] write: fn(&Project, &str),
+    #[values("https://other.test/web.tgz", "moved.tgz")] archive_url: &'static str,
+) {
+    let mut project = Project::new();
+    let proxy = behind_proxy(&mut project, archive_url);
+    write(&project, "http://charts.test");
+
+    project
+        .check(&["app"])
+        .exits(2)
+        .says("asked for other.test");
+
+    for request in proxy.requests() {
+        assert_has(&request.target, "charts.test");
+    }
+}
+
+#[rstest]
+#[case::plain("http://charts.test", 0, "http://charts.test/index.yaml")]
+#[case::tunnel("https://charts.test", 2, "charts.test:443")]
+fn the_users_own_proxy_is_still_used(
+    #[case] repository: &str,
+    #[case] exit_code: i32,
+    #[case] target: &str,
+) {
+    let mut project = Project::new();
+    let proxy = behind_proxy(&mut project, "web.tgz");
+    write_dependent_chart(&project, repository);
+
+    project.check(&["app"]).exits(exit_code);
+
+    let first = &proxy.requests()[0];
+    assert_eq!(first.target, target);
+    assert_eq!(first.header("proxy-authorization"), "Basic bWU6b3Blbg==");
+}
+
+#[cfg(target_os = "linux")]
+#[rstest]
+fn landlock_keeps_go_from_another_port_on_loopback(
+    #[values(write_dependent_chart, write_pulling_kustomization)] write: fn(&Project, &str),
+) {
+    use landlock::{AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr};
+    let required = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    if required.handle_access(AccessNet::ConnectTcp).is_err() {
+        return;
+    }
+
+    let forbidden = Witness::serving(|request| answer_as_repository(request, "", "{}"));
+    let archive_url = format!("{}/web.tgz", forbidden.forbidden_url());
+    let allowed = http::serve(move |request| answer_as_repository(&request, &archive_url, "{}"));
+    let project = Project::new();
+    write(&project, &allowed);
+
+    let run = project.check(&["app"]).exits(2).finds(&["not-rendered"]);
+
+    run.says("localhost");
+    assert_eq!(forbidden.requests(), []);
+}
+
+#[test]
+fn kustomize_may_still_pull_a_chart() {
+    let allowed = http::serve(|request| answer_as_repository(&request, "web.tgz", "{}"));
+    let project = Project::new();
+    write_pulling_kustomization(&project, &allowed);
+
+    let run = project.check(&["app"]).exits(0);
+
+    assert_eq!(run.column("name"), ["web"]);
+}
