@@ -18,5 +18,9 @@ mod k8s;
 mod model;
 #[path = "../../src/property_tests/mod.rs"]
 pub mod property_tests;
+#[path = "../../src/repo"]
+mod repo {
+    pub mod glob;
+}
 #[path = "../../src/yaml/mod.rs"]
 mod yaml;
