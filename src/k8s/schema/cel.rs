@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Problem, Violation,
-    cel_budget::{self, RuleUse},
+    cel_budget::{self, MAX_USES, RuleUse},
 };
 use crate::{
     k8s::cel_cost::{self, MAX_STEPS},
@@ -21,7 +21,14 @@ const RESERVED_WORDS: &str = "as break const continue else for function if impor
 const MAX_QUOTED_LENGTH: usize = 200;
 
 pub fn check(schema: &Value, object: &Value, live: Option<&Value>) -> Vec<Violation> {
-    let uses = cel_budget::uses(schema, object, live);
+    let Some(uses) = cel_budget::uses(schema, object, live) else {
+        let detail = format!("not checked, since CEL rules apply more than {MAX_USES} times");
+        return vec![Violation::new(
+            Problem::OverLimit,
+            FieldPath::default(),
+            detail,
+        )];
+    };
     if uses.is_empty() {
         return Vec::new();
     }

@@ -9,6 +9,9 @@ use crate::{
     model::{FieldPath, Object},
 };
 
+/// On one object. A rule for the items of a list counts once for each.
+pub const MAX_USES: usize = 100_000;
+
 const RULES: &str = "x-kubernetes-validations";
 const BRANCHES: [&str; 3] = ["allOf", "oneOf", "anyOf"];
 
@@ -29,11 +32,18 @@ struct RuleBill<'a> {
     steps: u64,
 }
 
-/// Where the evaluator will find rules.
-pub fn uses<'a>(schema: &'a Value, object: &'a Value, live: Option<&'a Value>) -> Vec<RuleUse<'a>> {
+/// Where the evaluator will find rules. It is `None` if those are too many even to estimate.
+pub fn uses<'a>(
+    schema: &'a Value,
+    object: &'a Value,
+    live: Option<&'a Value>,
+) -> Option<Vec<RuleUse<'a>>> {
     let mut uses = Vec::new();
     collect(schema, object, live, &FieldPath::default(), &mut uses);
-    uses
+    if uses.len() > MAX_USES {
+        return None;
+    }
+    Some(uses)
 }
 
 fn collect<'a>(
@@ -43,7 +53,7 @@ fn collect<'a>(
     field: &FieldPath,
     uses: &mut Vec<RuleUse<'a>>,
 ) {
-    if !schema.is_object() {
+    if !schema.is_object() || uses.len() > MAX_USES {
         return;
     }
     for entry in schema.list(RULES) {
@@ -108,9 +118,9 @@ impl RuleBill<'_> {
             ("oldSelf", used.live.map(Extent::of).unwrap_or_default()),
         ];
 
-        // The evaluator parses the rule anew for each value.
+        // The evaluator parses the rule anew for each value, and may copy its message.
         let parsing: usize = texts_of(used.entry).iter().map(|text| text.len()).sum();
-        self.steps += parsing as u64;
+        self.steps += (parsing + used.entry.text("message").len()) as u64;
         for expression in &self.expressions {
             self.steps = self.steps.saturating_add(expression.steps(&variables));
         }

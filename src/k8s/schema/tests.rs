@@ -137,3 +137,14 @@ fn defaults_within_defaults_cannot_multiply_without_end() {
 
     assert_eq!(problems(&schema, json!([{}]))[0].0, Problem::OverLimit);
 }
+
+#[rstest]
+#[case::quoted_enum(json!({"type": "integer", "enum": Vec::from_iter(1..20_000)}))]
+#[case::rules(json!({"x-kubernetes-validations": vec![json!({"rule": "false"}); 2_000]}))]
+fn a_long_list_cannot_multiply_a_long_schema(#[case] item: Value) {
+    let schema = json!({"type": "array", "items": item});
+    let found = problems(&schema, json!(vec![0; 20_000]));
+
+    assert!(found.len() < 100);
+    assert_eq!(found.last().unwrap().0, Problem::OverLimit);
+}

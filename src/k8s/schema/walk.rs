@@ -37,6 +37,11 @@ const OPTIONAL_AFTER_ALL: &[(&str, &str)] = &[
     ("CustomResourceDefinitionVersion", "storage"),
 ];
 
+/// Of one object's violations. Each item of a long list may quote a long `enum`.
+const MAX_REPORTED_BYTES: usize = 4 << 20;
+/// What a violation takes besides its field and its detail.
+const VIOLATION_BYTES: usize = 256;
+
 /// How the server reads a value, which decides what the schema means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Decoding {
@@ -54,6 +59,7 @@ pub struct SchemaWalk<'a> {
     /// The kind, if the value is a Kubernetes object.
     root_kind: Option<&'a str>,
     violations: Vec<Violation>,
+    reported_bytes: usize,
 }
 
 impl<'a> SchemaWalk<'a> {
@@ -75,12 +81,32 @@ impl<'a> SchemaWalk<'a> {
             decoding,
             root_kind,
             violations: Vec::new(),
+            reported_bytes: 0,
         }
     }
 
     fn run(mut self, schema: Schema<'_>, value: &Value, path: &FieldPath) -> Vec<Violation> {
         self.check_value(schema, value, path);
+        if self.is_full() {
+            let detail = "the rest is not checked, since too much is wrong already";
+            let mut violation = Violation::new(Problem::OverLimit, path.clone(), detail);
+            violation.hint = Some("correct what is reported, and run again".into());
+            self.violations.push(violation);
+        }
         self.violations
+    }
+
+    fn is_full(&self) -> bool {
+        self.reported_bytes > MAX_REPORTED_BYTES
+    }
+
+    fn add(&mut self, violation: Violation) {
+        if self.is_full() {
+            return;
+        }
+        let text_bytes = violation.field.to_string().len() + violation.detail.len();
+        self.reported_bytes += VIOLATION_BYTES + text_bytes;
+        self.violations.push(violation);
     }
 
     fn is_go_type(&self) -> bool {
@@ -89,15 +115,18 @@ impl<'a> SchemaWalk<'a> {
 
     fn report(&mut self, problem: Problem, path: &FieldPath, detail: impl Into<String>) {
         let violation = Violation::new(problem, path.clone(), detail);
-        self.violations.push(violation);
+        self.add(violation);
     }
 
     fn check_value(&mut self, schema: Schema<'_>, value: &Value, path: &FieldPath) {
+        if self.is_full() {
+            return;
+        }
         if value.is_null() && (self.is_go_type() || schema.is_true("nullable")) {
             return;
         }
         if let Some(violation) = types::mismatch(schema, value, path) {
-            self.violations.push(violation);
+            self.add(violation);
             return;
         }
         if self.is_go_type() && value == "" && !types::is_quantity(schema) {
@@ -134,7 +163,7 @@ impl<'a> SchemaWalk<'a> {
 
         let mut violation = Violation::new(Problem::Invalid, path.clone(), detail);
         violation.hint = did_you_mean(given, allowed.iter().filter_map(Value::as_str));
-        self.violations.push(violation);
+        self.add(violation);
     }
 
     fn check_string(&mut self, schema: Schema<'_>, text: &str, path: &FieldPath) {
@@ -148,7 +177,7 @@ impl<'a> SchemaWalk<'a> {
             self.report(Problem::Invalid, path, detail);
         }
         if let Some(violation) = pattern::mismatch(schema, text, path) {
-            self.violations.push(violation);
+            self.add(violation);
         }
     }
 
@@ -165,7 +194,7 @@ impl<'a> SchemaWalk<'a> {
             } else if let Some(field) = schema.field(key) {
                 self.check_value(field, value, &path.key(key));
             } else if !is_type_field && !takes_any_field {
-                self.violations.push(unknown_field(schema, key, path));
+                self.add(unknown_field(schema, key, path));
             }
         }
 
@@ -255,8 +284,9 @@ impl<'a> SchemaWalk<'a> {
     /// `allOf`, `anyOf`, `oneOf` and `not`.
     fn check_branches(&mut self, schema: Schema<'_>, value: &Value, path: &FieldPath) {
         for branch in schema.list("allOf") {
-            let violations = Self::of_branch(schema.child(branch), value, path);
-            self.violations.extend(violations);
+            for violation in Self::of_branch(schema.child(branch), value, path) {
+                self.add(violation);
+            }
         }
 
         let fits = |branch: &Value| Self::of_branch(schema.child(branch), value, path).is_empty();
