@@ -30,4 +30,5 @@ pub use state::{
 };
 pub use survey::{Read, Reads};
 pub use target::{Right, Target};
+pub use transport::{Protocol, Proxy};
 pub use writer::Writer;

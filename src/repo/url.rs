@@ -1,7 +1,5 @@
 //! URLs of repositories and charts, in their many spellings.
 
-use std::net::IpAddr;
-
 use gix_url::Scheme;
 
 /// Kustomize's way of saying that a URL is git's.
@@ -50,12 +48,6 @@ pub fn lists_host(allowed: &[String], host: &str) -> bool {
     let host = without_brackets(host);
     let is_host = |name: &String| without_brackets(name).eq_ignore_ascii_case(host);
     !host.eq_ignore_ascii_case(NO_HOST) && allowed.iter().any(is_host)
-}
-
-/// Whether Go takes `host` for this machine, and so uses no proxy for it.
-pub fn is_loopback(host: &str) -> bool {
-    let address = without_brackets(host).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 fn without_brackets(host: &str) -> &str {

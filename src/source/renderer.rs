@@ -18,7 +18,7 @@ use tokio::{
 use super::{
     RenderContext,
     confinement::{
-        self, Ending, Reach,
+        self, Allowance, Ending,
         output::{self, Printed},
     },
     not_rendered,
@@ -118,10 +118,10 @@ pub async fn run(
     context: &RenderContext<'_>,
     name: &str,
     command: Command,
-    reach: &Reach<'_>,
+    allowance: &Allowance<'_>,
 ) -> Result<Arc<SourceFile>, RenderFailure> {
     tracing::debug!("running {name}");
-    let output = run_to_its_end(context, name, command, reach)
+    let output = run_to_its_end(context, name, command, allowance)
         .await
         .map_err(RenderFailure::NoAnswer)?;
     if !output.status.success() {
@@ -141,9 +141,9 @@ async fn run_to_its_end(
     context: &RenderContext<'_>,
     name: &str,
     command: Command,
-    reach: &Reach<'_>,
+    allowance: &Allowance<'_>,
 ) -> Result<Output, Box<Finding>> {
-    let confined = confinement::run(command, reach, context.allowed_hosts);
+    let confined = confinement::run(command, allowance, context.allowed_hosts);
     let finding = match in_time(context, name, confined).await? {
         Err(error) => not_rendered(format!("{name} does not start: {error}")),
         Ok(Ending::RefusedHost(host)) => {

@@ -29,8 +29,12 @@ use kube::{
 use rustls::{ClientConfig, pki_types::ServerName, sign::SingleCertAndKey};
 use tower::{BoxError, ServiceBuilder};
 
-pub use self::{fault::failure_of, identity::read_pem, proxy::Proxy};
-use self::{proxy::Protocol, trust::ClusterTrust};
+use self::trust::ClusterTrust;
+pub use self::{
+    fault::failure_of,
+    identity::read_pem,
+    proxy::{Protocol, Proxy},
+};
 use crate::model::Failure;
 
 const MEBIBYTE: u32 = 1 << 20;

@@ -18,8 +18,8 @@ const SOCKS_PORT: u16 = 1080;
 /// A proxy. It displays without its password.
 #[derive(Clone)]
 pub struct Proxy {
-    pub(super) protocol: Protocol,
-    address: Uri,
+    pub protocol: Protocol,
+    pub address: Uri,
     login: Option<ProxyLogin>,
     /// The variable or key that names it.
     setting: &'static str,
@@ -108,18 +108,23 @@ impl Proxy {
         })
     }
 
-    pub(super) fn tunnel<C>(&self, to_proxy: C) -> Tunnel<C> {
+    pub fn tunnel<C>(&self, to_proxy: C) -> Tunnel<C> {
         let tunnel = Tunnel::new(self.address.clone(), to_proxy);
-        let Some(ProxyLogin { user, password }) = &self.login else {
+        let Some(authorization) = self.authorization() else {
             return tunnel;
         };
-
-        let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
-        let header = HeaderValue::try_from(format!("Basic {encoded}"));
+        let header = HeaderValue::try_from(authorization);
         tunnel.with_auth(header.expect("base64 fits in a header"))
     }
 
-    pub(super) fn socks<C>(&self, to_proxy: C) -> SocksV5<C> {
+    /// The value of the header `Proxy-Authorization`.
+    pub fn authorization(&self) -> Option<String> {
+        let ProxyLogin { user, password } = self.login.as_ref()?;
+        let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
+        Some(format!("Basic {encoded}"))
+    }
+
+    pub fn socks<C>(&self, to_proxy: C) -> SocksV5<C> {
         let socks = SocksV5::new(self.address.clone(), to_proxy);
         match self.login.clone() {
             Some(ProxyLogin { user, password }) => socks.with_auth(user, password),

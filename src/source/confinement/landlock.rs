@@ -5,6 +5,7 @@ use std::{
     env,
     io::{self, Read},
     iter,
+    net::IpAddr,
     path::{Path, PathBuf},
     thread,
 };
@@ -19,8 +20,8 @@ use tokio::{
     runtime::Handle,
 };
 
-use super::Reach;
-use crate::{repo::url, system::files};
+use super::Allowance;
+use crate::system::files;
 
 /// What a program needs to start, to look up a host, and to check a certificate.
 const SYSTEM_FILES: &str = "/usr /bin /lib /lib64 /nix/store /home/linuxbrew/.linuxbrew \
@@ -34,15 +35,15 @@ const HTTPS_PORT: u16 = 443;
 const RENDERERS: [&str; 3] = ["helm", "kustomize", "kubectl"];
 const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 
-/// Starts the command. With a gate, that is all that it can connect to, but for loopback ports that
+/// Starts the command. With a filter, that is all that it can connect to, but for loopback ports that
 /// the source names.
 pub fn spawn(
     command: &mut Command,
-    reach: &Reach<'_>,
-    gate_port: Option<u16>,
+    allowance: &Allowance<'_>,
+    filter_port: Option<u16>,
 ) -> io::Result<Child> {
     let renderer = Path::new(command.as_std().get_program());
-    let others = reach.programs.iter().map(PathBuf::as_path);
+    let others = allowance.programs.iter().map(PathBuf::as_path);
     let all = iter::once(renderer).chain(others);
     let Some(programs) = all.map(real_renderer).collect::<Option<Vec<_>>>() else {
         tracing::debug!("no Landlock for a renderer that is started by a wrapper");
@@ -53,7 +54,7 @@ pub fn spawn(
     let runtime = Handle::current();
     let restrict_and_spawn = || {
         let _inside_runtime = runtime.enter();
-        if let Err(error) = restrict(reach, &programs, gate_port) {
+        if let Err(error) = restrict(allowance, &programs, filter_port) {
             tracing::debug!("no Landlock for the renderer: {error}");
         }
         command.spawn()
@@ -80,30 +81,35 @@ fn real_renderer(program: &Path) -> Option<PathBuf> {
 }
 
 fn restrict(
-    reach: &Reach<'_>,
+    allowance: &Allowance<'_>,
     programs: &[PathBuf],
-    gate_port: Option<u16>,
+    filter_port: Option<u16>,
 ) -> Result<(), RulesetError> {
-    if let Some(gate_port) = gate_port {
-        let named = reach.urls.iter().filter_map(|url| loopback_port(url));
-        restrict_ports(named.chain([gate_port]))?;
+    if let Some(filter_port) = filter_port {
+        let named = allowance.urls.iter().filter_map(|url| loopback_port(url));
+        restrict_ports(named.chain([filter_port]))?;
     }
-    if let Some(folder) = reach.folder {
+    if let Some(folder) = allowance.folder {
         restrict_reading(folder, programs)?;
     }
     Ok(())
 }
 
-/// The port of `url`, if Go will connect to it without the gate.
+/// The port of `url`, if Go will connect to it without the filter.
 fn loopback_port(url: &str) -> Option<u16> {
     let uri: Uri = url.parse().ok()?;
-    if !url::is_loopback(uri.host()?) {
+    if !is_loopback(uri.host()?) {
         return None;
     }
     match uri.scheme_str() {
         Some("http") => uri.port_u16().or(Some(HTTP_PORT)),
         _ => uri.port_u16().or(Some(HTTPS_PORT)),
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 fn restrict_ports(ports: impl Iterator<Item = u16>) -> Result<(), RulesetError> {

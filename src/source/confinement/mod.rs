@@ -1,9 +1,9 @@
 //! Holds a renderer, and all that it starts, to the hosts, files and output that it may have.
 //!
 //! The first line is the same everywhere: a renderer works on a vetted copy, and its connections
-//! go through the [`Gate`]. Landlock is a second line, where the kernel has it.
+//! go through the [`HostFilter`]. Landlock is a second line, where the kernel has it.
 
-mod gate;
+mod filter;
 #[cfg(target_os = "linux")]
 mod landlock;
 pub mod output;
@@ -18,7 +18,7 @@ use std::{
 
 use tokio::process::{Child, Command};
 
-use self::{gate::Gate, output::Printed, process_group::ProcessGroup};
+use self::{filter::HostFilter, output::Printed, process_group::ProcessGroup};
 
 /// What one run of a renderer has a use for.
 #[derive(Default)]
@@ -26,7 +26,7 @@ use self::{gate::Gate, output::Printed, process_group::ProcessGroup};
     not(target_os = "linux"),
     expect(dead_code, reason = "only Landlock reads it")
 )]
-pub struct Reach<'a> {
+pub struct Allowance<'a> {
     /// The URLs that the source names itself. Their hosts must have been found allowed.
     pub urls: &'a [String],
     /// The folder that has all its input. `None` if it needs the user's own files, such as keys.
@@ -45,34 +45,42 @@ pub enum Ending {
 /// Runs the command to its end. If the caller stops waiting, all its processes are killed.
 pub async fn run(
     mut command: Command,
-    reach: &Reach<'_>,
+    allowance: &Allowance<'_>,
     allowed_hosts: &[String],
 ) -> io::Result<Ending> {
     // Where every host is allowed there is nothing to enforce, and the user's proxy is used as is.
-    let mut gate = None;
+    let mut filter = None;
     if !allowed_hosts.is_empty() {
-        let opened = Gate::open(allowed_hosts).await?;
+        let opened = HostFilter::open(allowed_hosts).await?;
         opened.route(&mut command);
-        gate = Some(opened);
+        filter = Some(opened);
     }
 
     let group = ProcessGroup::around(&mut command);
     output::capture(&mut command);
-    let child = spawn(&mut command, reach, gate.as_ref().map(Gate::port))?;
+    let child = spawn(
+        &mut command,
+        allowance,
+        filter.as_ref().map(HostFilter::port),
+    )?;
     let printed = output::collect(child, group.end()).await?;
 
-    match gate.and_then(|gate| gate.refused_host()) {
+    match filter.and_then(|filter| filter.refused_host()) {
         Some(host) => Ok(Ending::RefusedHost(host)),
         None => Ok(Ending::Finished(printed)),
     }
 }
 
 #[cfg(target_os = "linux")]
-fn spawn(command: &mut Command, reach: &Reach<'_>, gate_port: Option<u16>) -> io::Result<Child> {
-    landlock::spawn(command, reach, gate_port)
+fn spawn(
+    command: &mut Command,
+    allowance: &Allowance<'_>,
+    filter_port: Option<u16>,
+) -> io::Result<Child> {
+    landlock::spawn(command, allowance, filter_port)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn spawn(command: &mut Command, _: &Reach<'_>, _gate_port: Option<u16>) -> io::Result<Child> {
+fn spawn(command: &mut Command, _: &Allowance<'_>, _gate_port: Option<u16>) -> io::Result<Child> {
     command.spawn()
 }

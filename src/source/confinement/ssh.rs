@@ -1,5 +1,5 @@
 //! ssh ignores proxy variables. So git is given kubevet for its ssh, which starts the real one with
-//! kubevet again for its `ProxyCommand`, which goes through the gate.
+//! kubevet again for its `ProxyCommand`, which goes through the filter.
 
 use std::{
     env,
@@ -17,7 +17,7 @@ use tokio::{
     process::Command,
 };
 
-use super::gate::{ADDRESS_VARIABLE, SSH_HEADER, read_head};
+use super::filter::{ADDRESS_VARIABLE, SSH_HEADER, read_head};
 use crate::{
     source::{callback::Callback, renderer::Scratch},
     system::program,
@@ -48,7 +48,7 @@ pub fn start(arguments: &[OsString]) -> Result<ExitCode> {
         let host = login.rsplit('@').next().unwrap_or_default();
         ensure!(is_plain_host(host), "`{host}` is no host");
 
-        // A shared connection would not pass the gate. The home is the scratch folder.
+        // A shared connection would not pass the filter. The home is the scratch folder.
         let tunnel = Callback::Tunnel.name();
         ssh.arg(format!("-oProxyCommand=\"$HOME/{tunnel}\" %h %p"))
             .args(["-oControlPath=none", "-oProxyUseFdpass=no"]);
@@ -63,7 +63,7 @@ fn is_plain_host(host: &str) -> bool {
     !host.is_empty() && host.chars().all(is_plain)
 }
 
-/// Joins standard input and output to a host and port, through the gate.
+/// Joins standard input and output to a host and port, through the filter.
 pub async fn tunnel(arguments: &[OsString]) -> Result<ExitCode> {
     let [host, port] = arguments else {
         bail!("expected a host and a port");
@@ -73,18 +73,18 @@ pub async fn tunnel(arguments: &[OsString]) -> Result<ExitCode> {
         host = format!("[{host}]");
     }
 
-    let mut gate = TcpStream::connect(env::var(ADDRESS_VARIABLE)?).await?;
+    let mut filter = TcpStream::connect(env::var(ADDRESS_VARIABLE)?).await?;
     let port = port.display();
     let request = format!("CONNECT {host}:{port} HTTP/1.1\r\n{SSH_HEADER}\r\n\r\n");
-    gate.write_all(request.as_bytes()).await?;
+    filter.write_all(request.as_bytes()).await?;
 
-    let mut gate = BufReader::new(gate);
-    let response = read_head(&mut gate).await?;
+    let mut filter = BufReader::new(filter);
+    let response = read_head(&mut filter).await?;
     let status = response.lines().next().unwrap_or_default();
     ensure!(status.starts_with("HTTP/1.1 200"), "{status}");
 
-    let greeting = gate.buffer().to_vec();
-    let from_host = gate.into_inner().into_std()?;
+    let greeting = filter.buffer().to_vec();
+    let from_host = filter.into_inner().into_std()?;
     from_host.set_nonblocking(false)?;
     let to_host = from_host.try_clone()?;
     thread::spawn(move || pass_on(io::stdin(), to_host));

@@ -24,7 +24,7 @@ pub use self::{
 };
 use super::{
     Input, RenderContext, Rendered, Source,
-    confinement::Reach,
+    confinement::Allowance,
     not_rendered,
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
 };
@@ -134,11 +134,11 @@ impl Helm {
             .args(&self.flags)
             .args(["--", &self.release])
             .arg(chart);
-        let reach = Reach {
+        let allowance = Allowance {
             folder: Some(scratch.path()),
-            ..Reach::default()
+            ..Allowance::default()
         };
-        match renderer::run(context, "helm", command, &reach).await {
+        match renderer::run(context, "helm", command, &allowance).await {
             Ok(output) => Ok(output),
             Err(RenderFailure::NoAnswer(finding)) => Err(finding),
             Err(RenderFailure::Refused(message)) => {

@@ -15,7 +15,7 @@ use crate::{
     repo::{LOCAL_VARIABLES, url},
     source::{
         RenderContext,
-        confinement::Reach,
+        confinement::Allowance,
         not_rendered,
         renderer::{self, RenderFailure, staging_failed},
     },
@@ -177,11 +177,11 @@ impl HelmWithCredentials<'_> {
             .env("KUBECONFIG", "/dev/null")
             .current_dir(self.folder)
             .args(arguments);
-        let reach = Reach {
+        let allowance = Allowance {
             urls: slice::from_ref(self.repository),
-            ..Reach::default()
+            ..Allowance::default()
         };
-        renderer::run(self.context, name, command, &reach).await
+        renderer::run(self.context, name, command, &allowance).await
     }
 }
 

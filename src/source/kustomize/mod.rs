@@ -21,7 +21,7 @@ pub use self::kustomization::{file_in, read};
 use self::{closure::Closure, explain::explain};
 use super::{
     Input, RenderContext, Rendered, Source,
-    confinement::{Reach, ssh},
+    confinement::{Allowance, ssh},
     not_rendered,
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
 };
@@ -124,7 +124,7 @@ impl Kustomize {
             .map_err(staging_failed)?;
         ssh::route(&mut command, &scratch).map_err(staging_failed)?;
 
-        match renderer::run(context, "kustomize", command, &self.reach(&scratch)).await {
+        match renderer::run(context, "kustomize", command, &self.allowance(&scratch)).await {
             Ok(output) => Ok(self.trace(&output)),
             Err(RenderFailure::NoAnswer(finding)) => Err(finding),
             Err(RenderFailure::Refused(message)) => {
@@ -165,18 +165,18 @@ impl Kustomize {
         Ok(())
     }
 
-    fn reach<'a>(&'a self, scratch: &'a Scratch) -> Reach<'a> {
-        let mut reach = Reach {
+    fn allowance<'a>(&'a self, scratch: &'a Scratch) -> Allowance<'a> {
+        let mut allowance = Allowance {
             urls: &self.closure.remotes,
-            ..Reach::default()
+            ..Allowance::default()
         };
         // A remote base needs git and ssh with their own files. Kustomize itself then keeps each
         // path below its kustomization.
         if !self.closure.has_unseen_parts {
-            reach.folder = Some(scratch.path());
-            reach.programs.extend(program::find("helm"));
+            allowance.folder = Some(scratch.path());
+            allowance.programs.extend(program::find("helm"));
         }
-        reach
+        allowance
     }
 
     fn file(&self) -> Option<PathBuf> {

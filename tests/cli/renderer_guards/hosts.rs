@@ -6,6 +6,7 @@ use std::{
 };
 
 use rstest::rstest;
+use rustls::{ServerConnection, StreamOwned};
 
 use super::*;
 use crate::support::project::output_with;
@@ -95,9 +96,14 @@ fn ssh_reaches_only_an_allowed_host(#[case] host: &str, #[case] connections: usi
     let greetings = Arc::new(Mutex::new(Vec::new()));
     let heard = greetings.clone();
     let port = http::listen(move |stream| {
+        http::send(&mut &stream, b"SSH-2.0-test\r\n");
+        let mut from_ssh = BufReader::new(&stream);
         let mut greeting = String::new();
-        BufReader::new(&stream).read_line(&mut greeting).unwrap();
-        heard.lock().unwrap().push(greeting);
+        from_ssh.read_line(&mut greeting).unwrap();
+        // It goes on only once it has heard the server.
+        if !from_ssh.fill_buf().unwrap().is_empty() {
+            heard.lock().unwrap().push(greeting);
+        }
     });
     let outer = RemoteBase::with(&format!("ssh://git@{host}:{port}/team/inner.git"));
 
@@ -142,23 +148,43 @@ fn neither_an_index_nor_a_redirect_leads_to_another_host(
     }
 }
 
-#[rstest]
-#[case::plain("http://charts.test", 0, "http://charts.test/index.yaml")]
-#[case::tunnel("https://charts.test", 2, "charts.test:443")]
-fn the_users_own_proxy_is_still_used(
-    #[case] repository: &str,
-    #[case] exit_code: i32,
-    #[case] target: &str,
-) {
+#[test]
+fn the_users_own_proxy_still_gets_its_login() {
     let mut project = Project::new();
     let proxy = behind_proxy(&mut project, "web.tgz");
-    write_dependent_chart(&project, repository);
+    write_dependent_chart(&project, "http://charts.test");
 
-    project.check(&["app"]).exits(exit_code);
+    project.check(&["app"]).exits(0);
 
     let first = &proxy.requests()[0];
-    assert_eq!(first.target, target);
+    assert_eq!(first.target, "http://charts.test/index.yaml");
     assert_eq!(first.header("proxy-authorization"), "Basic bWU6b3Blbg==");
+}
+
+#[rstest]
+#[cfg_attr(target_os = "macos", ignore = "Go ignores SSL_CERT_FILE there")]
+fn a_chart_and_its_schema_come_over_tls_through_the_users_own_proxy(
+    #[values(write_dependent_chart, write_pulling_kustomization)] write: fn(&Project, &str),
+) {
+    const SCHEMA: &str = r#"{"$ref": "https://api.test/size.json"}"#;
+    let port = http::listen(|mut stream| {
+        http::answer(&mut stream, |_| b"HTTP/1.1 200 OK\r\n\r\n".into());
+        let tls = ServerConnection::new(plane().server_tls.clone()).unwrap();
+        http::answer(&mut StreamOwned::new(tls, stream), |request| {
+            if request.path() == "/size.json" {
+                return http::response(200, "", r#"{"required": ["colour"]}"#);
+            }
+            answer_as_repository(&request, "web.tgz", SCHEMA)
+        });
+    });
+    let mut project = Project::new();
+    project.set("HTTPS_PROXY", format!("127.0.0.1:{port}"));
+    project.set("SSL_CERT_FILE", plane().folder.join("ca.crt").display());
+    write(&project, "https://api.test");
+
+    let run = project.check(&["app", "--allow-remote=api.test"]);
+
+    run.exits(1).says("colour");
 }
 
 #[cfg(target_os = "linux")]

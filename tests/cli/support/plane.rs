@@ -70,6 +70,7 @@ pub struct ControlPlane {
     pub port: u16,
     pub minor: u32,
     pub client_tls: Arc<rustls::ClientConfig>,
+    pub server_tls: Arc<rustls::ServerConfig>,
     pub webhook_url: String,
     /// A static is never dropped, so this cleans up when its pipe closes.
     watchdog: Mutex<Child>,
@@ -115,6 +116,7 @@ impl ControlPlane {
             minor: installed_minor(),
             port: http::free_port(),
             client_tls: tls.client,
+            server_tls: tls.server.clone(),
             webhook_url: webhook::start(tls.server),
         };
 

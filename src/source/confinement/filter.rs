@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use http::{HeaderValue, Uri};
+use http::Uri;
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
@@ -17,11 +17,11 @@ use tokio::{
     task::{JoinHandle, JoinSet},
 };
 
-use super::upstream::{Destination, Link, Protocol, UsersProxies};
-use crate::repo::url;
+use super::upstream::{self, AskedHost, Link, Traffic};
+use crate::{cluster::Proxy, repo::url};
 
-/// Tells kubevet, where ssh calls it back, the gate's address.
-pub const ADDRESS_VARIABLE: &str = "KUBEVET_GATE";
+/// Tells kubevet, where ssh calls it back, the filter's address.
+pub const ADDRESS_VARIABLE: &str = "KUBEVET_HOST_FILTER";
 /// Marks a tunnel that the user's proxy for HTTPS has nothing to do with.
 pub const SSH_HEADER: &str = "kubevet-protocol: ssh";
 
@@ -32,24 +32,23 @@ const CONNECTED: &str = "HTTP/1.1 200 Connected\r\n\r\n";
 const CLOSE: &str = "connection: close\r\n";
 
 /// The proxy for one run of a renderer. Dropping it closes all its connections.
-pub struct Gate {
+pub struct HostFilter {
     port: u16,
-    keeper: Arc<Gatekeeper>,
+    state: Arc<FilterState>,
     server: JoinHandle<()>,
 }
 
-impl Gate {
+impl HostFilter {
     pub async fn open(allowed_hosts: &[String]) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let keeper = Arc::new(Gatekeeper {
+        let state = Arc::new(FilterState {
             allowed_hosts: allowed_hosts.to_vec(),
-            proxies: UsersProxies::from_environment(),
             refused_host: OnceLock::new(),
         });
         Ok(Self {
             port: listener.local_addr()?.port(),
-            server: tokio::spawn(serve(listener, keeper.clone())),
-            keeper,
+            server: tokio::spawn(serve(listener, state.clone())),
+            state,
         })
     }
 
@@ -57,7 +56,7 @@ impl Gate {
         self.port
     }
 
-    /// Has the command, and all that it starts, connect through this gate.
+    /// Has the command, and all that it starts, connect through this filter.
     pub fn route(&self, command: &mut Command) {
         let address = format!("{}:{}", Ipv4Addr::LOCALHOST, self.port);
         let proxy = format!("http://{address}");
@@ -77,35 +76,34 @@ impl Gate {
 
     /// The first host that was asked for and is not allowed.
     pub fn refused_host(&self) -> Option<String> {
-        self.keeper.refused_host.get().cloned()
+        self.state.refused_host.get().cloned()
     }
 }
 
-impl Drop for Gate {
+impl Drop for HostFilter {
     fn drop(&mut self) {
         self.server.abort();
     }
 }
 
-async fn serve(listener: TcpListener, keeper: Arc<Gatekeeper>) {
+async fn serve(listener: TcpListener, state: Arc<FilterState>) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
-        let keeper = keeper.clone();
+        let state = state.clone();
         connections.spawn(async move {
-            if let Err(error) = keeper.answer(BufReader::new(client)).await {
+            if let Err(error) = state.answer(BufReader::new(client)).await {
                 tracing::debug!("a renderer's connection ended: {error}");
             }
         });
     }
 }
 
-struct Gatekeeper {
+struct FilterState {
     allowed_hosts: Vec<String>,
-    proxies: UsersProxies,
     refused_host: OnceLock<String>,
 }
 
-impl Gatekeeper {
+impl FilterState {
     async fn answer(&self, mut client: BufReader<TcpStream>) -> io::Result<()> {
         let head = read_head(&mut client).await?;
         let Some(request) = ProxyRequest::parse(&head) else {
@@ -119,7 +117,7 @@ impl Gatekeeper {
         }
 
         // Go and git quote the status line in their errors.
-        let mut link = match self.proxies.connect(&request.destination).await {
+        let mut link = match upstream::connect(&request.destination).await {
             Ok(link) => link,
             Err(error) => {
                 let cause = error.to_string().replace(['\r', '\n'], " ");
@@ -127,7 +125,7 @@ impl Gatekeeper {
             }
         };
 
-        if request.destination.protocol == Protocol::PlainHttp {
+        if request.destination.traffic == Traffic::PlainHttp {
             return exchange(client, &request, link).await;
         }
         client.write_all(CONNECTED.as_bytes()).await?;
@@ -183,7 +181,7 @@ pub async fn read_head(stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<S
 /// What a client asks of a proxy: a tunnel, or one request of plain HTTP.
 struct ProxyRequest<'a> {
     method: &'a str,
-    destination: Destination,
+    destination: AskedHost,
     path: String,
     headers: Vec<&'a str>,
 }
@@ -196,16 +194,16 @@ impl<'a> ProxyRequest<'a> {
         let target: Uri = words.next()?.parse().ok()?;
         let headers: Vec<_> = lines.collect();
 
-        let protocol = match method {
-            "CONNECT" if headers.contains(&SSH_HEADER) => Protocol::Ssh,
-            "CONNECT" => Protocol::Tls,
-            _ if target.scheme_str() == Some("http") => Protocol::PlainHttp,
+        let traffic = match method {
+            "CONNECT" if headers.contains(&SSH_HEADER) => Traffic::Ssh,
+            "CONNECT" => Traffic::Tls,
+            _ if target.scheme_str() == Some("http") => Traffic::PlainHttp,
             _ => return None,
         };
         let path = target.path_and_query().map_or("/", |path| path.as_str());
         Some(Self {
             method,
-            destination: Destination::of(&target, protocol)?,
+            destination: AskedHost::of(&target, traffic)?,
             path: path.into(),
             headers,
         })
@@ -220,8 +218,7 @@ impl<'a> ProxyRequest<'a> {
             None => format!("{method} {path} HTTP/1.1\r\n"),
         };
 
-        let credentials = link.proxy.as_ref().and_then(|proxy| proxy.basic_auth());
-        if let Some(Ok(credentials)) = credentials.map(HeaderValue::to_str) {
+        if let Some(credentials) = link.proxy.as_ref().and_then(Proxy::authorization) {
             head += &format!("proxy-authorization: {credentials}\r\n");
         }
         for header in &self.headers {
