@@ -26,6 +26,8 @@ use crate::{
 
 const ALLOWED_HOSTS_VARIABLE: &str = "KUBEVET_ALLOW_REMOTE";
 
+const WITHHELD_FUNCTIONS: [&str; 3] = ["env", "expandenv", "getHostByName"];
+
 /// In the scratch folder. Kustomize's own error would not tell this from an error of Helm's.
 const OBSTACLE_FILE: &str = "not-inflated";
 
@@ -81,6 +83,10 @@ async fn vet_and_run(arguments: &[OsString], scratch: &Path) -> Result<Output, S
     let helm = program::find("helm").ok_or("`helm` is not on PATH")?;
     let is_command = |name: &str| arguments.first().is_some_and(|first| first == name);
 
+    if arguments.iter().any(reaches_out_of_name_template) {
+        return Err("its `nameTemplate` reads the environment or looks up a host".into());
+    }
+
     // Kustomize gives each file and folder by its whole path, in an order that its versions vary.
     let paths = arguments.iter().map(Path::new);
     for path in paths.filter(|path| path.is_absolute()) {
@@ -104,6 +110,16 @@ async fn vet_and_run(arguments: &[OsString], scratch: &Path) -> Result<Output, S
         return Err(format!("a chart cannot be fetched: {message}"));
     }
     Err(format!("helm does not tell its version: {message}"))
+}
+
+/// A template for the release's name has the functions that Helm withholds from a chart's.
+fn reaches_out_of_name_template(argument: &OsString) -> bool {
+    let argument = argument.to_string_lossy();
+    let Some((_, actions)) = argument.split_once("{{") else {
+        return false;
+    };
+    let mut words = actions.split(|character: char| !character.is_ascii_alphabetic());
+    words.any(|word| WITHHELD_FUNCTIONS.contains(&word))
 }
 
 /// The symlinks of a staged copy all stay inside it.

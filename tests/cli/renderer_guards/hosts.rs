@@ -220,3 +220,19 @@ fn kustomize_may_still_pull_a_chart() {
 
     assert_eq!(run.column("name"), ["web"]);
 }
+
+#[rstest]
+#[case::harmless(r#"web-env-{{ lower "A" }}"#, 0)]
+#[case::environment(r#"{{ env "HTTPS_PROXY" }}"#, 2)]
+#[case::lookup(r#"{{ getHostByName "localhost" }}"#, 2)]
+fn a_name_template_reads_no_variable_and_looks_up_no_host(
+    #[case] template: &str,
+    #[case] exit_code: i32,
+) {
+    let project = Project::new();
+    write_inflated_chart(&project);
+    let entry = format!("nameTemplate: '{template}'");
+    project.edit("app/kustomization.yaml", "releaseName: web", &entry);
+
+    project.check(&["app"]).exits(exit_code);
+}
