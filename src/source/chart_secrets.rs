@@ -87,7 +87,13 @@ impl ChartSecrets {
     }
 
     pub fn add_values(&mut self, values: &Value) {
-        self.add_under("", values, Secrecy::IfItLooksSecret);
+        // A value may reach a Secret through a helper or a variable.
+        let secrecy = if self.has_unseen_templates || !self.templates.is_empty() {
+            Secrecy::IfItLooksSecret
+        } else {
+            Secrecy::Public
+        };
+        self.add_under("", values, secrecy);
     }
 
     /// For values that do not parse.
@@ -97,7 +103,8 @@ impl ChartSecrets {
         }
     }
 
-    /// `path` is as in `--set`, such as `auth.users[0].password`.
+    /// `path` is as in `--set`, such as `auth.users[0].password`. That is how CI passes what is
+    /// kept out of the repository, so it may be secret even if the chart has no Secret.
     pub fn add_assignment(&mut self, path: &str, value: &str) {
         let mut secrecy = Secrecy::IfItLooksSecret;
         let mut last_key = "";
@@ -151,9 +158,7 @@ impl ChartSecrets {
 
     fn add_scalar(&mut self, key: &str, value: &Value, secrecy: Secrecy) {
         let text = plain(value);
-        // A value may reach a Secret through a helper or a variable.
-        let may_reach_a_secret = self.has_unseen_templates || !self.templates.is_empty();
-        let looks_secret = may_reach_a_secret && value.is_string() && !is_made_of_words(&text);
+        let looks_secret = value.is_string() && !is_made_of_words(&text);
 
         match secrecy {
             Secrecy::Secret => self.secrets.learn_all(value),
@@ -243,6 +248,16 @@ stringData:
         }));
         chart.add_assignment("users[0].token", "hunter2");
         chart.conceal(message)
+    }
+
+    #[test]
+    fn a_chart_without_a_secret_hides_only_credentials_and_what_was_set() {
+        let mut chart = ChartSecrets::default();
+        chart.add_values(&json!({"id": "3f9c2ab71e", "adminPassword": "hunter2"}));
+        chart.add_assignment("salt", "Zq7walnut2Xk");
+
+        let concealed = chart.conceal("3f9c2ab71e hunter2 Zq7walnut2Xk");
+        assert_eq!(concealed, "3f9c2ab71e *** ***");
     }
 
     #[rstest]

@@ -184,6 +184,7 @@ fn a_secrets_line_is_quoted_without_its_values() {
 
 #[rstest]
 #[case::cut_in_two("kind: Secret\nstringData:\n  a: |\n    b\n---\n    word: sesame")]
+#[case::cut_file_with_a_kind("kind: Secret\n---\n  word: sesame\n  kind: Config")]
 #[case::misspelt_kind(r#"{"kind": "Secert", "data": {"word": "sesame"}}"#)]
 #[case::no_kind("data: {word: sesame}")]
 #[case::value_as_key("kind: Secret\ndata: {a: b,7sesame7, c: d,7sesame7}")]

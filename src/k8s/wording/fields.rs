@@ -128,7 +128,7 @@ fn violation(cause: &StatusCause, manifest: &Value) -> Violation {
     let field = if names_no_field(cause) {
         FieldPath::default()
     } else {
-        FieldPath::resolve(&cause.field, manifest)
+        field_as_written(&cause.field, manifest)
     };
 
     let quoting = pattern!(r#"(?s)^Invalid value: (?:"(?:[^"\\]|\\.)*"|.*[}\])]): (?<reason>.*)$"#);
@@ -143,6 +143,19 @@ fn violation(cause: &StatusCause, manifest: &Value) -> Violation {
         return Violation::new(problem, field, reason);
     }
     Violation::new(problem, field, &cause.message)
+}
+
+/// The server has merged a Secret's `stringData` into its `data` before it validates.
+fn field_as_written(field: &str, manifest: &Value) -> FieldPath {
+    if manifest.is("", "Secret")
+        && let Some(key) = field
+            .strip_prefix("data[")
+            .and_then(|rest| rest.strip_suffix(']'))
+        && manifest["stringData"].get(key).is_some()
+    {
+        return FieldPath::of("stringData").key(key);
+    }
+    FieldPath::resolve(field, manifest)
 }
 
 fn problem_of(cause: &StatusCause) -> Problem {

@@ -22,8 +22,10 @@ use serde_json::Value;
 
 use self::{
     dictionary::Dictionary,
-    parts::{decode_base64, fragments, spellings, url_passwords},
-    words::{DISTINCTIVE_BYTES, is_word, made_up_runs, pattern, runs, stands_alone},
+    parts::{decode_base64, fragments, spellings, url_passwords, words_of_a_line},
+    words::{
+        DISTINCTIVE_BYTES, is_word, looks_generated, made_up_runs, pattern, runs, stands_alone,
+    },
 };
 pub use self::{
     parts::{credentials_in, names_a_credential},
@@ -238,6 +240,7 @@ impl SecretLearner<'_> {
     fn add_value(&mut self, value: &str) {
         self.add_spellings(value);
         self.add_parts(value);
+        self.add_words(value);
 
         for line in value.lines().map(str::trim) {
             if is_made_of_words(line) {
@@ -251,6 +254,15 @@ impl SecretLearner<'_> {
                 self.add_common(fragment);
             } else {
                 self.add(fragment);
+            }
+        }
+    }
+
+    /// A parser may quote one word of a value. These have no owner, so only a strict mask has them.
+    fn add_words(&mut self, value: &str) {
+        for word in words_of_a_line(value) {
+            if !self.keys.contains(word) {
+                self.secrets.common.insert(word);
             }
         }
     }
@@ -293,7 +305,7 @@ fn is_distinctive(text: &str) -> bool {
 }
 
 /// A missing space, a stray comma or a line break turns a value into a key. Such a key is one that
-/// no Secret may have, or looks made up and has nothing after it but base64's padding.
+/// no Secret may have, or looks like a password, or is odd and has only base64's padding after it.
 fn may_be_a_value(key: &str, value: &Value) -> bool {
     let is_allowed =
         |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
@@ -301,7 +313,7 @@ fn may_be_a_value(key: &str, value: &Value) -> bool {
         Value::String(text) => matches!(text.as_str(), "" | "=" | "PQ=="),
         other => other.is_null(),
     };
-    !key.chars().all(is_allowed) || (is_empty && !is_made_of_words(key))
+    !key.chars().all(is_allowed) || looks_generated(key) || (is_empty && !is_made_of_words(key))
 }
 
 /// Ranges that touch or overlap become one mask, which leaves no remnant between them.

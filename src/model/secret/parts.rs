@@ -98,6 +98,15 @@ pub fn fragments(value: &str) -> Vec<&str> {
     fragments
 }
 
+/// Nothing for a whole file or a URL, whose words are not what is secret about them.
+pub fn words_of_a_line(value: &str) -> Vec<&str> {
+    if value.trim().contains('\n') || value.contains("://") {
+        return Vec::new();
+    }
+    let words = runs(value).filter(|run| run.len() >= SHORTEST_FRAGMENT_BYTES && is_word(run));
+    words.collect()
+}
+
 fn may_be_escaped(character: char) -> bool {
     !character.is_ascii_graphic() || matches!(character, '"' | '\\' | '<' | '>' | '&')
 }

@@ -13,6 +13,10 @@ const MOST_TYPOS: usize = 2;
 static KIND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i-u)kind\\?["']?[ \t]*:[ \t]*\\?["']?([a-z]+)"#));
 
+/// At the start of a line in YAML, or of an entry in JSON.
+static OWN_KIND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?im-u)(?:^|[{,]\s*)["']?kind["']?\s*:"#));
+
 static ONLY_IN_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?i-u)stringData|secretGenerator|SecretList|\bOpaque\b|dockerconfigjson|tls\.key"#)
 });
@@ -35,9 +39,9 @@ pub fn may_hold_secrets(text: &str) -> bool {
     ONLY_IN_SECRETS.is_match(text) || kinds_in(text).any(resembles_secret)
 }
 
-/// Whether the text says of anything what kind it is.
+/// Whether the text says what kind of object it is.
 pub fn names_a_kind(text: &str) -> bool {
-    KIND.is_match(text)
+    OWN_KIND.is_match(text)
 }
 
 fn kinds_in(text: &str) -> impl Iterator<Item = &str> {

@@ -83,6 +83,7 @@ fn the_words_of_a_file_or_a_url_garble_nothing() {
 #[case::no_space("password:hunter2", Value::Null, "***")]
 #[case::after_a_comma("Zq7walnut2Xk", Value::Null, "***")]
 #[case::line_of_base64("Zq7walnut2Xk", json!("="), "***")]
+#[case::after_a_line_break("Zq7walnut2Xk", json!("x"), "***")]
 #[case::left_empty("DB_PASSWORD", json!(""), "DB_PASSWORD")]
 #[case::odd_but_with_a_value("a1b2c3d4.pem", json!("x"), "a1b2c3d4.pem")]
 fn a_key_is_masked_if_it_may_be_a_value(

@@ -9,10 +9,12 @@ pub const DISTINCTIVE_BYTES: usize = 6;
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("^(?:[A-Za-z][a-z]{0,13}|[A-Z]{1,14})$"));
 
-/// Such as `imagePullSecrets`, `CA`, `base64` or `v1beta1`.
+/// Such as `imagePullSecrets`, `oauth2ClientId`, `tlsCACert` or `v1beta1`.
 static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        "^(?:(?:[a-z]+|[A-Z]+|[A-Z][a-z]+)(?:[A-Z][a-z]{2,})*[A-Z]{0,4}[0-9]{0,4}",
+        "^(?:(?:k8s|[a-z]+|[A-Z]+|[A-Z][a-z]+)",
+        "(?:[0-9]{0,4}[A-Z][a-z]{2,}|[A-Z]{3,6}[a-z]{3,})*",
+        "(?:Id|[A-Z]{0,4})[0-9]{0,4}",
         "|v[0-9](?:alpha|beta)[0-9]|b(?:32|64)(?:enc|dec)|sha[0-9]+sum)$",
     ))
 });
@@ -35,6 +37,15 @@ pub fn is_word(text: &str) -> bool {
 /// Such as `DB_PASSWORD`, `tls.crt` or a sentence.
 pub fn is_made_of_words(text: &str) -> bool {
     made_up_runs(text).next().is_none()
+}
+
+/// Nothing but letters of both cases and digits, which spell nothing.
+pub fn looks_generated(text: &str) -> bool {
+    text.chars().all(char::is_alphanumeric)
+        && text.contains(char::is_lowercase)
+        && text.contains(char::is_uppercase)
+        && text.contains(char::is_numeric)
+        && is_made_up(text)
 }
 
 /// The stretches of letters and digits.
@@ -83,6 +94,7 @@ mod tests {
     #[case("networking.k8s.io/v1beta1", true)]
     #[case("trouble configuring builtin PatchTransformer", true)]
     #[case("at <b64enc>: patchesJson6902", true)]
+    #[case("accessKeyId oauth2ClientId tlsCACert k8sToken", true)]
     #[case("Zq7walnut2Xk", false)]
     #[case("a xkqjzhwpe", false)]
     #[case("9081726354", false)]

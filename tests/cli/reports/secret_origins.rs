@@ -70,7 +70,7 @@ fn kustomizes_errors_keep_their_cause_and_lose_the_value() {
     let project = Project::new();
     let kustomizations = [
         r#"patches: [{patch: "kind: Secret\nstringData: {a: walnut}"}]"#,
-        r#"patches: [{patch: "[{op: add, path: /stringData/a, value: walnut}]"}]"#,
+        r#"patches: [{patch: "- {op: add, path: /stringData/a, value: walnut}"}]"#,
         "secretGenerator: [{name: a, files: [a=walnut]}]",
         "secretGenerator: [{name: a, literals: [walnut]}]",
         r#"patches: [{patch: "[{op: add, path: /spec/a, value: 3f9c2ab71e}]"}]"#,
