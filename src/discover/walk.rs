@@ -20,6 +20,7 @@ pub struct Candidate {
     pub naming: Naming,
 }
 
+/// Whether the command line names a path, or a walk came across it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Naming {
     /// The command line names it outright.

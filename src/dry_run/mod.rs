@@ -75,7 +75,7 @@ pub fn needs(timeline: &Timeline<'_>, options: &Checks, reads: &mut Reads) {
             let read = Read::Object(resource.clone(), step.key.clone());
             match step.manifest.role {
                 Role::Implied => {
-                    reads.add_for_check(read, "the deployer's Namespace was not checked")
+                    reads.add_for_check(read, "the deployer's Namespace was not checked");
                 }
                 Role::Check | Role::Context => reads.add_for_answer(read),
             }

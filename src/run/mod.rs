@@ -33,6 +33,7 @@ struct Run<'a> {
     stop: &'a Stop,
 }
 
+/// Loads what the scope deploys, has each cluster judge its part, and puts the report together.
 pub async fn check(
     settings: &Settings,
     scope: &Scope,

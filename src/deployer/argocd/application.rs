@@ -19,6 +19,7 @@ pub struct Application {
     pub spec: ApplicationSpec,
 }
 
+/// An Application's `spec`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSpec {
@@ -48,6 +49,7 @@ impl Destination {
     }
 }
 
+/// When and how an Application is synced.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SyncPolicy {
@@ -57,6 +59,7 @@ pub struct SyncPolicy {
     pub managed_namespace_metadata: Option<Map<String, Value>>,
 }
 
+/// What a sync that starts by itself may do.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct AutomatedSync {

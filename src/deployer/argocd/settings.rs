@@ -18,6 +18,7 @@ pub struct ArgoCdConfig {
     pub data: ArgoCdSettings,
 }
 
+/// The `data` of argocd-cm.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ArgoCdSettings {

@@ -58,6 +58,7 @@ struct AliasedSource {
     namespace: Option<String>,
 }
 
+/// One artifact of a generator, and the rules that fill it.
 #[derive(Deserialize)]
 pub struct ArtifactSpec {
     name: String,

@@ -44,6 +44,7 @@ pub enum Lineage {
     },
 }
 
+/// How far a node's rendering has got.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
     Waiting,

@@ -63,8 +63,16 @@ fn with_named_server() -> Project {
     project
 }
 
+#[derive(PartialEq)]
+enum Way {
+    Direct,
+    Proxied,
+}
+
 #[track_caller]
-fn assert_both_use(proxy: &ConnectProxy, project: &Project, is_used: bool) {
+fn assert_both_go(way: Way, proxy: &ConnectProxy, project: &Project) {
+    let is_used = way == Way::Proxied;
+
     kubectl(project).exits(0);
     assert_eq!(proxy.was_used(), is_used, "by kubectl");
 
@@ -78,18 +86,18 @@ fn a_cluster_on_loopback_is_reached_directly() {
     let mut project = project();
     project.set("HTTPS_PROXY", format!("http://{}", proxy.address));
 
-    assert_both_use(&proxy, &project, false);
+    assert_both_go(Way::Direct, &proxy, &project);
 }
 
 #[rstest]
-#[case::nothing("", true)]
-#[case::others("127.0.0.0/8, .localhost,*.test,localhost:1,[::1]:1,<local>,", true)]
-#[case::its_name("other.test,localhost,", false)]
-#[case::its_port("localhost:PORT", false)]
-#[case::everything("other.test, *", false)]
+#[case::nothing("", Way::Proxied)]
+#[case::others("127.0.0.0/8, .localhost,*.test,localhost:1,[::1]:1,<local>,", Way::Proxied)]
+#[case::its_name("other.test,localhost,", Way::Direct)]
+#[case::its_port("localhost:PORT", Way::Direct)]
+#[case::everything("other.test, *", Way::Direct)]
 fn a_proxy_without_a_scheme_is_used_unless_no_proxy_lists_the_cluster(
     #[case] no_proxy: &str,
-    #[case] is_used: bool,
+    #[case] way: Way,
 ) {
     let proxy = ConnectProxy::start("");
     let mut project = with_named_server();
@@ -99,7 +107,7 @@ fn a_proxy_without_a_scheme_is_used_unless_no_proxy_lists_the_cluster(
         no_proxy.replace("PORT", &plane().port.to_string()),
     );
 
-    assert_both_use(&proxy, &project, is_used);
+    assert_both_go(way, &proxy, &project);
 }
 
 #[test]
@@ -111,7 +119,7 @@ fn the_kubeconfigs_own_proxy_knows_no_exemption() {
     project.use_kubeconfig(&cluster, &token());
     project.set("NO_PROXY", "*");
 
-    assert_both_use(&proxy, &project, true);
+    assert_both_go(Way::Proxied, &proxy, &project);
 }
 
 #[test]
@@ -120,7 +128,7 @@ fn a_proxy_gets_its_login_and_no_report_does() {
     let mut project = with_named_server();
 
     project.set("https_proxy", format!("{LOGIN}@{}", proxy.address));
-    assert_both_use(&proxy, &project, true);
+    assert_both_go(Way::Proxied, &proxy, &project);
 
     project.set("https_proxy", format!("me:hunter2@{}", proxy.address));
     assert_both_refuse(&project, "wants a login").never_says("hunter2");

@@ -39,6 +39,7 @@ pub enum GeneratorError {
     OverLimit(SetLimit),
 }
 
+/// The rows of one generator, or why it has none.
 pub type Generated = Result<Vec<ParameterRow>, GeneratorError>;
 
 /// What the generators of one ApplicationSet go by.

@@ -15,6 +15,7 @@ pub struct ApplicationSet {
     pub spec: ApplicationSetSpec,
 }
 
+/// An ApplicationSet's `spec`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSetSpec {
@@ -29,12 +30,14 @@ pub struct ApplicationSetSpec {
     pub sync_policy: ApplicationSetPolicy,
 }
 
+/// What becomes of an Application that is no longer generated.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ApplicationSetPolicy {
     pub preserve_resources_on_deletion: bool,
 }
 
+/// A row for each element.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ListGenerator {
@@ -57,6 +60,7 @@ pub struct GitGenerator {
     pub values: Option<Map<String, Value>>,
 }
 
+/// Folders or files that a git generator takes, or leaves out.
 #[derive(Deserialize)]
 pub struct PathPattern {
     pub path: String,
@@ -64,6 +68,7 @@ pub struct PathPattern {
     pub exclude: bool,
 }
 
+/// A row for each cluster that the selector picks.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ClustersGenerator {

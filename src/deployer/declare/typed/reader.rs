@@ -47,6 +47,7 @@ impl de::Error for Mismatch {
     }
 }
 
+/// Hands raw JSON to serde.
 #[derive(Clone, Copy)]
 pub struct ValueReader<'a>(pub &'a Value);
 
