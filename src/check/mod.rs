@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::Reads,
-    dry_run::{Checks, Review, Reviews},
+    dry_run::{Review, ReviewOptions, Reviews},
     model::Finding,
     timeline::{Step, Timeline},
 };
@@ -47,7 +47,7 @@ trait Check {
 pub struct CheckContext<'a> {
     pub timeline: &'a Timeline<'a>,
     pub reviews: &'a Reviews<'a>,
-    pub options: &'a Checks,
+    pub options: &'a ReviewOptions,
     /// The webhook configurations of `--cluster-state`, which never become active.
     pub inactive_webhooks: &'a [Value],
 }
@@ -100,7 +100,7 @@ impl Findings {
 #[cfg(test)]
 fn findings_of(check: &dyn Check, sample: &crate::timeline::sample::Sample) -> Vec<Finding> {
     let timeline = sample.timeline();
-    let options = Checks::default();
+    let options = ReviewOptions::default();
     let reviews = Reviews::all_accepted(&timeline, &options);
     let context = CheckContext {
         timeline: &timeline,

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     deployer::{Unit, argocd, clusters::Mapping},
     discover,
-    dry_run::Checks,
+    dry_run::ReviewOptions,
     model::{Gates, Manifest},
     repo::Tree,
     report::Detail,
@@ -41,8 +41,8 @@ pub fn settings(
         .as_deref()
         .map(canonical)
         .transpose()?;
-    let mut checks = checks(options, &shared, tree, detail)?;
-    checks.no_diff_in = config.withheld.diff_in;
+    let mut review = review_options(options, &shared, tree, detail)?;
+    review.no_diff_in = config.withheld.diff_in;
 
     let mut findings = config.withheld.findings;
     findings.extend(argocd::option_findings(&shared.sync_options));
@@ -50,7 +50,7 @@ pub fn settings(
     Ok(Settings {
         access,
         sandbox: sandbox(options, state.clone()),
-        checks,
+        review,
         gates: gates(&shared),
         waivers: config.waivers,
         findings,
@@ -74,13 +74,13 @@ fn sandbox(options: &CheckOptions, state: Option<PathBuf>) -> Option<SandboxTarg
     None
 }
 
-fn checks(
+fn review_options(
     options: &CheckOptions,
     shared: &SharedOptions,
     tree: &Tree,
     detail: Detail,
-) -> Result<Checks> {
-    let defaults = Checks::default();
+) -> Result<ReviewOptions> {
+    let defaults = ReviewOptions::default();
     let node_ports = match &shared.node_port_range {
         Some(range) => parse::port_range(range).with_context(|| {
             format!("--node-port-range is `{range}`, and must be like 30000-32767")
@@ -92,7 +92,7 @@ fn checks(
         None => Vec::new(),
     };
 
-    Ok(Checks {
+    Ok(ReviewOptions {
         pod_probes: !is_on(shared.no_pod_probes),
         diff: is_on(shared.diff),
         no_diff_in: Vec::new(),

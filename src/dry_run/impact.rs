@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::{
-    Checks,
+    ReviewOptions,
     demands::{self, Demand},
     evidence::Evidence,
     probe::Probe,
@@ -38,7 +38,7 @@ impl Impact {
         planned: &Planned,
         evidence: &Evidence,
         probe: Option<&Probe>,
-        options: &Checks,
+        options: &ReviewOptions,
     ) -> Self {
         let write = &planned.write;
         let live = planned.live_object();

@@ -38,7 +38,7 @@ use self::rehearsal::{Cast, SandboxSignal};
 pub use self::{
     canary::{Moment, check_canaries},
     demands::Span,
-    options::Checks,
+    options::ReviewOptions,
     review::{Review, Reviews},
     webhooks::UnaskedWebhooks,
 };
@@ -56,7 +56,7 @@ use crate::{
 pub struct DryRunner<'a> {
     target: &'a Target,
     timeline: &'a Timeline<'a>,
-    options: &'a Checks,
+    options: &'a ReviewOptions,
     /// How many steps are under way at once.
     window: usize,
     stop: &'a Stop,
@@ -66,7 +66,7 @@ pub struct DryRunner<'a> {
 }
 
 /// What must have been read before the steps are asked about.
-pub fn needs(timeline: &Timeline<'_>, options: &Checks, reads: &mut Reads) {
+pub fn needs(timeline: &Timeline<'_>, options: &ReviewOptions, reads: &mut Reads) {
     let mut namespaces = HashSet::new();
     for step in timeline.checked_steps() {
         if let KindStatus::Served(resource) = step.kind
@@ -106,7 +106,7 @@ impl<'a> DryRunner<'a> {
     pub fn new(
         target: &'a Target,
         timeline: &'a Timeline<'a>,
-        options: &'a Checks,
+        options: &'a ReviewOptions,
         concurrency: usize,
         stop: &'a Stop,
     ) -> Self {

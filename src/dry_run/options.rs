@@ -6,7 +6,7 @@ use crate::model::Manifest;
 
 /// The options of the dry runs and of the checks.
 #[derive(Clone)]
-pub struct Checks {
+pub struct ReviewOptions {
     pub pod_probes: bool,
     pub diff: bool,
     /// The contexts whose live values `diff` must not show.
@@ -24,7 +24,7 @@ pub struct Checks {
     pub progress: bool,
 }
 
-impl Checks {
+impl ReviewOptions {
     /// As they hold for the cluster of one context.
     pub fn in_context(&self, context: &str) -> Self {
         Self {
@@ -34,7 +34,7 @@ impl Checks {
     }
 }
 
-impl Default for Checks {
+impl Default for ReviewOptions {
     fn default() -> Self {
         Self {
             pod_probes: true,

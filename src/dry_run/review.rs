@@ -218,14 +218,14 @@ mod tests {
 
     use super::*;
     use crate::{
-        dry_run::{Checks, answer::Refusal, probe::PodChange, reviewer::Planned},
+        dry_run::{ReviewOptions, answer::Refusal, probe::PodChange, reviewer::Planned},
         k8s::workload::Workload,
         model::{Failure, Rule},
     };
 
     impl Reviews<'_> {
         /// As if a server had accepted every object and every Pod as it is.
-        pub fn all_accepted(timeline: &Timeline<'_>, options: &Checks) -> Self {
+        pub fn all_accepted(timeline: &Timeline<'_>, options: &ReviewOptions) -> Self {
             let mut reviews = Self::new(timeline);
             for step in &timeline.steps {
                 let planned = Planned {

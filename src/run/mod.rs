@@ -45,7 +45,7 @@ pub async fn check(
         clusters,
         stop,
     };
-    mask::learn_from(settings.checks.canaries.iter().map(|canary| &canary.object));
+    mask::learn_from(settings.review.canaries.iter().map(|canary| &canary.object));
 
     let head = scope.load_head(run).await;
     let removals = find_removals(run, scope, &head).await;

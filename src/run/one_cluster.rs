@@ -7,7 +7,7 @@ use crate::{
     check::{self, CheckContext},
     cluster::{Reads, Target},
     deployer::{Unit, implied_namespace},
-    dry_run::{self, Checks, DryRunner, Moment, check_canaries},
+    dry_run::{self, DryRunner, Moment, ReviewOptions, check_canaries},
     model::{
         ClusterInfo, ClusterRef, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Role,
         Verdict,
@@ -46,7 +46,7 @@ pub async fn check(run: Run<'_>, cluster: ClusterRef, mut units: Vec<Unit>) -> C
 
 async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> ClusterReport {
     let target = &cluster.target;
-    let options = &run.settings.checks.in_context(&target.info.name);
+    let options = &run.settings.review.in_context(&target.info.name);
     let canary_namespace = run
         .settings
         .load
@@ -106,7 +106,11 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
 }
 
 /// Reads what the dry runs and the checks need. Returns the findings for the reads that failed.
-async fn survey(target: &Target, timeline: &mut Timeline<'_>, options: &Checks) -> Vec<Finding> {
+async fn survey(
+    target: &Target,
+    timeline: &mut Timeline<'_>,
+    options: &ReviewOptions,
+) -> Vec<Finding> {
     let mut reads = Reads::default();
     for _ in 0..ROUNDS_OF_READS {
         dry_run::needs(timeline, options, &mut reads);

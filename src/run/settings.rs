@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::{
     cluster::Access,
     discover,
-    dry_run::Checks,
+    dry_run::ReviewOptions,
     model::{Finding, Gates},
     report::waivers::Waiver,
 };
@@ -16,7 +16,7 @@ pub struct Settings {
     /// Takes the place of every cluster.
     pub sandbox: Option<SandboxTarget>,
     pub load: discover::Options,
-    pub checks: Checks,
+    pub review: ReviewOptions,
     pub gates: Gates,
     pub waivers: Vec<Waiver>,
     /// What is amiss with the options, short of stopping the run.

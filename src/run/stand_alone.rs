@@ -148,12 +148,12 @@ fn spec_for(state: &[Manifest], settings: &Settings) -> Spec {
 
     Spec {
         version: settings
-            .checks
+            .review
             .kube_version
             .clone()
             .or_else(|| recorded("version")),
         service_range: recorded("serviceRange"),
-        node_ports: settings.checks.node_ports.clone(),
+        node_ports: settings.review.node_ports.clone(),
         mutating_policies: objects().any(|object| object.kind() == "MutatingAdmissionPolicy"),
     }
 }

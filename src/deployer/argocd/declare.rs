@@ -29,7 +29,7 @@ use crate::{
 };
 
 pub(super) const REFERRED_KINDS: &[ObjectKind] = &[ObjectKind::CONFIG_MAP, PROJECT];
-pub(super) const MARK: &str = r#"kind"?: *["']?(Application|AppProject)|argocd-cm"#;
+pub(super) const FILE_PATTERN: &str = r#"kind"?: *["']?(Application|AppProject)|argocd-cm"#;
 
 const APPLICATION: ObjectKind = ObjectKind::new(GROUP, "Application");
 const PROJECT: ObjectKind = ObjectKind::new(GROUP, "AppProject");
@@ -59,8 +59,8 @@ impl Declarer for Applications {
         READS
     }
 
-    fn mark(&self) -> &'static str {
-        MARK
+    fn file_pattern(&self) -> &'static str {
+        FILE_PATTERN
     }
 
     fn declare<'a>(
@@ -114,7 +114,7 @@ pub(super) async fn declare(
     let config = config.as_ref();
     let project = find_project(&application, config, context, &mut draft.consulted).await;
     let deployer = deployer_of(&application, config, project);
-    describe(&mut draft.unit, &application, deployer);
+    configure_unit(&mut draft.unit, &application, deployer);
 
     for finding in option_findings(&application.spec.sync_policy.sync_options) {
         draft.report(finding.field(FieldPath::of("spec.syncPolicy.syncOptions")));
@@ -213,7 +213,7 @@ fn deployer_of(
     }
 }
 
-fn describe(unit: &mut Unit, application: &Application, deployer: ArgoCd) {
+fn configure_unit(unit: &mut Unit, application: &Application, deployer: ArgoCd) {
     let namespace = &application.spec.destination.namespace;
     unit.namespace = Some(namespace.clone());
     unit.create_namespace = deployer.has("CreateNamespace=true");

@@ -31,7 +31,7 @@ pub trait Declarer: Sync {
 
     /// A regular expression for the text of a file that may hold one of its objects, or one that
     /// decides what they declare. A source without such a file is rendered only if it is selected.
-    fn mark(&self) -> &'static str;
+    fn file_pattern(&self) -> &'static str;
 
     /// The units that `manifest` declares. What keeps one from being rendered is among its
     /// findings.

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Matches the `apiVersion` of any of Flux's objects.
-pub const MARK: &str = r"\.fluxcd\.io/v\d";
+pub const FILE_PATTERN: &str = r"\.fluxcd\.io/v\d";
 
 const USUAL_NAMESPACE: &str = "flux-system";
 

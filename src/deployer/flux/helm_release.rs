@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    common::{self, ConfigMapData, MARK, ObjectReference, namespace_of},
+    common::{self, ConfigMapData, FILE_PATTERN, ObjectReference, namespace_of},
     sources::{REFERRED_KINDS, SourceController, absent_config_map, config_map_key, unreadable},
 };
 use crate::{
@@ -107,8 +107,8 @@ impl Declarer for HelmReleases {
         READS
     }
 
-    fn mark(&self) -> &'static str {
-        MARK
+    fn file_pattern(&self) -> &'static str {
+        FILE_PATTERN
     }
 
     fn declare<'a>(
@@ -133,7 +133,7 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     draft.is_awaited_with_parent = true;
     draft.unit.is_opaque = true;
 
-    let spec = match describe(&mut draft.unit, manifest, context) {
+    let spec = match configure_unit(&mut draft.unit, manifest, context) {
         Ok(spec) => spec,
         Err(malformed) => {
             draft.report(malformed.finding());
@@ -153,7 +153,7 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     draft
 }
 
-fn describe(
+fn configure_unit(
     unit: &mut Unit,
     manifest: &Manifest,
     context: &DeclareContext<'_>,

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{
     Flux,
     artifact::source_files,
-    common::{self, MARK, ObjectReference, key_of, namespace_of},
+    common::{self, FILE_PATTERN, ObjectReference, key_of, namespace_of},
     post_build::{CommonMetadata, PostBuild, PostBuildSpec},
     sources::{REFERRED_KINDS, ServedFiles, SourceController},
 };
@@ -95,8 +95,8 @@ impl Declarer for Kustomizations {
         READS
     }
 
-    fn mark(&self) -> &'static str {
-        MARK
+    fn file_pattern(&self) -> &'static str {
+        FILE_PATTERN
     }
 
     fn declare<'a>(
@@ -115,7 +115,7 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     // A generator of its may make the ConfigMap that another unit takes its values from.
     draft.may_configure_others = true;
 
-    let spec = match describe(&mut draft.unit, manifest, context) {
+    let spec = match configure_unit(&mut draft.unit, manifest, context) {
         Ok(spec) => spec,
         Err(malformed) => {
             draft.report(malformed.finding());
@@ -143,7 +143,7 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     draft
 }
 
-fn describe(
+fn configure_unit(
     unit: &mut Unit,
     manifest: &Manifest,
     context: &DeclareContext<'_>,

@@ -110,7 +110,10 @@ impl Node {
 
     fn has_mark_of_a_declarer(&self) -> bool {
         static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-            let marks: Vec<_> = DECLARERS.iter().map(|declarer| declarer.mark()).collect();
+            let marks: Vec<_> = DECLARERS
+                .iter()
+                .map(|declarer| declarer.file_pattern())
+                .collect();
             Regex::new(&marks.join("|")).expect("valid patterns")
         });
 

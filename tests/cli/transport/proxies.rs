@@ -91,7 +91,10 @@ fn a_cluster_on_loopback_is_reached_directly() {
 
 #[rstest]
 #[case::nothing("", Way::Proxied)]
-#[case::others("127.0.0.0/8, .localhost,*.test,localhost:1,[::1]:1,<local>,", Way::Proxied)]
+#[case::others(
+    "127.0.0.0/8, .localhost,*.test,localhost:1,[::1]:1,<local>,",
+    Way::Proxied
+)]
 #[case::its_name("other.test,localhost,", Way::Direct)]
 #[case::its_port("localhost:PORT", Way::Direct)]
 #[case::everything("other.test, *", Way::Direct)]

@@ -23,7 +23,7 @@ use self::{
 use super::{
     GROUP,
     application::CASCADING_FINALIZER,
-    declare::{self, MARK, REFERRED_KINDS, WrittenApplication},
+    declare::{self, FILE_PATTERN, REFERRED_KINDS, WrittenApplication},
 };
 use crate::{
     deployer::{
@@ -50,8 +50,8 @@ impl Declarer for ApplicationSets {
         REFERRED_KINDS
     }
 
-    fn mark(&self) -> &'static str {
-        MARK
+    fn file_pattern(&self) -> &'static str {
+        FILE_PATTERN
     }
 
     fn declare<'a>(
