@@ -18,8 +18,6 @@ pub struct Loaded {
     pub unknown_units: Vec<UnitId>,
     /// From the sources that failed, and so rendered no Secret to learn from.
     pub secrets: Secrets,
-    /// Whether anything but plain files was found.
-    pub has_structure: bool,
 }
 
 impl Loaded {
@@ -30,7 +28,6 @@ impl Loaded {
         self.unknown_units.extend(other.unknown_units);
         self.secrets.extend(other.secrets);
         self.files_passed_over += other.files_passed_over;
-        self.has_structure |= other.has_structure;
     }
 
     /// The plain files for one cluster are one unit, wherever they came from. No others are merged.

@@ -19,8 +19,8 @@ use std::{
     time::Duration,
 };
 
-use self::graph::{Discovery, RenderGoal};
 pub use self::{
+    graph::Discovery,
     loaded::Loaded,
     plain::{SNAPSHOT_HEADER, read_plain, read_stream},
 };
@@ -32,7 +32,7 @@ use crate::{
     system::stop::Stop,
 };
 
-/// All that loading one repository goes by.
+/// All that loading one repository at one revision goes by.
 pub struct Loader<'a> {
     pub options: &'a Options,
     pub tree: Arc<Tree>,
@@ -43,26 +43,6 @@ pub struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// `label` is that of the unit of the plain files.
-    pub async fn load(&self, starts: &[Start], label: &str) -> Loaded {
-        let found = bare::find(self, starts, label);
-        let mut discovery = Discovery::new(self, found.units);
-        if self.options.apps_from_cluster {
-            discovery.add_live_declarations().await;
-        }
-
-        // Which unit deploys which files must be known in full before any bare chart or overlay is
-        // rendered for nothing.
-        discovery.render(RenderGoal::Declarations).await;
-        let undeployed = discovery.drop_covered();
-        discovery.render(RenderGoal::Selected).await;
-
-        let mut loaded = discovery.finish();
-        loaded.findings.splice(..0, found.findings);
-        loaded.files_passed_over = found.passed_over + undeployed;
-        loaded
-    }
-
     fn is_changed(&self, path: &Path) -> bool {
         self.changed.is_none_or(|changed| changed.touches(path))
     }

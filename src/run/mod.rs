@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 
+use self::scope::Sides;
 pub use self::{
     clusters::{Clusters, connect},
     scope::{Revisions, Scope, config_changed},
@@ -47,8 +48,8 @@ pub async fn check(
     };
     mask::learn_from(settings.review.canaries.iter().map(|canary| &canary.object));
 
-    let head = scope.load_head(run).await;
-    let removals = find_removals(run, scope, &head).await;
+    let Sides { head, base } = scope.load(run).await;
+    let removals = delta::removals(&base.units, &head.units, &head.unknown_units);
 
     let mut report = judge(run, head).await;
     report.commit = scope.commit();
@@ -59,11 +60,9 @@ pub async fn check(
     report.findings.extend(removals);
 
     if scope.is_comparison() && report.all_findings().any(|(_, finding)| finding.rejects()) {
-        // A merge base that cannot be read has been reported with the removals.
-        if let Ok(mut base) = scope.load_base(run).await {
-            existing::narrow_to_failures(&mut base.units, &report);
-            existing::mark(&mut report, &judge(run, base).await);
-        }
+        let mut base = scope.with_context(run, base).await;
+        existing::narrow_to_failures(&mut base.units, &report);
+        existing::mark(&mut report, &judge(run, base).await);
     }
 
     say_if_incomplete(&mut report, scope, stop);
@@ -72,32 +71,6 @@ pub async fn check(
     let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
     waivers::apply(&settings.waivers, today, &mut report);
     report
-}
-
-/// What the merge base deploys and the head does not, or why that is not known.
-async fn find_removals(run: Run<'_>, scope: &Scope, head: &Loaded) -> Vec<Finding> {
-    if !scope.is_comparison() {
-        return Vec::new();
-    }
-    let base = match scope.load_changed_base(run, head).await {
-        Ok(base) => base,
-        Err(finding) => return vec![*finding],
-    };
-
-    let mut findings = delta::removals(&base.units, &head.units, &head.unknown_units);
-    // A failed read may have hidden units of the base. Its other faults are not this change's.
-    let of_reads = [
-        Rule::ClusterUnreachable,
-        Rule::ConnectionUnusable,
-        Rule::CredentialsRejected,
-        Rule::NoAccess,
-    ];
-    findings.extend(
-        base.findings
-            .into_iter()
-            .filter(|finding| of_reads.contains(&finding.rule)),
-    );
-    findings
 }
 
 /// Checks the units of each cluster together, and the clusters side by side.

@@ -27,7 +27,7 @@ use crate::{
 /// One way to get manifests from a repository.
 pub trait Source {
     /// The files and folders that it reads, whether or not they exist. A change to any of them
-    /// selects its unit.
+    /// has its unit rendered.
     fn inputs(&self) -> Vec<Input<'_>>;
 
     /// The error says why there are no manifests at all.

@@ -101,7 +101,7 @@ pub(super) async fn declare(
     context: &DeclareContext<'_>,
 ) -> UnitDraft {
     let mut draft = UnitDraft::new(identify(written, context));
-    draft.spec = Some(written.object["spec"].clone());
+    draft.spec = Some(spec_of(written.object));
     let application = match Application::read(written.object) {
         Ok(application) => application,
         Err(malformed) => {
@@ -131,6 +131,15 @@ pub(super) async fn declare(
         }
     }
     draft
+}
+
+/// All that bears on its syncs, which one annotation does too.
+fn spec_of(application: &Value) -> Value {
+    let mut spec = application["spec"].clone();
+    if let Some(manager) = application.annotation(MIGRATION_MANAGER) {
+        spec.set(&[MIGRATION_MANAGER], manager);
+    }
+    spec
 }
 
 /// A malformed Application must keep its identity, or it would look deleted.

@@ -12,7 +12,7 @@ use super::ObjectKind;
 use crate::{
     cluster::LiveClusters,
     deployer::{DECLARERS, Unit},
-    model::{ClusterRef, Lookup, Manifest, Object, ObjectKey, Role},
+    model::{ClusterRef, Lookup, Manifest, Object, ObjectKey},
 };
 
 /// Those of the repository that have been rendered so far, and the answers of the clusters.
@@ -62,9 +62,14 @@ impl Catalog {
         }
     }
 
-    /// Whether the change touches the repository's version of the object.
-    pub fn is_changed(&self, cluster: &ClusterRef, key: &ObjectKey) -> bool {
-        self.versions(cluster, key).any(CatalogEntry::is_changed)
+    /// Who holds each version of the object, with a digest that tells the versions apart.
+    pub fn digests(
+        &self,
+        cluster: &ClusterRef,
+        key: &ObjectKey,
+    ) -> impl Iterator<Item = (Holder, u64)> {
+        let versions = self.versions(cluster, key);
+        versions.map(|entry| (entry.holder, entry.digest))
     }
 
     /// Two overlays may each have their own version, so the asker's unit comes first, and then its
@@ -133,10 +138,6 @@ impl CatalogEntry {
             _ => true,
         };
         self.cluster == *cluster && is_in_namespace
-    }
-
-    fn is_changed(&self) -> bool {
-        self.manifest.role == Role::Check
     }
 }
 

@@ -1,6 +1,9 @@
 //! What a declarer may ask while it works out a unit, and the record of what it asked.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -43,8 +46,8 @@ pub enum Referent<T> {
 /// What came of looking up the objects that one unit refers to.
 #[derive(Default)]
 pub struct Consulted {
-    /// The change touches one of them, and so all of the unit.
-    pub is_changed: bool,
+    /// A change to one of these is a change to the unit.
+    pub asked: BTreeSet<ObjectKey>,
     /// Why each that is unknown could not be read, or is malformed.
     pub failures: BTreeMap<ObjectKey, Finding>,
     /// Why their cluster could not be asked at all.
@@ -70,7 +73,7 @@ impl DeclareContext<'_> {
         consequence: &str,
         consulted: &mut Consulted,
     ) -> Referent<T> {
-        consulted.is_changed |= self.catalog.is_changed(self.home, key);
+        consulted.asked.insert(key.clone());
 
         let found = match self.catalog.truest(self.home, key, self.holder) {
             Some(entry) => {

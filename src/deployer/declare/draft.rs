@@ -27,10 +27,8 @@ pub struct UnitDraft {
 
     /// The folders of its sources. What lies there is not checked again, as if nothing declared it.
     pub folders: Vec<PathBuf>,
-    /// Files that shape the whole unit without being part of a source. A change to one has every
-    /// object checked.
-    pub settings: Vec<PathBuf>,
-    /// Folders where any change has the unit rendered, so that a file that has left them shows.
+    /// Files and folders that shape the unit without being inputs of a source. A change to one has
+    /// the unit rendered.
     pub watched: Vec<PathBuf>,
 
     /// It may make objects that other declarations refer to, though no text of its files says so.
@@ -41,7 +39,7 @@ pub struct UnitDraft {
 
 /// What a deployer does to a unit's manifests once they are rendered.
 pub trait PostRender {
-    /// The objects that it reads. A change to one of them selects the unit.
+    /// The objects that it reads. A change to one of them has the unit rendered.
     fn reads(&self) -> Vec<ObjectKey>;
 
     fn apply<'a>(

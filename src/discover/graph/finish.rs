@@ -10,14 +10,16 @@ use crate::{
 };
 
 impl Discovery<'_> {
-    pub fn finish(mut self) -> Loaded {
+    pub(super) fn finish(mut self) -> Loaded {
         twins::settle(&mut self.nodes);
 
+        let mut findings = mem::take(&mut self.findings);
+        findings.extend(self.findings_of_units());
         let mut loaded = Loaded {
-            findings: self.findings(),
+            findings,
+            files_passed_over: self.files_passed_over,
             unknown_units: self.unknown_units(),
             secrets: mem::take(&mut self.secrets),
-            has_structure: self.nodes.iter().any(|(_, node)| !node.is_plain_file()),
             ..Loaded::default()
         };
 
@@ -33,10 +35,10 @@ impl Discovery<'_> {
     }
 
     /// Only those of selected units are this change's concern.
-    fn findings(&self) -> Vec<Finding> {
+    fn findings_of_units(&self) -> Vec<Finding> {
         let nodes = self.nodes.iter().map(|(_, node)| node);
         let selected: Vec<_> = nodes
-            .filter(|node| !node.is_dropped && self.is_selected(node))
+            .filter(|node| !node.is_dropped && node.is_selected)
             .collect();
 
         let mut findings = Vec::new();
@@ -87,7 +89,7 @@ impl Discovery<'_> {
         let mut unknown = Vec::new();
         for (_, node) in self.nodes.iter() {
             // A plain file that was broken before the change says nothing about the others.
-            let is_old_news = node.is_plain_file() && !self.is_selected(node);
+            let is_old_news = node.is_plain_file() && !node.is_selected;
             if node.progress != Progress::Rendered && !node.is_dropped && !is_old_news {
                 unknown.push(node.draft.unit.id.clone());
             }
@@ -121,7 +123,7 @@ fn into_unit(node: Node, depends_on: Vec<UnitId>) -> Unit {
     }
 
     // With nothing else to check, the Namespace that the deployer creates needs no check either.
-    if !has_objects_to_check(&unit) {
+    if !node.is_selected || !has_objects_to_check(&unit) {
         for manifest in &mut unit.manifests {
             manifest.role = Role::Context;
         }

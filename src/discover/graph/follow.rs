@@ -1,13 +1,13 @@
 //! Hands declarations to their declarers, and adds the units that come back.
 
-use std::mem;
+use std::{mem, rc::Rc};
 
 use serde_json::Value;
 
 use super::{Discovery, Node, NodeId};
 use crate::{
     deployer::{DECLARERS, Declarer, LiveDeclarations, UnitDraft},
-    model::{ClusterRef, Effect, Finding, Manifest, Object, Role, Rule, Unread},
+    model::{ClusterRef, Effect, Finding, Manifest, Object, Rule, Unread},
     source::not_rendered,
 };
 
@@ -77,9 +77,11 @@ impl Discovery<'_> {
 
         let context = self.context(pending.parent, manifest.origin.as_ref());
         let drafts = pending.declarer.declare(manifest, &context).await;
+
+        let by = Rc::new(pending.manifest.object);
         for draft in drafts {
             if self.admits(&draft, pending.parent) {
-                let node = Node::declared(draft, pending.parent, manifest.role, self.loader);
+                let node = Node::declared(draft, pending.parent, by.clone(), &self.loader);
                 self.nodes.add(node);
             }
         }
@@ -118,8 +120,8 @@ impl Discovery<'_> {
     }
 
     /// For `--apps-from-cluster`.
-    pub async fn add_live_declarations(&mut self) {
-        let holder = Node::cluster(UnitDraft::default(), self.loader);
+    pub(super) async fn add_live_declarations(&mut self) {
+        let holder = Node::cluster(UnitDraft::default(), &self.loader);
         let holder = self.nodes.add(holder);
 
         for declarer in DECLARERS {
@@ -156,10 +158,7 @@ impl Discovery<'_> {
         for object in objects {
             let urls = (live.repositories)(&object);
             if urls.iter().any(|url| context.tree_at(url, "").is_ok()) {
-                own.push(Manifest {
-                    role: Role::Context,
-                    ..Manifest::new(object, None)
-                });
+                own.push(Manifest::new(object, None));
             }
         }
         own

@@ -1,8 +1,9 @@
 //! Follows declarations from the bare units down to the leaves, and renders only what is needed on
 //! the way.
 //!
-//! `render` and `follow` take turns: rendering a unit turns up declarations, and following those
-//! turns up units.
+//! `render` and `follow` take turns, as `schedule` says: rendering a unit turns up declarations, and
+//! following those turns up units. With a change there is one graph for each revision: `touch` says
+//! which units may differ between them, and `select` which really do.
 
 mod coverage;
 mod finish;
@@ -10,109 +11,89 @@ mod follow;
 mod node;
 mod nodes;
 mod render;
+mod schedule;
+mod select;
+mod touch;
 mod twins;
-
-use std::collections::BTreeSet;
 
 use self::{
     follow::PendingDeclaration,
     node::{Node, Progress},
     nodes::{NodeId, Nodes},
 };
-use super::{Loader, bare::BareUnit};
+use super::{Loaded, Loader, Start, bare};
 use crate::{
     deployer::{Catalog, DeclareContext},
-    model::{Origin, secret::Secrets},
+    model::{Finding, Origin, secret::Secrets},
 };
 
-/// The units of one repository, as far as they are known.
+/// The units of one repository at one revision, as far as they are known.
 pub struct Discovery<'a> {
-    loader: &'a Loader<'a>,
+    loader: Loader<'a>,
     nodes: Nodes,
     catalog: Catalog,
     pending: Vec<PendingDeclaration>,
+    /// Those that belong to no unit.
+    findings: Vec<Finding>,
+    files_passed_over: usize,
     /// Those in the sources of a failed rendering.
     secrets: Secrets,
 }
 
-/// Which units to render.
-#[derive(Clone, Copy)]
-pub enum RenderGoal {
-    /// Those that may declare units, or hold what declarations refer to.
-    Declarations,
-    /// Those that the change touches.
-    Selected,
-}
-
 impl<'a> Discovery<'a> {
-    pub fn new(loader: &'a Loader<'a>, bare_units: Vec<BareUnit>) -> Self {
+    /// Finds the bare units. `label` is that of the plain files.
+    pub async fn start(loader: Loader<'a>, starts: &[Start], label: &str) -> Self {
+        let found = bare::find(&loader, starts, label);
         let mut nodes = Nodes::default();
-        for unit in bare_units {
-            nodes.add(Node::bare(unit, loader));
+        for unit in found.units {
+            nodes.add(Node::bare(unit, &loader));
         }
-        Self {
+
+        let mut discovery = Self {
             loader,
             nodes,
             catalog: Catalog::default(),
             pending: Vec::new(),
+            findings: found.findings,
+            files_passed_over: found.passed_over,
             secrets: Secrets::default(),
+        };
+        if discovery.loader.options.apps_from_cluster {
+            discovery.add_live_declarations().await;
         }
+        discovery
     }
 
-    /// Renders the wanted units and follows what they declare, until no wanted unit is left.
-    pub async fn render(&mut self, goal: RenderGoal) {
-        loop {
-            let batch = self.next_batch(goal);
-            if !batch.is_empty() {
-                self.render_batch(batch).await;
-            } else if !self.pending.is_empty() {
-                self.follow_pending().await;
-            } else {
-                return;
-            }
-        }
+    /// Whether the paths hold anything but plain files that declare nothing.
+    pub fn has_structure(&self) -> bool {
+        let mut nodes = self.nodes.iter();
+        nodes.any(|(_, node)| !node.is_plain_file() || node.may_declare)
     }
 
-    /// Drops the bare units that a declared one deploys. Returns how many files lie in a source's
-    /// folder without being deployed by it.
-    pub fn drop_covered(&mut self) -> usize {
-        coverage::drop_covered(&mut self.nodes)
+    /// Every unit whose inputs have changed is selected.
+    pub async fn load(mut self) -> Loaded {
+        self.find_units(None).await;
+        self.render_touched(None).await;
+
+        self.select_touched();
+        self.finish()
     }
 
-    fn next_batch(&self, goal: RenderGoal) -> BTreeSet<NodeId> {
-        let mut batch = BTreeSet::new();
-        for (id, node) in self.nodes.iter() {
-            if node.progress == Progress::Waiting && !node.is_dropped && self.wants(goal, node) {
-                batch.insert(id);
-            }
+    /// Selects the units that differ from those of `base`, and renders at both revisions only what
+    /// it takes to tell. Returns the head's units, and the base's.
+    pub async fn load_against(mut self, mut base: Discovery<'_>) -> (Loaded, Loaded) {
+        base.find_units(None).await;
+        self.find_units(Some(&base)).await;
+
+        // What one side renders can show that a further unit differs.
+        self.render_touched(Some(&base)).await;
+        while base.render_touched(Some(&self)).await {
+            self.render_touched(Some(&base)).await;
         }
 
-        // What a unit depends on is its context, and may hold its variables.
-        for id in self.nodes.dependencies_of_all(batch.iter().copied()) {
-            if self.nodes[id].progress == Progress::Waiting {
-                batch.insert(id);
-            }
-        }
-        batch
-    }
-
-    fn wants(&self, goal: RenderGoal, node: &Node) -> bool {
-        match goal {
-            RenderGoal::Declarations => {
-                node.may_declare || (node.draft.may_configure_others && self.is_selected(node))
-            }
-            RenderGoal::Selected => self.is_selected(node),
-        }
-    }
-
-    /// This may become true later, when a ConfigMap that the unit reads turns up.
-    fn is_selected(&self, node: &Node) -> bool {
-        if node.is_wholly_changed || node.has_changed_input {
-            return true;
-        }
-        let home = self.nodes.home_of(node);
-        let reads = node.post_render_reads();
-        reads.iter().any(|key| self.catalog.is_changed(home, key))
+        self.select_what_differs(&base);
+        base.select_touched();
+        (self.finish(), base.finish())
     }
 
     /// `holder` is the node that deploys the declaration.

@@ -3,16 +3,18 @@
 
 use std::{
     path::{Path, PathBuf},
+    rc::Rc,
     sync::LazyLock,
 };
 
 use regex::bytes::Regex;
+use serde_json::Value;
 
 use super::NodeId;
 use crate::{
     deployer::{DECLARERS, UnitDraft},
     discover::{Loader, bare::BareUnit, walk::Naming},
-    model::{ObjectKey, Provenance, Role},
+    model::{ObjectKey, Provenance},
     source::{Input, Source},
 };
 
@@ -21,10 +23,10 @@ pub struct Node {
     pub draft: UnitDraft,
     pub lineage: Lineage,
     pub progress: Progress,
-    /// All of it is checked, since what declares or configures it has changed.
-    pub is_wholly_changed: bool,
-    /// The change touches one of its sources, or a folder that it watches.
-    pub has_changed_input: bool,
+    /// It may differ from the merge base, and so is rendered.
+    pub is_touched: bool,
+    /// All of it is judged.
+    pub is_selected: bool,
     /// It must be rendered to find out what the repository deploys.
     pub may_declare: bool,
     /// Something else deploys the same files, or nothing does.
@@ -41,6 +43,8 @@ pub enum Lineage {
     Cluster,
     Declared {
         parent: NodeId,
+        /// The object that the parent deploys. It may declare several units.
+        by: Rc<Value>,
     },
 }
 
@@ -64,37 +68,31 @@ impl Node {
 
     pub fn cluster(draft: UnitDraft, loader: &Loader<'_>) -> Self {
         Self {
-            is_wholly_changed: true,
+            is_touched: true,
             ..Self::new(draft, Lineage::Cluster, loader)
         }
     }
 
-    /// `role` is that of the declaration, which is to be checked if the change touches it.
-    pub fn declared(draft: UnitDraft, parent: NodeId, role: Role, loader: &Loader<'_>) -> Self {
-        let mut node = Self::new(draft, Lineage::Declared { parent }, loader);
-        node.is_wholly_changed |= role == Role::Check;
-        node
+    pub fn declared(draft: UnitDraft, parent: NodeId, by: Rc<Value>, loader: &Loader<'_>) -> Self {
+        Self::new(draft, Lineage::Declared { parent, by }, loader)
     }
 
     fn new(draft: UnitDraft, lineage: Lineage, loader: &Loader<'_>) -> Self {
-        let is_wholly_changed = loader.changed.is_none()
-            || draft.consulted.is_changed
-            || draft.settings.iter().any(|file| loader.is_changed(file));
         let mut node = Self {
             draft,
             lineage,
             progress: Progress::Waiting,
-            is_wholly_changed,
-            has_changed_input: false,
+            is_touched: false,
+            is_selected: false,
             may_declare: false,
             is_dropped: false,
         };
-        node.has_changed_input = node.is_touched(loader);
-        node.may_declare = node.is_plain_file() || node.has_mark_of_a_declarer();
+        node.is_touched = loader.changed.is_none() || node.has_changed_input(loader);
+        node.may_declare = node.has_mark_of_a_declarer();
         node
     }
 
-    fn is_touched(&self, loader: &Loader<'_>) -> bool {
+    fn has_changed_input(&self, loader: &Loader<'_>) -> bool {
         let draft = &self.draft;
         let mut watched: Vec<&Path> = draft.watched.iter().map(PathBuf::as_path).collect();
         // Where it is not even known what would be read, any change nearby counts.
@@ -103,9 +101,12 @@ impl Node {
             watched.extend(self.bare_file());
         }
 
-        let mut sources = draft.sources.iter();
+        let mut inputs = draft
+            .sources
+            .iter()
+            .flat_map(|source| inputs_in_checkout(&**source));
         watched.iter().any(|path| loader.is_changed(path))
-            || sources.any(|source| is_source_changed(&**source, loader))
+            || inputs.any(|path| loader.is_changed(&path))
     }
 
     fn has_mark_of_a_declarer(&self) -> bool {
@@ -127,7 +128,7 @@ impl Node {
 
     pub fn parent(&self) -> Option<NodeId> {
         match self.lineage {
-            Lineage::Declared { parent } => Some(parent),
+            Lineage::Declared { parent, .. } => Some(parent),
             Lineage::Bare { .. } | Lineage::Cluster => None,
         }
     }
@@ -149,20 +150,27 @@ impl Node {
             && self.draft.unit.id.provenance == Provenance::LooseFiles
     }
 
+    /// What says how the unit is deployed. One that only carries a finding has no spec of its own.
+    pub fn declaration(&self) -> Option<&Value> {
+        match &self.lineage {
+            Lineage::Declared { by, .. } => Some(self.draft.spec.as_ref().unwrap_or(&by["spec"])),
+            Lineage::Bare { .. } | Lineage::Cluster => None,
+        }
+    }
+
+    /// The objects that it looks up, before or after it is rendered.
+    pub fn referents(&self) -> Vec<ObjectKey> {
+        let mut keys = self.post_render_reads();
+        keys.extend(self.draft.consulted.asked.iter().cloned());
+        keys
+    }
+
     pub fn post_render_reads(&self) -> Vec<ObjectKey> {
         match &self.draft.post_render {
             Some(post_render) => post_render.reads(),
             None => Vec::new(),
         }
     }
-}
-
-pub fn is_source_changed(source: &dyn Source, loader: &Loader<'_>) -> bool {
-    let Some(changed) = loader.changed else {
-        return true;
-    };
-    let inputs = inputs_in_checkout(source);
-    inputs.iter().any(|path| changed.touches(path))
 }
 
 /// What a source reads of the checkout. A pinned revision is no part of that.

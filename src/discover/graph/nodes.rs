@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     iter,
     ops::{Index, IndexMut},
+    path::{Path, PathBuf},
 };
 
 use super::Node;
@@ -16,10 +17,18 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(usize);
 
+impl NodeId {
+    pub fn of(holder: Holder) -> Self {
+        Self(holder.unit)
+    }
+}
+
 /// A forest, whose roots are the bare units.
 #[derive(Default)]
 pub struct Nodes {
     nodes: Vec<Node>,
+    /// The bare ones, by the file that makes each one.
+    bare: HashMap<PathBuf, NodeId>,
     /// The declared ones, by the identity that `dependsOn` knows them by. Twins share that.
     declared: HashMap<UnitId, Vec<NodeId>>,
     /// The children that are awaited with their parent.
@@ -35,6 +44,9 @@ impl Nodes {
             if node.draft.is_awaited_with_parent {
                 self.awaited_children.entry(parent).or_default().push(id);
             }
+        }
+        if let Some(file) = node.bare_file() {
+            self.bare.insert(file.into(), id);
         }
         self.nodes.push(node);
         id
@@ -52,6 +64,10 @@ impl Nodes {
         self.ids().zip(&self.nodes)
     }
 
+    pub fn bare_at(&self, file: &Path) -> Option<NodeId> {
+        self.bare.get(file).copied()
+    }
+
     pub fn declared_as(&self, unit_id: &UnitId) -> &[NodeId] {
         self.declared.get(unit_id).map_or(&[], Vec::as_slice)
     }
@@ -63,6 +79,11 @@ impl Nodes {
 
     pub fn root_of(&self, id: NodeId) -> NodeId {
         self.ancestors(id).last().unwrap_or(id)
+    }
+
+    /// The file, chart or kustomization that leads to the node.
+    pub fn root_file_of(&self, id: NodeId) -> Option<&Path> {
+        self[self.root_of(id)].bare_file()
     }
 
     pub fn as_holder(&self, id: NodeId) -> Holder {

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, mem};
 
 use futures_util::future::join_all;
 
-use super::{Discovery, NodeId, Progress, follow::PendingDeclaration, node::is_source_changed};
+use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
 use crate::{
-    model::{Effect, Finding, Manifest, Role},
+    model::{Effect, Finding, Manifest},
     source::{RenderContext, Rendered},
     yaml::Contents,
 };
@@ -72,15 +72,13 @@ impl Discovery<'_> {
         }
 
         let node = &mut self.nodes[id];
-        node.is_wholly_changed |= consulted.is_changed;
         node.draft.consulted = consulted;
         for obstacle in obstacles {
             node.draft.obstruct(obstacle);
         }
     }
 
-    /// Returns the unit's manifests. Those of a source that the change does not touch are context,
-    /// and its findings are not this change's.
+    /// Returns the unit's manifests, and keeps its findings.
     fn take_in(&mut self, id: NodeId, outputs: Vec<Rendered>) -> Vec<Manifest> {
         let node = &mut self.nodes[id];
         let mut has_failed = has_failure(&node.draft.findings);
@@ -90,12 +88,6 @@ impl Discovery<'_> {
             if has_failure(&contents.findings) {
                 has_failed = true;
                 self.secrets.extend(source.conceal(&mut contents.findings));
-            }
-            if !node.is_wholly_changed && !is_source_changed(&**source, self.loader) {
-                contents.findings.clear();
-                for manifest in &mut contents.manifests {
-                    manifest.role = Role::Context;
-                }
             }
             all.extend(contents);
         }

@@ -81,7 +81,7 @@ fn tell_apart(nodes: &mut Nodes, kept: &[NodeId]) {
     for twins in by_identity.into_values().filter(|twins| twins.len() > 1) {
         let mut counts = HashMap::<PathBuf, usize>::new();
         for id in twins {
-            let root_file = nodes[nodes.root_of(id)].bare_file();
+            let root_file = nodes.root_file_of(id);
             let found_through = root_file.map(PathBuf::from).unwrap_or_default();
             let count = counts.entry(found_through.clone()).or_default();
             if let Provenance::Declared { twin, .. } = &mut nodes[id].draft.unit.id.provenance {

@@ -15,7 +15,7 @@ use futures_util::{
 };
 use serde_json::Value;
 
-use super::{Changed, Loaded, Loader, Options, Start, bare};
+use super::{Changed, Discovery, Loaded, Loader, Options, Start, bare};
 use crate::{
     cluster::{Capabilities, LiveClusters},
     deployer::Unit,
@@ -30,8 +30,9 @@ const URL: &str = "https://git.example/shop";
 #[derive(Default)]
 struct Scenario {
     files: Vec<(&'static str, String)>,
-    /// With these, only what they touch is checked.
-    changed: Option<Vec<PathBuf>>,
+    /// The files that the change touches, each with its text at the merge base if it had one.
+    /// Without a change, everything is checked.
+    before: Option<Vec<(&'static str, Option<String>)>>,
     options: Options,
     cluster: CannedCluster,
 }
@@ -42,8 +43,17 @@ impl Scenario {
         self
     }
 
-    fn changing(mut self, paths: &[&str]) -> Self {
-        self.changed = Some(paths.iter().map(PathBuf::from).collect());
+    /// The change adds these files.
+    fn changing(mut self, paths: &[&'static str]) -> Self {
+        let added = paths.iter().map(|path| (*path, None));
+        self.before.get_or_insert_default().extend(added);
+        self
+    }
+
+    /// The change edits or removes this file.
+    fn was(mut self, path: &'static str, text: impl Into<String>) -> Self {
+        let before = self.before.get_or_insert_default();
+        before.push((path, Some(text.into())));
         self
     }
 
@@ -55,6 +65,19 @@ impl Scenario {
     fn tree(&self) -> Arc<Tree> {
         let files = self.files.iter();
         let files: Vec<_> = files.map(|(path, text)| (*path, text.as_str())).collect();
+        Arc::new(Tree::of_files(&files))
+    }
+
+    fn base_tree(&self) -> Arc<Tree> {
+        let mut files: Vec<_> = self
+            .files
+            .iter()
+            .map(|(path, text)| (*path, text.as_str()))
+            .collect();
+        for (changed, text) in self.before.iter().flatten() {
+            files.retain(|(path, _)| path != changed);
+            files.extend(text.as_deref().map(|text| (*changed, text)));
+        }
         Arc::new(Tree::of_files(&files))
     }
 
@@ -80,16 +103,25 @@ impl Scenario {
             repo_urls: vec![URL.into()],
             ..self.options.clone()
         };
-        let changed = self.changed.as_deref().map(Changed::new);
+        let paths = self.before.iter().flatten().map(|(path, _)| path.into());
+        let changed = Changed::new(&paths.collect::<Vec<_>>());
+        let stop = Stop::on_signal_or_after(Duration::from_secs(600)).unwrap();
 
-        let loader = Loader {
-            options: &options,
-            tree: self.tree(),
-            changed: changed.as_ref(),
-            clusters: &self.cluster,
-            stop: &Stop::on_signal_or_after(Duration::from_secs(600)).unwrap(),
+        let start = async |tree| {
+            let loader = Loader {
+                options: &options,
+                tree,
+                changed: self.before.as_ref().and(Some(&changed)),
+                clusters: &self.cluster,
+                stop: &stop,
+            };
+            Discovery::start(loader, &[Start::Path(PathBuf::new())], "files").await
         };
-        loader.load(&[Start::Path(PathBuf::new())], "files").await
+        let head = start(self.tree()).await;
+        if self.before.is_none() {
+            return head.load().await;
+        }
+        head.load_against(start(self.base_tree()).await).await.0
     }
 }
 

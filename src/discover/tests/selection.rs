@@ -32,27 +32,80 @@ async fn a_file_in_a_source_that_does_not_read_it_is_passed_over() {
 }
 
 #[tokio::test]
-async fn a_changed_file_is_checked_alone_and_other_units_are_not_rendered() {
+async fn a_changed_file_has_its_whole_sync_checked_and_no_other_unit_rendered() {
     let loaded = two_applications().changing(&["a/two.yaml"]).load().await;
 
-    assert_eq!(checked(&loaded), ["a/two"]);
-    assert_eq!(unit(&loaded, "a").manifests.len(), 2);
+    assert_eq!(checked(&loaded), ["a/one", "a/two"]);
     assert_eq!(loaded.unknown_units, [unit(&loaded, "b").id.clone()]);
 }
 
 #[tokio::test]
 async fn a_changed_application_has_all_of_its_objects_checked() {
-    let loaded = two_applications().changing(&["apps/a.yaml"]).load().await;
+    let before = application("a", "a").replace("namespace: shop", "namespace: store");
+
+    let loaded = two_applications().was("apps/a.yaml", before).load().await;
 
     assert_eq!(checked(&loaded), ["files/a", "a/one", "a/two"]);
 }
 
 #[tokio::test]
-async fn a_deleted_file_has_its_unit_rendered_so_that_the_deletion_shows() {
-    let loaded = two_applications().changing(&["b/gone.yaml"]).load().await;
+async fn a_deleted_file_selects_its_unit() {
+    let scenario = two_applications().was("b/gone.yaml", config_map("gone"));
 
-    assert!(checked(&loaded).is_empty());
-    assert_eq!(loaded.unknown_units, [unit(&loaded, "a").id.clone()]);
+    let loaded = scenario.load().await;
+
+    assert_eq!(checked(&loaded), ["b/three"]);
+}
+
+#[rstest]
+#[case::a_comment("a/one.yaml", format!("# Why.\n{}", config_map("one")))]
+#[case::a_file_that_is_no_manifest("a/notes.yaml", "todo: nothing".into())]
+#[tokio::test]
+async fn an_edit_that_renders_the_same_selects_nothing(
+    #[case] path: &'static str,
+    #[case] before: String,
+) {
+    let loaded = two_applications().was(path, before).load().await;
+
+    assert_eq!(checked(&loaded), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_new_file_that_the_deployer_skips_selects_its_unit() {
+    let slip = config_map("three").replace("metadata", "metdata");
+    let scenario = two_applications().with("a/three.yaml", slip);
+
+    let loaded = scenario.changing(&["a/three.yaml"]).load().await;
+
+    assert!(messages(&loaded)[0].contains("skips this file"));
+}
+
+#[tokio::test]
+async fn a_changed_parent_selects_only_the_child_whose_declaration_differs() {
+    let children = |path_of_a| application("a", path_of_a) + &application("b", "b");
+    let scenario = Scenario::default()
+        .with("root.yaml", application("root", "apps"))
+        .with("apps/all.yaml", children("a"))
+        .was("apps/all.yaml", children("old"))
+        .with("a/one.yaml", config_map("one"))
+        .with("b/two.yaml", config_map("two"));
+
+    let loaded = scenario.load().await;
+
+    assert_eq!(checked(&loaded), ["root/a", "root/b", "a/one"]);
+    assert_eq!(loaded.unknown_units, [unit(&loaded, "b").id.clone()]);
+}
+
+#[tokio::test]
+async fn an_unchanged_project_in_a_changed_file_selects_no_application() {
+    let project = "apiVersion: argoproj.io/v1alpha1\nkind: AppProject\nmetadata: {name: team}\n";
+    let scenario = two_applications()
+        .with("project.yaml", project.to_owned() + &config_map("new"))
+        .was("project.yaml", project);
+
+    let loaded = scenario.load().await;
+
+    assert_eq!(checked(&loaded), ["files/team", "files/new"]);
 }
 
 #[tokio::test]

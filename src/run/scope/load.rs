@@ -1,113 +1,167 @@
-//! Finds and renders the units of a scope, at its head or at its merge base.
+//! Finds and renders the units of a scope, at its head and at its merge base.
 
 use std::sync::Arc;
 
-use super::{Checkout, Scope};
+use anyhow::Result;
+
+use super::{Checkout, Comparison, Scope};
 use crate::{
-    discover::{Changed, Loaded, Loader, Start},
-    model::{Finding, Rule},
+    discover::{Changed, Discovery, Loaded, Loader, Start},
+    model::{Finding, Provenance, Rule},
     repo::{Git, Tree},
     run::Run,
 };
 
-/// How much of the merge base is taken out of git.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Export {
-    Whole,
-    ChangedFiles,
+/// A failed read may have hidden units of the merge base. Its other faults are not the change's.
+const FAILED_READS: [Rule; 4] = [
+    Rule::ClusterUnreachable,
+    Rule::ConnectionUnusable,
+    Rule::CredentialsRejected,
+    Rule::NoAccess,
+];
+
+/// The units of both revisions.
+#[derive(Default)]
+pub struct Sides {
+    pub head: Loaded,
+    /// Empty without a merge base. Where there are only plain files, it has only the changed ones.
+    pub base: Loaded,
 }
 
 impl Scope {
-    pub(in crate::run) async fn load_head(&self, run: Run<'_>) -> Loaded {
-        let mut loaded = Loaded::default();
+    pub(in crate::run) async fn load(&self, run: Run<'_>) -> Sides {
+        let mut sides = Sides::default();
         for repository in &self.repositories {
-            loaded.extend(
-                self.load_paths(run, repository, repository.tree.clone())
-                    .await,
-            );
+            let Sides { head, base } = self.load_repository(run, repository).await;
+            sides.head.extend(head);
+            sides.base.extend(base);
         }
 
         if !self.streams.is_empty() {
-            // A declaration that is piped in reads its sources from the repository around.
-            let here = std::env::current_dir().unwrap_or_default();
-            let root = Git::around(&here).map_or(here, |git| git.root);
-            let starts: Vec<_> = self.streams.iter().cloned().map(Start::Stream).collect();
-            loaded.extend(
-                self.load(run, Arc::new(Tree::checkout(&root)), None, &starts)
-                    .await,
-            );
+            sides.head.extend(self.load_streams(run).await);
         }
-        loaded
+        sides
     }
 
-    pub(in crate::run) async fn load_base(&self, run: Run<'_>) -> Result<Loaded, Box<Finding>> {
-        self.load_from_git(run, Export::Whole).await
+    /// The merge base with its unchanged plain files too, which its own verdict may rest on.
+    pub(in crate::run) async fn with_context(&self, run: Run<'_>, base: Loaded) -> Loaded {
+        let mut provenances = base.units.iter().map(|unit| &unit.id.provenance);
+        if provenances.any(|provenance| *provenance != Provenance::LooseFiles) {
+            return base;
+        }
+
+        let mut whole = Loaded::default();
+        for repository in &self.repositories {
+            // Without the base, no failure is taken for an old one.
+            if let Some(comparison) = &repository.comparison
+                && let Ok(base) = self.start_whole_base(run, repository, comparison).await
+            {
+                whole.extend(base.load().await);
+            }
+        }
+        whole
     }
 
-    /// Enough of the merge base to see what the change removes. Where there are only plain files,
-    /// that is the changed ones.
-    pub(in crate::run) async fn load_changed_base(
+    async fn load_repository(&self, run: Run<'_>, repository: &Checkout) -> Sides {
+        let head = self.start(run, repository, repository.tree.clone()).await;
+        let Some(comparison) = &repository.comparison else {
+            return Sides::without_base(head.load().await);
+        };
+
+        match self.start_base(run, repository, comparison, &head).await {
+            Ok(base) => {
+                let (mut head, base) = head.load_against(base).await;
+                for finding in &base.findings {
+                    if FAILED_READS.contains(&finding.rule) {
+                        head.findings.push(finding.clone());
+                    }
+                }
+                Sides { head, base }
+            }
+            Err(error) => {
+                let mut head = head.load().await;
+                head.findings.push(base_unreadable(&error));
+                Sides::without_base(head)
+            }
+        }
+    }
+
+    /// A declaration that is piped in reads its sources from the repository around.
+    async fn load_streams(&self, run: Run<'_>) -> Loaded {
+        let here = std::env::current_dir().unwrap_or_default();
+        let root = Git::around(&here).map_or(here, |git| git.root);
+        let loader = loader(run, Arc::new(Tree::checkout(&root)), None);
+
+        let starts: Vec<_> = self.streams.iter().cloned().map(Start::Stream).collect();
+        let discovery = Discovery::start(loader, &starts, &self.label).await;
+        discovery.load().await
+    }
+
+    /// Where there are only plain files, only the changed ones are taken out of git.
+    async fn start_base<'a>(
         &self,
-        run: Run<'_>,
-        head: &Loaded,
-    ) -> Result<Loaded, Box<Finding>> {
-        if !head.has_structure {
-            let base = self.load_from_git(run, Export::ChangedFiles).await?;
-            if !base.has_structure {
+        run: Run<'a>,
+        repository: &'a Checkout,
+        comparison: &Comparison,
+        head: &Discovery<'_>,
+    ) -> Result<Discovery<'a>> {
+        if comparison.changed.is_some() && !head.has_structure() {
+            let only = Some(comparison.files.as_slice());
+            let tree = repository.tree.at_commit(&comparison.merge_base, only)?;
+            let base = self.start(run, repository, Arc::new(tree)).await;
+            if !base.has_structure() {
                 return Ok(base);
             }
         }
-        self.load_base(run).await
+        self.start_whole_base(run, repository, comparison).await
     }
 
-    async fn load_from_git(&self, run: Run<'_>, export: Export) -> Result<Loaded, Box<Finding>> {
-        let mut loaded = Loaded::default();
-        for repository in &self.repositories {
-            let Some(comparison) = &repository.comparison else {
-                continue;
-            };
-            let only = match (export, &comparison.changed) {
-                (Export::ChangedFiles, Some(_)) => Some(comparison.files.as_slice()),
-                _ => None,
-            };
-
-            let exported = repository.tree.at_commit(&comparison.merge_base, only);
-            let tree = exported.map_err(|error| base_unreadable(&error))?;
-            loaded.extend(self.load_paths(run, repository, Arc::new(tree)).await);
-        }
-        Ok(loaded)
-    }
-
-    async fn load_paths(&self, run: Run<'_>, repository: &Checkout, tree: Arc<Tree>) -> Loaded {
-        let starts: Vec<_> = repository.paths.iter().cloned().map(Start::Path).collect();
-        let changed = repository
-            .comparison
-            .as_ref()
-            .and_then(|comparison| comparison.changed.as_ref());
-        self.load(run, tree, changed, &starts).await
-    }
-
-    async fn load(
+    async fn start_whole_base<'a>(
         &self,
-        run: Run<'_>,
+        run: Run<'a>,
+        repository: &'a Checkout,
+        comparison: &Comparison,
+    ) -> Result<Discovery<'a>> {
+        let tree = repository.tree.at_commit(&comparison.merge_base, None)?;
+        Ok(self.start(run, repository, Arc::new(tree)).await)
+    }
+
+    async fn start<'a>(
+        &self,
+        run: Run<'a>,
+        repository: &'a Checkout,
         tree: Arc<Tree>,
-        changed: Option<&Changed>,
-        starts: &[Start],
-    ) -> Loaded {
-        let loader = Loader {
-            options: &run.settings.load,
-            tree,
-            changed,
-            clusters: run.clusters,
-            stop: run.stop,
-        };
-        loader.load(starts, &self.label).await
+    ) -> Discovery<'a> {
+        let comparison = repository.comparison.as_ref();
+        let changed = comparison.and_then(|comparison| comparison.changed.as_ref());
+
+        let starts: Vec<_> = repository.paths.iter().cloned().map(Start::Path).collect();
+        Discovery::start(loader(run, tree, changed), &starts, &self.label).await
     }
 }
 
-fn base_unreadable(error: &anyhow::Error) -> Box<Finding> {
+impl Sides {
+    fn without_base(head: Loaded) -> Self {
+        Self {
+            head,
+            base: Loaded::default(),
+        }
+    }
+}
+
+fn loader<'a>(run: Run<'a>, tree: Arc<Tree>, changed: Option<&'a Changed>) -> Loader<'a> {
+    Loader {
+        options: &run.settings.load,
+        tree,
+        changed,
+        clusters: run.clusters,
+        stop: run.stop,
+    }
+}
+
+fn base_unreadable(error: &anyhow::Error) -> Finding {
     let message =
         format!("cannot read the merge base, so what the change removes is not known: {error:#}");
     let hint = "fetch it with its files, as `fetch-depth: 0` without a filter does";
-    Box::new(Finding::no_verdict(Rule::PathUnreadable, message).hint(hint))
+    Finding::no_verdict(Rule::PathUnreadable, message).hint(hint)
 }

@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
+pub(super) use self::load::Sides;
 use crate::{
     discover::{Changed, read_stream},
     model::{Finding, Rule, SourceFile},

@@ -169,7 +169,7 @@ async fn declare_one(
         field: FieldPath::of("spec.template"),
     };
     let mut draft = declare::declare(&written, context).await;
-    draft.settings.extend(row.files);
+    draft.watched.extend(row.files);
     draft
 }
 

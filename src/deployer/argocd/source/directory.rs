@@ -36,7 +36,7 @@ pub struct DirectoryOptions {
     jsonnet: Value,
 }
 
-/// Each file is a source of its own, so that a change selects only the files that it touches.
+/// Each file is a source of its own, so that one that is broken hides no other.
 pub fn add_files(
     options: &DirectoryOptions,
     folder: &SourceFolder,

@@ -42,7 +42,7 @@ impl RepoServer<'_> {
         source: &ApplicationSource,
         draft: &mut UnitDraft,
     ) -> Result<(), Obstacle> {
-        draft.settings.extend(self.folders_of_patterns(source));
+        draft.watched.extend(self.folders_of_patterns(source));
         if let Some(chart) = source.chart() {
             draft.add_source(self.remote_chart(source, chart)?);
             return Ok(());
@@ -59,7 +59,7 @@ impl RepoServer<'_> {
         }
 
         let source = self.with_overrides(source, &folder, draft)?;
-        draft.settings.extend(folder.absent_markers());
+        draft.watched.extend(folder.absent_markers());
         self.add_folder(&source, &folder, draft)
     }
 
@@ -100,7 +100,7 @@ impl RepoServer<'_> {
         let mut source = source.clone();
         for name in [".argocd-source.yaml", &own] {
             let file = tree.resolve(&folder.path, name)?.real;
-            draft.settings.push(file.clone());
+            draft.watched.push(file.clone());
             if !tree.is_file(&file) {
                 continue;
             }
