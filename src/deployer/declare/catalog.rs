@@ -62,6 +62,12 @@ impl Catalog {
         }
     }
 
+    /// Of whichever kind, namespace and cluster.
+    pub fn has_any_named(&self, name: &str) -> bool {
+        let mut kinds = self.in_repository.values();
+        kinds.any(|of_kind| of_kind.contains_key(name))
+    }
+
     /// Who holds each version of the object, with a digest that tells the versions apart.
     pub fn digests(
         &self,

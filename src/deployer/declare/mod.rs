@@ -52,6 +52,11 @@ pub trait Declarer: Sync {
         false
     }
 
+    /// Whether the object, before it is rendered, shows that it deploys no file of the repository.
+    fn is_leaf(&self, _object: &Value) -> bool {
+        false
+    }
+
     /// Whether the object is followed even if the kustomization beside it does not list it. That
     /// takes a kind that is often applied by hand, and an object too complete to be a patch.
     fn stands_alone(&self, _object: &Value) -> bool {

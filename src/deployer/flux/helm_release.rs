@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     common::{self, ConfigMapData, FILE_PATTERN, ObjectReference, namespace_of},
-    sources::{REFERRED_KINDS, SourceController, absent_config_map, config_map_key, unreadable},
+    sources::{CHART_REFERENTS, SourceController, absent_config_map, config_map_key, unreadable},
 };
 use crate::{
     cluster::rbac::DeclarationRead,
@@ -96,7 +96,7 @@ impl Declarer for HelmReleases {
     }
 
     fn refers_to(&self) -> &'static [ObjectKind] {
-        REFERRED_KINDS
+        CHART_REFERENTS
     }
 
     fn reads(&self) -> &'static [DeclarationRead] {
@@ -117,6 +117,15 @@ impl Declarer for HelmReleases {
         context: &'a DeclareContext<'a>,
     ) -> LocalBoxFuture<'a, Vec<UnitDraft>> {
         async move { vec![declare(manifest, context).await] }.boxed_local()
+    }
+
+    /// A patch may name no source at all.
+    fn is_leaf(&self, object: &Value) -> bool {
+        let fields = ["spec.chartRef.kind", "spec.chart.spec.sourceRef.kind"];
+        let mut kinds = fields
+            .iter()
+            .filter_map(|field| object.optional_text(field));
+        kinds.all(|kind| kind == "HelmRepository" || kind == "OCIRepository")
     }
 
     /// Its source and its values may come with any Kustomization.

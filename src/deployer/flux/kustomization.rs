@@ -16,7 +16,7 @@ use super::{
     artifact::source_files,
     common::{self, FILE_PATTERN, ObjectReference, key_of, namespace_of},
     post_build::{CommonMetadata, PostBuild, PostBuildSpec},
-    sources::{REFERRED_KINDS, ServedFiles, SourceController},
+    sources::{FILE_REFERENTS, ServedFiles, SourceController},
 };
 use crate::{
     cluster::rbac::DeclarationRead,
@@ -81,7 +81,7 @@ impl Declarer for Kustomizations {
     }
 
     fn refers_to(&self) -> &'static [ObjectKind] {
-        REFERRED_KINDS
+        FILE_REFERENTS
     }
 
     fn reads(&self) -> &'static [DeclarationRead] {

@@ -19,15 +19,21 @@ use crate::{
     source::helm::RemoteChart,
 };
 
-pub const REFERRED_KINDS: &[ObjectKind] = &[
+/// What a Kustomization refers to.
+pub const FILE_REFERENTS: &[ObjectKind] =
+    &[ObjectKind::CONFIG_MAP, GIT_REPOSITORY, ARTIFACT_GENERATOR];
+
+/// What a HelmRelease refers to.
+pub const CHART_REFERENTS: &[ObjectKind] = &[
     ObjectKind::CONFIG_MAP,
-    ObjectKind::new(GROUP, "GitRepository"),
+    GIT_REPOSITORY,
+    ARTIFACT_GENERATOR,
     ObjectKind::new(GROUP, "HelmRepository"),
     ObjectKind::new(GROUP, "OCIRepository"),
-    ARTIFACT_GENERATOR,
 ];
 
 const GROUP: &str = "source.toolkit.fluxcd.io";
+const GIT_REPOSITORY: ObjectKind = ObjectKind::new(GROUP, "GitRepository");
 const ARTIFACT_GENERATOR: ObjectKind =
     ObjectKind::new("source.extensions.fluxcd.io", "ArtifactGenerator");
 

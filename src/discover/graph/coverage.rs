@@ -3,7 +3,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::PathBuf,
 };
 
@@ -44,6 +44,18 @@ pub fn drop_covered(nodes: &mut Nodes) -> usize {
         }
     }
     undeployed
+}
+
+/// Leaves out the bare units that a declared one is known to deploy by now.
+pub fn retain_undeclared(nodes: &Nodes, ids: &mut BTreeSet<NodeId>) {
+    if ids.is_empty() {
+        return;
+    }
+    let mut files_by_root = files_by_root(nodes);
+    files_by_root.retain(|root, _| !nodes[*root].is_dropped);
+
+    let deployed = files_by_root.into_values().flatten().collect();
+    ids.retain(|id| !is_among(&nodes[*id], &deployed));
 }
 
 fn files_by_root(nodes: &Nodes) -> FilesByRoot {

@@ -4,7 +4,7 @@ use std::{mem, rc::Rc};
 
 use serde_json::Value;
 
-use super::{Discovery, Node, NodeId};
+use super::{Discovery, Node, NodeId, preview::references_of};
 use crate::{
     deployer::{DECLARERS, Declarer, LiveDeclarations, UnitDraft},
     model::{ClusterRef, Effect, Finding, Manifest, Object, Rule, Unread},
@@ -41,13 +41,22 @@ impl PendingDeclaration {
         }
         pending
     }
+
+    pub fn goes_last(&self) -> bool {
+        self.declarer.goes_last()
+    }
+
+    /// The names of what it may refer to.
+    pub fn references(&self) -> Vec<String> {
+        references_of(&self.manifest.object)
+    }
 }
 
 impl Discovery<'_> {
     pub(super) async fn follow_pending(&mut self) {
         let (last, first): (Vec<_>, Vec<_>) = mem::take(&mut self.pending)
             .into_iter()
-            .partition(|pending| pending.declarer.goes_last());
+            .partition(PendingDeclaration::goes_last);
 
         let due = if first.is_empty() {
             last

@@ -10,6 +10,7 @@ mod finish;
 mod follow;
 mod node;
 mod nodes;
+mod preview;
 mod render;
 mod schedule;
 mod select;
@@ -20,6 +21,7 @@ use self::{
     follow::PendingDeclaration,
     node::{Node, Progress},
     nodes::{NodeId, Nodes},
+    preview::Holds,
 };
 use super::{Loaded, Loader, Start, bare};
 use crate::{
@@ -67,7 +69,7 @@ impl<'a> Discovery<'a> {
     /// Whether the paths hold anything but plain files that declare nothing.
     pub fn has_structure(&self) -> bool {
         let mut nodes = self.nodes.iter();
-        nodes.any(|(_, node)| !node.is_plain_file() || node.may_declare)
+        nodes.any(|(_, node)| !node.is_plain_file() || node.preview.holds != Holds::Nothing)
     }
 
     /// Every unit whose inputs have changed is selected.

@@ -4,31 +4,28 @@
 use std::{
     path::{Path, PathBuf},
     rc::Rc,
-    sync::LazyLock,
 };
 
-use regex::bytes::Regex;
 use serde_json::Value;
 
-use super::NodeId;
+use super::{Holds, NodeId, preview::Preview};
 use crate::{
-    deployer::{DECLARERS, UnitDraft},
+    deployer::UnitDraft,
     discover::{Loader, bare::BareUnit, walk::Naming},
     model::{ObjectKey, Provenance},
-    source::{Input, Source},
+    source::Source,
 };
 
 /// A draft, and what discovery has learnt about it.
 pub struct Node {
     pub draft: UnitDraft,
     pub lineage: Lineage,
+    pub preview: Preview,
     pub progress: Progress,
     /// It may differ from the merge base, and so is rendered.
     pub is_touched: bool,
     /// All of it is judged.
     pub is_selected: bool,
-    /// It must be rendered to find out what the repository deploys.
-    pub may_declare: bool,
     /// Something else deploys the same files, or nothing does.
     pub is_dropped: bool,
 }
@@ -79,16 +76,15 @@ impl Node {
 
     fn new(draft: UnitDraft, lineage: Lineage, loader: &Loader<'_>) -> Self {
         let mut node = Self {
+            preview: Preview::of(&draft),
             draft,
             lineage,
             progress: Progress::Waiting,
             is_touched: false,
             is_selected: false,
-            may_declare: false,
             is_dropped: false,
         };
         node.is_touched = loader.changed.is_none() || node.has_changed_input(loader);
-        node.may_declare = node.has_mark_of_a_declarer();
         node
     }
 
@@ -109,21 +105,9 @@ impl Node {
             || inputs.any(|path| loader.is_changed(&path))
     }
 
-    fn has_mark_of_a_declarer(&self) -> bool {
-        static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-            let marks: Vec<_> = DECLARERS
-                .iter()
-                .map(|declarer| declarer.file_pattern())
-                .collect();
-            Regex::new(&marks.join("|")).expect("valid patterns")
-        });
-
-        let mut inputs = self.draft.sources.iter().flat_map(|source| source.inputs());
-        inputs.any(|Input { tree, path }| {
-            // An input may be a folder, or absent.
-            let bytes = tree.read_bytes(path).unwrap_or_default();
-            MARKS.is_match(&bytes)
-        })
+    /// It must be rendered to find out which files the repository deploys.
+    pub fn may_declare(&self) -> bool {
+        self.preview.holds >= Holds::Declarations
     }
 
     pub fn parent(&self) -> Option<NodeId> {
@@ -148,6 +132,10 @@ impl Node {
     pub fn is_plain_file(&self) -> bool {
         matches!(self.lineage, Lineage::Bare { .. })
             && self.draft.unit.id.provenance == Provenance::LooseFiles
+    }
+
+    pub fn is_bare_folder(&self) -> bool {
+        matches!(self.draft.unit.id.provenance, Provenance::Folder(_))
     }
 
     /// What says how the unit is deployed. One that only carries a finding has no spec of its own.

@@ -2,16 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::{Discovery, Node, NodeId, Progress, coverage};
+use super::{Discovery, Holds, Node, NodeId, Progress, coverage};
+
+/// One turn of discovery.
+enum Turn {
+    Render(BTreeSet<NodeId>),
+    Follow,
+    Done,
+}
 
 impl Discovery<'_> {
     /// Finds out what the repository deploys. That must be known in full before any bare chart or
     /// overlay is rendered for nothing. `other` is the graph of the other revision.
     pub(super) async fn find_units(&mut self, other: Option<&Discovery<'_>>) {
-        self.render_all(other, |node| {
-            node.is_plain_file()
-                || node.may_declare
-                || (node.draft.may_configure_others && node.is_touched)
+        self.render_all(other, |_, node| {
+            let may_matter = node.preview.holds == Holds::Leaves || node.draft.may_configure_others;
+            node.is_plain_file() || node.may_declare() || (may_matter && node.is_touched)
         })
         .await;
         self.files_passed_over += coverage::drop_covered(&mut self.nodes);
@@ -19,37 +25,74 @@ impl Discovery<'_> {
 
     /// Returns whether there was anything to render.
     pub(super) async fn render_touched(&mut self, other: Option<&Discovery<'_>>) -> bool {
-        self.render_all(other, |node| node.is_touched).await
+        self.render_all(other, |_, node| node.is_touched || node.may_declare())
+            .await
     }
 
     /// Renders the wanted units and follows what they declare, until no wanted unit is left.
-    async fn render_all(
+    pub(super) async fn render_all(
         &mut self,
         other: Option<&Discovery<'_>>,
-        is_wanted: impl Fn(&Node) -> bool,
+        is_wanted: impl Fn(NodeId, &Node) -> bool,
     ) -> bool {
         let mut has_rendered = false;
         loop {
             if let Some(other) = other {
                 self.touch_what_may_differ(other);
             }
-
-            let batch = self.waiting(&is_wanted);
-            if !batch.is_empty() {
-                self.render_batch(self.with_dependencies(batch)).await;
-                has_rendered = true;
-            } else if !self.pending.is_empty() {
-                self.follow_pending().await;
-            } else {
-                return has_rendered;
+            match self.next_turn(self.waiting(&is_wanted)) {
+                Turn::Render(batch) => {
+                    self.render_batch(self.with_dependencies(batch)).await;
+                    has_rendered = true;
+                }
+                Turn::Follow => self.follow_pending().await,
+                Turn::Done => return has_rendered,
             }
         }
     }
 
-    fn waiting(&self, is_wanted: impl Fn(&Node) -> bool) -> BTreeSet<NodeId> {
+    fn next_turn(&self, wanted: BTreeSet<NodeId>) -> Turn {
+        // A bare folder waits for the declarations, since one of those may deploy it.
+        let (mut folders, others): (BTreeSet<_>, BTreeSet<_>) =
+            wanted.into_iter().partition(|id| {
+                let node = &self.nodes[*id];
+                node.is_bare_folder() && node.preview.holds != Holds::Settings
+            });
+        if !others.is_empty() {
+            return Turn::Render(others);
+        }
+        if self.pending.iter().any(|pending| !pending.goes_last()) {
+            return Turn::Follow;
+        }
+
+        coverage::retain_undeclared(&self.nodes, &mut folders);
+        folders.extend(self.holders_of_what_is_sought());
+        if !folders.is_empty() {
+            Turn::Render(folders)
+        } else if !self.pending.is_empty() {
+            Turn::Follow
+        } else {
+            Turn::Done
+        }
+    }
+
+    /// The units that seem to hold an object which a pending declaration names, and no other has.
+    fn holders_of_what_is_sought(&self) -> BTreeSet<NodeId> {
+        let mut sought = BTreeSet::new();
+        for pending in &self.pending {
+            sought.extend(pending.references());
+        }
+        sought.retain(|name| !self.catalog.has_any_named(name));
+
+        let mut holders = self.waiting(|_, node| !node.preview.names.is_disjoint(&sought));
+        coverage::retain_undeclared(&self.nodes, &mut holders);
+        holders
+    }
+
+    fn waiting(&self, is_wanted: impl Fn(NodeId, &Node) -> bool) -> BTreeSet<NodeId> {
         let mut waiting = BTreeSet::new();
         for (id, node) in self.nodes.iter() {
-            if node.progress == Progress::Waiting && !node.is_dropped && is_wanted(node) {
+            if node.progress == Progress::Waiting && !node.is_dropped && is_wanted(id, node) {
                 waiting.insert(id);
             }
         }

@@ -38,7 +38,7 @@ impl Discovery<'_> {
         settings.retain(|key| !variables.contains(key));
 
         node.declaration() != before.declaration()
-            || self.finds_changed(node, &settings, base)
+            || self.finds_changed(self.nodes.home_of(node), &settings, base)
             || !renders_the_same(node, before)
     }
 }

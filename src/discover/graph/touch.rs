@@ -1,7 +1,7 @@
 //! Which units may differ between two revisions, as far as that shows without rendering them. The
 //! rules are the same from either side.
 
-use super::{Discovery, Node, NodeId, Progress};
+use super::{Discovery, Holds, Node, NodeId, Progress};
 use crate::model::{ClusterRef, ObjectKey};
 
 impl Discovery<'_> {
@@ -16,7 +16,17 @@ impl Discovery<'_> {
 
     fn may_differ(&self, id: NodeId, other: &Discovery<'_>) -> bool {
         let node = &self.nodes[id];
-        if self.finds_changed(node, &node.referents(), other) {
+        if self.finds_changed(self.nodes.home_of(node), &node.referents(), other) {
+            return true;
+        }
+        // Only once it is rendered can its leaves be looked at themselves.
+        if node.preview.holds == Holds::Leaves
+            && self.finds_changed(
+                &node.draft.unit.id.cluster,
+                &node.preview.referents(),
+                other,
+            )
+        {
             return true;
         }
 
@@ -54,14 +64,13 @@ impl Discovery<'_> {
         Some(&other.nodes[*best?])
     }
 
-    /// Whether the change alters, adds or removes one of these objects, which the node looks up.
+    /// Whether the change alters, adds or removes one of these objects.
     pub(super) fn finds_changed(
         &self,
-        node: &Node,
+        home: &ClusterRef,
         keys: &[ObjectKey],
         other: &Discovery<'_>,
     ) -> bool {
-        let home = self.nodes.home_of(node);
         keys.iter().any(|key| {
             self.has_own_version(home, key, other) || other.has_own_version(home, key, self)
         })
