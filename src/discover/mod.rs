@@ -75,16 +75,27 @@ pub enum Start {
     Stream(Arc<SourceFile>),
 }
 
-/// The paths that differ from the merge base, and every folder above them.
-pub struct Changed(HashSet<PathBuf>);
+/// The files that differ from the merge base.
+pub struct Changed {
+    files: Vec<PathBuf>,
+    /// With every folder above them.
+    touched: HashSet<PathBuf>,
+}
 
 impl Changed {
     pub fn new(files: &[PathBuf]) -> Self {
         let paths = files.iter().flat_map(|file| file.ancestors());
-        Self(paths.map(Path::to_owned).collect())
+        Self {
+            files: files.to_vec(),
+            touched: paths.map(Path::to_owned).collect(),
+        }
+    }
+
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     pub fn touches(&self, path: &Path) -> bool {
-        self.0.contains(path)
+        self.touched.contains(path)
     }
 }

@@ -159,10 +159,6 @@ fn source_marked_by(loader: &Loader<'_>, file: &Path) -> Option<FolderCandidate>
 fn deployable_files(loader: &Loader<'_>, start: &Path) -> Vec<PathBuf> {
     let tree = &loader.tree;
     let exclusions = exclusions(&loader.options.excludes);
-    let is_excluded = |path: &Path| {
-        let matched = exclusions.matched_path_or_any_parents(path, false);
-        matched.is_ignore()
-    };
 
     let not_deployed = loader.options.not_deployed.iter();
     let not_deployed: Vec<_> = not_deployed
@@ -173,19 +169,30 @@ fn deployable_files(loader: &Loader<'_>, start: &Path) -> Vec<PathBuf> {
     let mut files = tree.list(start, Listing::Committable);
     files.retain(|file| {
         // A pattern may be meant from the repository's root, or from the path that is named.
-        !is_excluded(file)
-            && !file.strip_prefix(start).is_ok_and(is_excluded)
+        !exclusions.cover(file)
+            && !file
+                .strip_prefix(start)
+                .is_ok_and(|inside| exclusions.cover(inside))
             && !file.ends_with(".kubevet.yaml")
             && !not_deployed.iter().any(|path| file.starts_with(path))
     });
     files
 }
 
+/// What `--exclude` leaves out.
+pub struct Exclusions(Gitignore);
+
+impl Exclusions {
+    pub fn cover(&self, file: &Path) -> bool {
+        self.0.matched_path_or_any_parents(file, false).is_ignore()
+    }
+}
+
 /// The patterns are those of `.gitignore`, and have been checked with the options.
-fn exclusions(patterns: &[String]) -> Gitignore {
+pub fn exclusions(patterns: &[String]) -> Exclusions {
     let mut builder = GitignoreBuilder::new("");
     for pattern in patterns {
         _ = builder.add_line(None, pattern.trim_start_matches("./"));
     }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
+    Exclusions(builder.build().unwrap_or_else(|_| Gitignore::empty()))
 }

@@ -10,7 +10,7 @@ use crate::{
     deployer::Unit,
     model::{Finding, ObjectKey, Rule},
     repo::Obstacle,
-    source::{Rendered, Source, not_rendered},
+    source::{Input, Rendered, Source, not_rendered},
     yaml,
 };
 
@@ -27,6 +27,8 @@ pub struct UnitDraft {
 
     /// The folders of its sources. What lies there is not checked again, as if nothing declared it.
     pub folders: Vec<PathBuf>,
+    /// The files that its sources leave out on purpose. They are not checked either.
+    pub excluded: Vec<PathBuf>,
     /// Files and folders that shape the unit without being inputs of a source. A change to one has
     /// the unit rendered.
     pub watched: Vec<PathBuf>,
@@ -67,6 +69,10 @@ impl UnitDraft {
 
     pub fn add_source(&mut self, source: impl Source + 'static) {
         self.sources.push(Rc::new(source));
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = Input<'_>> {
+        self.sources.iter().flat_map(|source| source.inputs())
     }
 
     /// Records that a source gives nothing.

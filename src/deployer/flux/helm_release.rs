@@ -23,7 +23,10 @@ use crate::{
     },
     model::{Manifest, Object},
     repo::{Obstacle, Tree},
-    source::helm::{Helm, Values},
+    source::{
+        Input, Source,
+        helm::{Helm, Values},
+    },
     system::files::sha256,
 };
 
@@ -155,9 +158,23 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
         namespace,
         consulted: &mut draft.consulted,
     };
-    match spec.release(name, &mut controller).await {
-        Ok(helm) => draft.add_source(helm),
-        Err(obstacle) => draft.obstruct(obstacle),
+    let mut helm = match spec.chart(name, &mut controller).await {
+        Ok(helm) => helm,
+        Err(obstacle) => {
+            draft.obstruct(obstacle);
+            return draft;
+        }
+    };
+
+    match spec.configure(&mut helm, &mut controller).await {
+        Ok(()) => draft.add_source(helm),
+        Err(obstacle) => {
+            // A change to its chart is still a change to it.
+            for Input { tree, path } in helm.inputs() {
+                draft.watched.push(tree.repository_path(path));
+            }
+            draft.obstruct(obstacle);
+        }
     }
     draft
 }
@@ -188,31 +205,37 @@ fn configure_unit(
 }
 
 impl ReleaseSpec {
-    async fn release(
+    async fn chart(
         &self,
         name: &str,
         controller: &mut SourceController<'_>,
     ) -> Result<Helm, Obstacle> {
+        let release = self.release_name(name);
+        match (&self.chart_ref, &self.chart) {
+            (Some(reference), _) => referenced_chart(reference, &release, controller).await,
+            (None, Some(template)) => template.spec.chart(&release, controller).await,
+            (None, None) => Err(Obstacle::Broken("it names no chart".into())),
+        }
+    }
+
+    async fn configure(
+        &self,
+        helm: &mut Helm,
+        controller: &mut SourceController<'_>,
+    ) -> Result<(), Obstacle> {
         if !self.post_renderers.is_empty() {
             let why = "it has post-renderers, which never run";
             return Err(Obstacle::Unsupported(why.into()));
         }
 
-        let release = self.release_name(name);
-        let mut helm = match (&self.chart_ref, &self.chart) {
-            (Some(reference), _) => referenced_chart(reference, &release, controller).await?,
-            (None, Some(template)) => template.spec.chart(&release, controller).await?,
-            (None, None) => return Err(Obstacle::Broken("it names no chart".into())),
-        };
-
         for reference in &self.values_from {
-            reference.add_to(&mut helm, controller).await?;
+            reference.add_to(helm, controller).await?;
         }
         if let Some(values) = &self.values {
             helm.values.push(Values::Text(json!(values).to_string()));
         }
         helm.includes_crds = self.install.crds != "Skip";
-        Ok(helm)
+        Ok(())
     }
 
     fn release_name(&self, own_name: &str) -> String {

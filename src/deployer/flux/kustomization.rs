@@ -28,7 +28,7 @@ use crate::{
         },
     },
     model::{Manifest, Object},
-    repo::{Obstacle, Tree},
+    repo::{Listing, Obstacle, Tree},
     source::kustomize::{self, Flags, Kustomize, kustomization},
 };
 
@@ -176,9 +176,7 @@ fn add_build(
     let tree = &files.tree;
     let folder = spec.folder_in(tree)?;
     let folders = files.copied_from.unwrap_or_else(|| vec![folder.clone()]);
-    if !tree.is_pinned {
-        draft.folders.extend_from_slice(&folders);
-    }
+    draft.folders.extend_from_slice(&folders);
     if !tree.is_dir(&folder) {
         let why = format!("the path `{}` does not exist", spec.path);
         return Err(Obstacle::Broken(why));
@@ -187,7 +185,12 @@ fn add_build(
     let mut file = kustomize::read(tree, &folder)?;
     let is_generated = kustomize::file_in(tree, &folder).is_none();
     if is_generated {
-        file.set(&["resources"], generated_resources(tree, &folder));
+        let served = source_files(tree, &folder);
+        file.set(&["resources"], generated_resources(&served, &folder));
+
+        let mut ignored = tree.list(&folder, Listing::Committable);
+        ignored.retain(|file| served.binary_search(file).is_err());
+        draft.excluded.extend(ignored);
     }
     spec.edit(&mut file);
 
@@ -232,8 +235,7 @@ impl KustomizationSpec {
 
 /// For a folder without a kustomization, Flux lists every YAML file below it. A subfolder that has
 /// one is listed whole.
-fn generated_resources(tree: &Tree, folder: &Path) -> Vec<String> {
-    let files = source_files(tree, folder);
+fn generated_resources(files: &[PathBuf], folder: &Path) -> Vec<String> {
     let files: Vec<_> = files
         .iter()
         .filter_map(|file| file.strip_prefix(folder).ok())

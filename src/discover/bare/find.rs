@@ -32,6 +32,8 @@ pub struct BareUnits {
     pub findings: Vec<Finding>,
     /// The files that are no manifests, or are not deployed.
     pub passed_over: usize,
+    /// Those of them that hold manifests.
+    pub unlisted: Vec<PathBuf>,
 }
 
 /// `label` is that of the plain files.
@@ -53,15 +55,18 @@ pub fn find(loader: &Loader<'_>, starts: &[Start], label: &str) -> BareUnits {
     let folders = FolderUnits::of(loader, &mut candidates.folders);
     let files = folders.unused(candidates.files);
     let mut passed_over = 0;
+    let mut unlisted = Vec::new();
     let all_contents = plain::read_all(&loader.tree, &files, dialect);
     for (file, contents) in files.into_iter().zip(all_contents) {
-        let contents = match contents {
-            Some(contents) if !folders.hides(&file) || stands_alone(&contents) => contents,
-            _ => {
-                passed_over += 1;
-                continue;
-            }
+        let Some(contents) = contents else {
+            passed_over += 1;
+            continue;
         };
+        if folders.hides(&file) && !stands_alone(&contents) {
+            passed_over += 1;
+            unlisted.push(file.path);
+            continue;
+        }
         units.push(BareUnit {
             draft: plain_draft(loader, label, Some(file.path.clone()), contents),
             file: Some(file.path),
@@ -75,6 +80,7 @@ pub fn find(loader: &Loader<'_>, starts: &[Start], label: &str) -> BareUnits {
         units,
         findings: candidates.findings,
         passed_over,
+        unlisted,
     }
 }
 

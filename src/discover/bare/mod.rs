@@ -59,6 +59,10 @@ pub fn is_marker(file: &Path) -> bool {
     markers.any(|marker| file.ends_with(marker))
 }
 
+pub fn has_kustomization(tree: &Tree, folder: &Path) -> bool {
+    marker_in(tree, folder, &kustomization::Overlays).is_some()
+}
+
 pub fn kind_of(tree: &Tree, folder: &Path) -> Option<&'static dyn FolderKind> {
     let mut kinds = FOLDER_KINDS.iter().copied();
     kinds.find(|kind| marker_in(tree, folder, *kind).is_some())

@@ -7,21 +7,36 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Node, NodeId, Nodes, node::inputs_in_checkout};
-use crate::discover::bare::without_bystanders;
+use super::{
+    Node, NodeId, Nodes,
+    node::{inputs_in_checkout, paths_of},
+};
+use crate::discover::{bare::without_bystanders, walk::is_repository_root};
 
-/// For each root that declares anything, the files that the units below it read.
+/// For each root that declares anything, the files that the units below it read, at any revision.
 type FilesByRoot = BTreeMap<NodeId, HashSet<PathBuf>>;
 
-/// Returns how many files lie in a source's folder without being deployed by it.
-pub fn drop_covered(nodes: &mut Nodes) -> usize {
-    let files_by_root = files_by_root(nodes);
+/// The bare units that lie in a source's folder without being deployed by it.
+#[derive(Default)]
+pub struct Undeployed {
+    pub count: usize,
+    /// The plain files among them that the source does not leave out on purpose.
+    pub unlisted: Vec<PathBuf>,
+}
 
-    // A root that is itself deployed goes, with all below it: those units are reached again, the
-    // way that they are really deployed.
+/// Drops the bare units that a declared one deploys, or passes over.
+pub fn drop_covered(nodes: &mut Nodes) -> Undeployed {
+    let files_by_root = files_by_root(nodes);
+    drop_deployed(nodes, &files_by_root);
+    drop_undeployed(nodes, &files_by_root)
+}
+
+/// A root that is itself deployed goes with all below it: those units are reached again, the way
+/// that they are really deployed.
+fn drop_deployed(nodes: &mut Nodes, files_by_root: &FilesByRoot) {
     let mut deployed = HashSet::new();
     let mut covered_roots = HashSet::new();
-    for root in outermost_first(nodes, &files_by_root) {
+    for root in outermost_first(nodes, files_by_root) {
         if is_among(&nodes[root], &deployed) {
             covered_roots.insert(root);
         } else {
@@ -32,15 +47,28 @@ pub fn drop_covered(nodes: &mut Nodes) -> usize {
         let is_below_covered = covered_roots.contains(&nodes.root_of(id));
         nodes[id].is_dropped = is_below_covered || is_among(&nodes[id], &deployed);
     }
+}
 
-    let folders = source_folders(nodes);
-    let mut undeployed = 0;
+fn drop_undeployed(nodes: &mut Nodes, files_by_root: &FilesByRoot) -> Undeployed {
+    let sources = SourceFolders::of(nodes);
+
+    let mut undeployed = Undeployed::default();
     for id in nodes.ids() {
         let node = &mut nodes[id];
         let stands_alone = node.is_named() || files_by_root.contains_key(&id);
-        if !node.is_dropped && !stands_alone && is_inside(node, &folders) {
+        if node.is_dropped || stands_alone {
+            continue;
+        }
+
+        let is_excluded = is_among(node, &sources.excluded);
+        if is_excluded || is_inside(node, &sources.all) {
             node.is_dropped = true;
-            undeployed += 1;
+            undeployed.count += 1;
+        }
+        if !is_excluded && node.is_plain_file() && is_inside(node, &sources.read) {
+            undeployed
+                .unlisted
+                .extend(node.bare_file().map(PathBuf::from));
         }
     }
     undeployed
@@ -66,7 +94,7 @@ fn files_by_root(nodes: &Nodes) -> FilesByRoot {
         }
         let files = files_by_root.entry(nodes.root_of(id)).or_default();
         for source in &node.draft.sources {
-            files.extend(without_bystanders(inputs_in_checkout(&**source)));
+            files.extend(without_bystanders(paths_of(source.inputs())));
         }
     }
     files_by_root
@@ -90,16 +118,33 @@ fn outermost_first(nodes: &Nodes, files_by_root: &FilesByRoot) -> Vec<NodeId> {
     roots
 }
 
-/// The repository's root is left out, or it would hide everything.
-fn source_folders(nodes: &Nodes) -> HashSet<PathBuf> {
-    let mut folders = HashSet::new();
-    for (_, node) in nodes.iter() {
-        if !node.is_dropped {
-            folders.extend(node.draft.folders.iter().cloned());
+/// Where the declared sources are. The repository's root is left out, or it would hide everything.
+#[derive(Default)]
+struct SourceFolders {
+    all: HashSet<PathBuf>,
+    /// Those that are known to be read as the checkout has them.
+    read: HashSet<PathBuf>,
+    /// The files that a source leaves out on purpose.
+    excluded: HashSet<PathBuf>,
+}
+
+impl SourceFolders {
+    fn of(nodes: &Nodes) -> Self {
+        let mut sources = Self::default();
+        for (_, node) in nodes.iter().filter(|(_, node)| !node.is_dropped) {
+            let draft = &node.draft;
+            let folders = draft
+                .folders
+                .iter()
+                .filter(|folder| !is_repository_root(folder));
+            sources.all.extend(folders.clone().cloned());
+            if !node.has_unknown_inputs && !inputs_in_checkout(draft).is_empty() {
+                sources.read.extend(folders.cloned());
+            }
+            sources.excluded.extend(draft.excluded.iter().cloned());
         }
+        sources
     }
-    folders.remove(&PathBuf::new());
-    folders
 }
 
 fn is_among(node: &Node, files: &HashSet<PathBuf>) -> bool {

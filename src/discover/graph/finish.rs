@@ -36,10 +36,7 @@ impl Discovery<'_> {
 
     /// Only those of selected units are this change's concern.
     fn findings_of_units(&self) -> Vec<Finding> {
-        let nodes = self.nodes.iter().map(|(_, node)| node);
-        let selected: Vec<_> = nodes
-            .filter(|node| !node.is_dropped && node.is_selected)
-            .collect();
+        let selected: Vec<_> = self.units().filter(|node| node.is_selected).collect();
 
         let mut findings = Vec::new();
         for node in &selected {

@@ -14,8 +14,11 @@ mod preview;
 mod render;
 mod schedule;
 mod select;
+mod strays;
 mod touch;
 mod twins;
+
+use std::path::PathBuf;
 
 use self::{
     follow::PendingDeclaration,
@@ -38,6 +41,8 @@ pub struct Discovery<'a> {
     /// Those that belong to no unit.
     findings: Vec<Finding>,
     files_passed_over: usize,
+    /// Those of them that hold manifests, and lie in a source's folder without being part of it.
+    unlisted: Vec<PathBuf>,
     /// Those in the sources of a failed rendering.
     secrets: Secrets,
 }
@@ -58,6 +63,7 @@ impl<'a> Discovery<'a> {
             pending: Vec::new(),
             findings: found.findings,
             files_passed_over: found.passed_over,
+            unlisted: found.unlisted,
             secrets: Secrets::default(),
         };
         if discovery.loader.options.apps_from_cluster {
@@ -95,7 +101,14 @@ impl<'a> Discovery<'a> {
 
         self.select_what_differs(&base);
         base.select_touched();
+        self.report_strays(&base);
         (self.finish(), base.finish())
+    }
+
+    /// The nodes that nothing else stands for.
+    fn units(&self) -> impl Iterator<Item = &Node> {
+        let nodes = self.nodes.iter().map(|(_, node)| node);
+        nodes.filter(|node| !node.is_dropped)
     }
 
     /// `holder` is the node that deploys the declaration.

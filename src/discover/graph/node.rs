@@ -8,12 +8,12 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Holds, NodeId, preview::Preview};
+use super::{Holds, NodeId, preview::Preview, render::has_failure};
 use crate::{
-    deployer::UnitDraft,
+    deployer::{DECLARERS, UnitDraft},
     discover::{Loader, bare::BareUnit, walk::Naming},
     model::{ObjectKey, Provenance},
-    source::Source,
+    source::Input,
 };
 
 /// A draft, and what discovery has learnt about it.
@@ -22,6 +22,8 @@ pub struct Node {
     pub lineage: Lineage,
     pub preview: Preview,
     pub progress: Progress,
+    /// Its declaration could not be followed, so it may read any file.
+    pub has_unknown_inputs: bool,
     /// It may differ from the merge base, and so is rendered.
     pub is_touched: bool,
     /// All of it is judged.
@@ -71,7 +73,13 @@ impl Node {
     }
 
     pub fn declared(draft: UnitDraft, parent: NodeId, by: Rc<Value>, loader: &Loader<'_>) -> Self {
-        Self::new(draft, Lineage::Declared { parent, by }, loader)
+        let mut declarers = DECLARERS.iter();
+        let is_leaf =
+            declarers.any(|declarer| declarer.kind().matches(&by) && declarer.is_leaf(&by));
+        Self {
+            has_unknown_inputs: has_failure(&draft.findings) && !is_leaf,
+            ..Self::new(draft, Lineage::Declared { parent, by }, loader)
+        }
     }
 
     fn new(draft: UnitDraft, lineage: Lineage, loader: &Loader<'_>) -> Self {
@@ -80,6 +88,7 @@ impl Node {
             draft,
             lineage,
             progress: Progress::Waiting,
+            has_unknown_inputs: false,
             is_touched: false,
             is_selected: false,
             is_dropped: false,
@@ -97,12 +106,9 @@ impl Node {
             watched.extend(self.bare_file());
         }
 
-        let mut inputs = draft
-            .sources
-            .iter()
-            .flat_map(|source| inputs_in_checkout(&**source));
+        let inputs = inputs_in_checkout(draft);
+        watched.extend(inputs.iter().map(PathBuf::as_path));
         watched.iter().any(|path| loader.is_changed(path))
-            || inputs.any(|path| loader.is_changed(&path))
     }
 
     /// It must be rendered to find out which files the repository deploys.
@@ -161,11 +167,19 @@ impl Node {
     }
 }
 
-/// What a source reads of the checkout. A pinned revision is no part of that.
-pub fn inputs_in_checkout(source: &dyn Source) -> Vec<PathBuf> {
-    let inputs = source.inputs().into_iter();
+/// What a unit's sources read, at whichever revision.
+pub fn inputs_of(draft: &UnitDraft) -> Vec<PathBuf> {
+    paths_of(draft.inputs())
+}
+
+/// A pinned revision is no part of the checkout.
+pub fn inputs_in_checkout(draft: &UnitDraft) -> Vec<PathBuf> {
+    paths_of(draft.inputs().filter(|input| !input.tree.is_pinned))
+}
+
+pub fn paths_of<'a>(inputs: impl IntoIterator<Item = Input<'a>>) -> Vec<PathBuf> {
+    let inputs = inputs.into_iter();
     inputs
-        .filter(|input| !input.tree.is_pinned)
         .map(|input| input.tree.repository_path(input.path))
         .collect()
 }

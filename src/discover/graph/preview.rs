@@ -47,7 +47,7 @@ impl Preview {
         });
 
         let mut preview = Self::default();
-        for input in draft.sources.iter().flat_map(|source| source.inputs()) {
+        for input in draft.inputs() {
             // An input may be a folder, or absent.
             let bytes = input.tree.read_bytes(input.path).unwrap_or_default();
             if MARKS.is_match(&bytes) {

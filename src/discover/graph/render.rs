@@ -105,7 +105,7 @@ impl Discovery<'_> {
 }
 
 /// Whether manifests may be missing.
-fn has_failure(findings: &[Finding]) -> bool {
+pub fn has_failure(findings: &[Finding]) -> bool {
     let mut effects = findings.iter().map(|finding| finding.effect);
     effects.any(|effect| effect < Effect::Warning)
 }

@@ -20,7 +20,10 @@ impl Discovery<'_> {
             node.is_plain_file() || node.may_declare() || (may_matter && node.is_touched)
         })
         .await;
-        self.files_passed_over += coverage::drop_covered(&mut self.nodes);
+
+        let undeployed = coverage::drop_covered(&mut self.nodes);
+        self.files_passed_over += undeployed.count;
+        self.unlisted.extend(undeployed.unlisted);
     }
 
     /// Returns whether there was anything to render.

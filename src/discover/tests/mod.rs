@@ -6,6 +6,7 @@ mod identity;
 mod limits;
 mod reads;
 mod selection;
+mod strays;
 
 use std::{cell::RefCell, path::PathBuf, sync::Arc, time::Duration};
 

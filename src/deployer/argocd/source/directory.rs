@@ -47,7 +47,9 @@ pub fn add_files(
         draft.watched.push(folder.path.clone());
     }
 
-    for file in options.files_in(folder) {
+    let (files, excluded) = options.files_in(folder);
+    draft.excluded.extend(excluded);
+    for file in files {
         if file.extension().is_some_and(|ending| ending == "jsonnet") {
             let why = format!("{} is Jsonnet", tree.shown(&file));
             draft.obstruct(Obstacle::Unsupported(why));
@@ -62,7 +64,8 @@ pub fn add_files(
 }
 
 impl DirectoryOptions {
-    fn files_in(&self, folder: &SourceFolder) -> Vec<PathBuf> {
+    /// The files that the patterns take, and those that they leave out.
+    fn files_in(&self, folder: &SourceFolder) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let listing = if self.recurse {
             Listing::All
         } else {
@@ -73,13 +76,14 @@ impl DirectoryOptions {
 
         let mut files = folder.tree.list(&folder.path, listing);
         files.retain(|file| {
-            let relative = file.strip_prefix(&folder.path).unwrap_or(file);
-            let name = relative.to_string_lossy();
+            let name = file.to_string_lossy();
             EXTENSIONS.iter().any(|ending| name.ends_with(ending))
-                && include.as_ref().is_none_or(|glob| glob.is_match(relative))
-                && exclude.as_ref().is_none_or(|glob| !glob.is_match(relative))
         });
-        files
+        files.into_iter().partition(|file| {
+            let relative = file.strip_prefix(&folder.path).unwrap_or(file);
+            include.as_ref().is_none_or(|glob| glob.is_match(relative))
+                && exclude.as_ref().is_none_or(|glob| !glob.is_match(relative))
+        })
     }
 }
 

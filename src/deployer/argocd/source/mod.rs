@@ -54,9 +54,7 @@ impl RepoServer<'_> {
         let tree = self.tree_of(source)?;
         let path = tree.resolve(Path::new(""), &source.path)?.real;
         let folder = SourceFolder { tree, path };
-        if !folder.tree.is_pinned {
-            draft.folders.push(folder.path.clone());
-        }
+        draft.folders.push(folder.path.clone());
 
         let source = self.with_overrides(source, &folder, draft)?;
         draft.watched.extend(folder.absent_markers());
