@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Config, FILE_NAME,
-    keys::{self, Allowance},
+    keys::{self, TrustedChoices},
     named,
 };
 use crate::{
@@ -37,14 +37,14 @@ impl Config {
         };
 
         let access = options.connection.access();
-        let allowance = Allowance {
+        let trusted = TrustedChoices {
             base,
             given,
             current_context: access.current_context(),
             given_context: access.context,
             has_cluster: !options.sandbox && options.cluster_state.is_none(),
         };
-        keys::withhold(&mut self, &allowance);
+        keys::withhold(&mut self, &trusted);
         yaml::place_findings(&mut self.withheld.findings, self.origin.as_ref());
         Ok(self)
     }

@@ -71,7 +71,7 @@ const KEYS: &[(&str, Reach)] = &[
 ];
 
 /// What others than the author of the change have chosen.
-pub struct Allowance {
+pub struct TrustedChoices {
     pub base: Config,
     /// By flags and variables.
     pub given: SharedOptions,
@@ -97,13 +97,13 @@ pub fn any_switch_is_on(options: &SharedOptions) -> bool {
     })
 }
 
-pub fn withhold(config: &mut Config, allowance: &Allowance) {
+pub fn withhold(config: &mut Config, trusted: &TrustedChoices) {
     for (key, reach) in KEYS {
         let finding = match reach {
             Reach::Free => None,
-            Reach::Switch(field) => withhold_switch(key, *field, config, allowance),
-            Reach::RepositoryUrls => withhold_urls(config, allowance),
-            Reach::Context => withhold_diffs(key, config, allowance),
+            Reach::Switch(field) => withhold_switch(key, *field, config, trusted),
+            Reach::RepositoryUrls => withhold_urls(config, trusted),
+            Reach::Context => withhold_diffs(key, config, trusted),
         };
 
         if let Some(finding) = finding {
@@ -119,10 +119,10 @@ fn withhold_switch(
     key: &str,
     field: SwitchField,
     config: &mut Config,
-    allowance: &Allowance,
+    trusted: &TrustedChoices,
 ) -> Option<Finding> {
-    let is_overridden = value_of(field, &allowance.given).is_some();
-    let is_allowed = is_on(value_of(field, &allowance.base.shared));
+    let is_overridden = value_of(field, &trusted.given).is_some();
+    let is_allowed = is_on(value_of(field, &trusted.base.shared));
     let switch = field(&mut config.shared);
     if is_overridden || is_allowed || !is_on(*switch) {
         return None;
@@ -136,9 +136,9 @@ fn value_of(field: SwitchField, options: &SharedOptions) -> Option<bool> {
     *field(&mut options.clone())
 }
 
-fn withhold_urls(config: &mut Config, allowance: &Allowance) -> Option<Finding> {
+fn withhold_urls(config: &mut Config, trusted: &TrustedChoices) -> Option<Finding> {
     if !is_on(
-        allowance
+        trusted
             .given
             .apps_from_cluster
             .or(config.shared.apps_from_cluster),
@@ -146,7 +146,7 @@ fn withhold_urls(config: &mut Config, allowance: &Allowance) -> Option<Finding> 
         return None;
     }
 
-    let allowed: BTreeSet<_> = [&allowance.base.shared, &allowance.given]
+    let allowed: BTreeSet<_> = [&trusted.base.shared, &trusted.given]
         .iter()
         .flat_map(|options| &options.repo_urls)
         .collect();
@@ -159,16 +159,16 @@ fn withhold_urls(config: &mut Config, allowance: &Allowance) -> Option<Finding> 
     Some(not_honoured("what is new in `repo-urls`", "--repo-url"))
 }
 
-fn withhold_diffs(key: &str, config: &mut Config, allowance: &Allowance) -> Option<Finding> {
-    if !allowance.has_cluster || !is_on(allowance.given.diff.or(config.shared.diff)) {
+fn withhold_diffs(key: &str, config: &mut Config, trusted: &TrustedChoices) -> Option<Finding> {
+    if !trusted.has_cluster || !is_on(trusted.given.diff.or(config.shared.diff)) {
         return None;
     }
 
-    let mut allowed = mapped_contexts(&allowance.base);
-    allowed.extend(allowance.default_context(&allowance.base));
+    let mut allowed = mapped_contexts(&trusted.base);
+    allowed.extend(trusted.default_context(&trusted.base));
     // Removing `context` picks a cluster too.
     let picked = match key {
-        "context" => BTreeSet::from_iter(allowance.default_context(config)),
+        "context" => BTreeSet::from_iter(trusted.default_context(config)),
         _ => mapped_contexts(config),
     };
     let new: Vec<String> = picked.difference(&allowed).cloned().collect();
@@ -188,7 +188,7 @@ fn mapped_contexts(config: &Config) -> BTreeSet<String> {
     mappings.map(|mapping| mapping.context.clone()).collect()
 }
 
-impl Allowance {
+impl TrustedChoices {
     fn default_context(&self, config: &Config) -> Option<String> {
         let chosen = self.given_context.as_ref().or(config.context.as_ref());
         chosen.or(self.current_context.as_ref()).cloned()
@@ -221,7 +221,7 @@ mod tests {
     /// The kubeconfig's current context is `current`.
     fn limited(base: &str, head: &str, given: &str) -> Config {
         let given: Config = parsed(given);
-        let allowance = Allowance {
+        let trusted = TrustedChoices {
             base: parsed(base),
             given: given.shared,
             given_context: given.context,
@@ -230,7 +230,7 @@ mod tests {
         };
 
         let mut config = parsed(head);
-        withhold(&mut config, &allowance);
+        withhold(&mut config, &trusted);
         config
     }
 

@@ -82,9 +82,9 @@ pub enum SubstitutionError {
 }
 
 /// The bytes that one object may still read and make.
-struct Allowance(usize);
+struct ByteBudget(usize);
 
-impl Allowance {
+impl ByteBudget {
     fn spend(&mut self, bytes: usize) -> Result<(), SubstitutionError> {
         self.0 = self
             .0
@@ -98,9 +98,9 @@ pub fn substitute(text: &str, variables: &Variables) -> Result<Substituted, Subs
     let spent = variables.spent_bytes.get();
     let granted = MAX_BYTES_OF_OBJECT.min(MAX_BYTES_IN_ALL - spent);
 
-    let mut allowance = Allowance(granted);
-    let result = expand(text, variables, 0, &mut allowance);
-    variables.spent_bytes.set(spent + granted - allowance.0);
+    let mut budget = ByteBudget(granted);
+    let result = expand(text, variables, 0, &mut budget);
+    variables.spent_bytes.set(spent + granted - budget.0);
     result
 }
 
@@ -108,7 +108,7 @@ fn expand(
     text: &str,
     variables: &Variables,
     depth: usize,
-    allowance: &mut Allowance,
+    budget: &mut ByteBudget,
 ) -> Result<Substituted, SubstitutionError> {
     let mut result = Substituted::default();
     let mut rest = text;
@@ -125,7 +125,7 @@ fn expand(
             Some(end) if depth < MAX_DEPTH => end,
             _ => return Err(BadExpression::at(inside).into()),
         };
-        let value = evaluate(&inside[..end], variables, depth, allowance)?;
+        let value = evaluate(&inside[..end], variables, depth, budget)?;
         result.text += &value.text;
         result.undefined.extend(value.undefined);
         rest = &inside[end + 1..];
@@ -139,19 +139,19 @@ fn evaluate(
     expression: &str,
     variables: &Variables,
     depth: usize,
-    allowance: &mut Allowance,
+    budget: &mut ByteBudget,
 ) -> Result<Substituted, SubstitutionError> {
     let bad = || BadExpression::at(expression);
     let wants_length = expression.starts_with('#');
     let (name, operation) = split_name(expression.strip_prefix('#').unwrap_or(expression));
-    let operation = expand(operation, variables, depth + 1, allowance)?;
+    let operation = expand(operation, variables, depth + 1, budget)?;
     if name.is_empty() {
         return Err(bad().into());
     }
 
     let mut undefined = Vec::new();
     let value = variables.values.get(name).map(String::as_str);
-    allowance.spend(cost_of(value.unwrap_or_default(), &operation.text))?;
+    budget.spend(cost_of(value.unwrap_or_default(), &operation.text))?;
     let text = match (value, default_in(&operation.text)) {
         (None | Some(""), Some(default)) => {
             undefined = operation.undefined;

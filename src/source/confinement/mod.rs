@@ -81,6 +81,6 @@ fn spawn(
 }
 
 #[cfg(not(target_os = "linux"))]
-fn spawn(command: &mut Command, _: &Allowance<'_>, _gate_port: Option<u16>) -> io::Result<Child> {
+fn spawn(command: &mut Command, _: &Allowance<'_>, _filter_port: Option<u16>) -> io::Result<Child> {
     command.spawn()
 }
