@@ -5,6 +5,7 @@
 //! garble the text and, by its place, give the value away.
 
 mod dictionary;
+mod learner;
 mod parts;
 mod recognize;
 #[cfg(test)]
@@ -22,17 +23,16 @@ use serde_json::Value;
 
 use self::{
     dictionary::Dictionary,
-    parts::{decode_base64, fragments, spellings, url_passwords, words_of_a_line},
-    words::{
-        DISTINCTIVE_BYTES, is_word, looks_generated, made_up_runs, pattern, runs, stands_alone,
-    },
+    learner::SecretLearner,
+    parts::url_passwords,
+    words::{made_up_runs, pattern, runs, stands_alone},
 };
 pub use self::{
     parts::{credentials_in, names_a_credential},
     recognize::{is_meant_as_secret, may_hold_secrets, names_a_kind},
     words::is_made_of_words,
 };
-use super::{Object, ObjectKey, SECRET_PLACEHOLDER};
+use super::{Object, ObjectKey};
 
 /// Stands for what is not shown.
 pub const MASK: &str = "***";
@@ -195,125 +195,6 @@ pub fn without_values_of(object: &Value, error: &str) -> String {
 /// `text` without the password of any URL in it.
 pub fn without_url_passwords(text: &str) -> String {
     masked(text, url_passwords(text).collect())
-}
-
-/// Adds the values of one Secret.
-struct SecretLearner<'a> {
-    secrets: &'a mut Secrets,
-    owner: &'a str,
-    /// Messages name these, so `password: password` cannot be masked without telling.
-    keys: HashSet<&'a str>,
-}
-
-impl SecretLearner<'_> {
-    fn add_all(&mut self, value: &Value) {
-        match value {
-            Value::String(text) => {
-                self.add_value(text);
-                if let Some(decoded) = decode_base64(text) {
-                    self.add_value(&decoded);
-                }
-            }
-            Value::Number(number) => self.add_value(&number.to_string()),
-            Value::Array(items) => {
-                for item in items {
-                    self.add_all(item);
-                }
-            }
-            Value::Object(map) => {
-                for (key, value) in map {
-                    self.add_entry(key, value);
-                }
-            }
-            Value::Bool(_) | Value::Null => {}
-        }
-    }
-
-    fn add_entry(&mut self, key: &str, value: &Value) {
-        if may_be_a_value(key, value) {
-            self.keys.remove(key);
-            self.add_value(key);
-        }
-        self.add_all(value);
-    }
-
-    fn add_value(&mut self, value: &str) {
-        self.add_spellings(value);
-        self.add_parts(value);
-        self.add_words(value);
-
-        for line in value.lines().map(str::trim) {
-            if is_made_of_words(line) {
-                self.add_common(line);
-            } else {
-                self.add(line);
-            }
-        }
-        for fragment in fragments(value) {
-            if !is_distinctive(fragment) || is_made_of_words(fragment) {
-                self.add_common(fragment);
-            } else {
-                self.add(fragment);
-            }
-        }
-    }
-
-    /// A parser may quote one word of a value. These have no owner, so only a strict mask has them.
-    fn add_words(&mut self, value: &str) {
-        for word in words_of_a_line(value) {
-            if !self.keys.contains(word) {
-                self.secrets.common.insert(word);
-            }
-        }
-    }
-
-    fn add_parts(&mut self, text: &str) {
-        for credential in credentials_in(text) {
-            self.add_spellings(&credential);
-        }
-        for run in made_up_runs(text) {
-            self.add(&text[run]);
-        }
-    }
-
-    fn add_spellings(&mut self, value: &str) {
-        for spelling in spellings(value) {
-            self.add(&spelling);
-        }
-    }
-
-    fn add(&mut self, text: &str) {
-        if !is_distinctive(text) {
-            self.add_common(text);
-        } else if text != SECRET_PLACEHOLDER {
-            self.secrets.distinctive.insert(text);
-        }
-    }
-
-    fn add_common(&mut self, text: &str) {
-        if !text.contains(char::is_alphanumeric) || self.keys.contains(text) {
-            return;
-        }
-        self.secrets.common.insert(text);
-        let owners = self.secrets.owners.entry(text.into()).or_default();
-        owners.insert(self.owner.into());
-    }
-}
-
-fn is_distinctive(text: &str) -> bool {
-    text.len() >= DISTINCTIVE_BYTES && !is_word(text)
-}
-
-/// A missing space, a stray comma or a line break turns a value into a key. Such a key is one that
-/// no Secret may have, or looks like a password, or is odd and has only base64's padding after it.
-fn may_be_a_value(key: &str, value: &Value) -> bool {
-    let is_allowed =
-        |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
-    let is_empty = match value {
-        Value::String(text) => matches!(text.as_str(), "" | "=" | "PQ=="),
-        other => other.is_null(),
-    };
-    !key.chars().all(is_allowed) || looks_generated(key) || (is_empty && !is_made_of_words(key))
 }
 
 /// Ranges that touch or overlap become one mask, which leaves no remnant between them.

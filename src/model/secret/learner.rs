@@ -1,0 +1,131 @@
+//! Takes a value apart into all that a text may repeat of it, each distinctive or common.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{
+    Secrets,
+    parts::{credentials_in, decode_base64, fragments, spellings, words_of_a_line},
+    words::{DISTINCTIVE_BYTES, is_made_of_words, is_word, looks_generated, made_up_runs},
+};
+use crate::model::SECRET_PLACEHOLDER;
+
+/// Adds the values of one Secret.
+pub struct SecretLearner<'a> {
+    pub secrets: &'a mut Secrets,
+    pub owner: &'a str,
+    /// Messages name these, so `password: password` cannot be masked without telling.
+    pub keys: HashSet<&'a str>,
+}
+
+impl SecretLearner<'_> {
+    pub fn add_all(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => {
+                self.add_value(text);
+                if let Some(decoded) = decode_base64(text) {
+                    self.add_value(&decoded);
+                }
+            }
+            Value::Number(number) => self.add_value(&number.to_string()),
+            Value::Array(items) => {
+                for item in items {
+                    self.add_all(item);
+                }
+            }
+            Value::Object(map) => {
+                for (key, value) in map {
+                    self.add_entry(key, value);
+                }
+            }
+            Value::Bool(_) | Value::Null => {}
+        }
+    }
+
+    pub fn add_entry(&mut self, key: &str, value: &Value) {
+        if may_be_a_value(key, value) {
+            self.keys.remove(key);
+            self.add_value(key);
+        }
+        self.add_all(value);
+    }
+
+    pub fn add_value(&mut self, value: &str) {
+        self.add_spellings(value);
+        self.add_parts(value);
+        self.add_words(value);
+
+        for line in value.lines().map(str::trim) {
+            if is_made_of_words(line) {
+                self.add_common(line);
+            } else {
+                self.add(line);
+            }
+        }
+        for fragment in fragments(value) {
+            if !is_distinctive(fragment) || is_made_of_words(fragment) {
+                self.add_common(fragment);
+            } else {
+                self.add(fragment);
+            }
+        }
+    }
+
+    /// A parser may quote one word of a value. These have no owner, so only a strict mask has them.
+    fn add_words(&mut self, value: &str) {
+        for word in words_of_a_line(value) {
+            if !self.keys.contains(word) {
+                self.secrets.common.insert(word);
+            }
+        }
+    }
+
+    pub fn add_parts(&mut self, text: &str) {
+        for credential in credentials_in(text) {
+            self.add_spellings(&credential);
+        }
+        for run in made_up_runs(text) {
+            self.add(&text[run]);
+        }
+    }
+
+    fn add_spellings(&mut self, value: &str) {
+        for spelling in spellings(value) {
+            self.add(&spelling);
+        }
+    }
+
+    fn add(&mut self, text: &str) {
+        if !is_distinctive(text) {
+            self.add_common(text);
+        } else if text != SECRET_PLACEHOLDER {
+            self.secrets.distinctive.insert(text);
+        }
+    }
+
+    fn add_common(&mut self, text: &str) {
+        if !text.contains(char::is_alphanumeric) || self.keys.contains(text) {
+            return;
+        }
+        self.secrets.common.insert(text);
+        let owners = self.secrets.owners.entry(text.into()).or_default();
+        owners.insert(self.owner.into());
+    }
+}
+
+fn is_distinctive(text: &str) -> bool {
+    text.len() >= DISTINCTIVE_BYTES && !is_word(text)
+}
+
+/// A missing space, a stray comma or a line break turns a value into a key. Such a key is one that
+/// no Secret may have, or looks like a password, or is odd and has only base64's padding after it.
+fn may_be_a_value(key: &str, value: &Value) -> bool {
+    let is_allowed =
+        |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
+    let is_empty = match value {
+        Value::String(text) => matches!(text.as_str(), "" | "=" | "PQ=="),
+        other => other.is_null(),
+    };
+    !key.chars().all(is_allowed) || looks_generated(key) || (is_empty && !is_made_of_words(key))
+}
