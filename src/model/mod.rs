@@ -7,6 +7,7 @@ mod hinted;
 mod lookup;
 mod manifest;
 mod object;
+mod pattern;
 mod report;
 mod request;
 mod resource;
@@ -22,6 +23,7 @@ pub use hinted::HintedError;
 pub use lookup::{Lookup, Unread};
 pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
 pub use object::{Object, ObjectKey, bare_namespace, is_addressable, merge, plain};
+pub use pattern::pattern;
 pub use report::{
     Action, Checker, FieldChange, Gate, Gates, ObjectResult, Outcome, Report, Summary, Verdict,
 };

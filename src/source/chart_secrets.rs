@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::model::{
-    plain,
+    pattern, plain,
     secret::{
         MASK, Secrets, Shown, credentials_in, is_made_of_words, may_hold_secrets,
         names_a_credential,
@@ -42,10 +42,6 @@ static SCHEMA_QUOTE: LazyLock<Regex> = LazyLock::new(|| {
 /// Helm quotes the piece of a `--set` at which it lost its way.
 static SET_QUOTE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?<before>failed parsing --set[\w-]* data: [^"]*)".*""#));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 /// What is secret about one release. Give it the templates first, and then the values.
 #[derive(Default)]

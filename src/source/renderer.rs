@@ -24,7 +24,7 @@ use super::{
     not_rendered,
 };
 use crate::{
-    model::{Finding, Rule, SourceFile},
+    model::{Finding, Rule, SourceFile, pattern},
     repo::read_source,
     system::program,
 };
@@ -50,14 +50,13 @@ const PASSED_ON: [&str; 9] = [
 
 /// These errors quote a value, which may be a Secret's, from text that never became an object.
 static QUOTED_VALUE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = concat!(
+    pattern(concat!(
         r"(?<complaint>unknown anchor",
         r"|(?:invalid|unsupported) map key",
         r"|cannot (?:unmarshal|decode) !!\w+",
         r"|invalid utf8 bytes).*",
         r"|line \[.*\] has",
-    );
-    Regex::new(pattern).expect("a valid pattern")
+    ))
 });
 
 /// The temporary folder in which one source is staged and rendered.

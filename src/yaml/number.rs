@@ -5,9 +5,10 @@ use std::{ops::Range, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$").expect("a valid pattern")
-});
+use crate::model::pattern;
+
+static FLOAT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$"));
 
 /// The powers of ten that Go's `%g` writes without an exponent.
 const PLAIN_POWERS: Range<i32> = -4..6;

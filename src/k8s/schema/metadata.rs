@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Problem, Violation, walk::Decoding};
-use crate::model::{FieldPath, Object};
+use crate::model::{FieldPath, Object, pattern};
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
@@ -42,8 +42,8 @@ pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     }})
 });
 
-fn whole(pattern: &str) -> Regex {
-    Regex::new(&format!("^(?:{pattern})$")).expect("a valid pattern")
+fn whole(text: &str) -> Regex {
+    pattern(&format!("^(?:{text})$"))
 }
 
 pub fn check(object: &Value, decoding: Decoding) -> Vec<Violation> {

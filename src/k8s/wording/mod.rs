@@ -7,7 +7,7 @@
 macro_rules! pattern {
     ($($part:literal),+ $(,)?) => {{
         static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-            regex::Regex::new(concat!($($part),+)).expect("a valid pattern")
+            $crate::model::pattern(concat!($($part),+))
         });
         &*PATTERN
     }};

@@ -25,14 +25,14 @@ use self::{
     dictionary::Dictionary,
     learner::SecretLearner,
     parts::url_passwords,
-    words::{made_up_runs, pattern, runs, stands_alone},
+    words::{made_up_runs, runs, stands_alone},
 };
 pub use self::{
     parts::{credentials_in, names_a_credential},
     recognize::{is_meant_as_secret, may_hold_secrets, names_a_kind},
     words::is_made_of_words,
 };
-use super::{Object, ObjectKey};
+use super::{Object, ObjectKey, pattern};
 
 /// Stands for what is not shown.
 pub const MASK: &str = "***";

@@ -7,7 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use regex::Regex;
 use serde_json::Value;
 
-use super::words::{is_word, pattern, runs};
+use super::words::{is_word, runs};
+use crate::model::pattern;
 
 const SHORTEST_FRAGMENT_BYTES: usize = 4;
 

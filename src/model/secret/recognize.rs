@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::words::pattern;
-use crate::model::Object;
+use crate::model::{Object, pattern};
 
 const MOST_TYPOS: usize = 2;
 

@@ -4,6 +4,8 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
+use crate::model::pattern;
+
 /// Anything shorter turns up by chance.
 pub const DISTINCTIVE_BYTES: usize = 6;
 
@@ -24,10 +26,6 @@ static UNPRONOUNCEABLE: LazyLock<Regex> =
 
 static RUN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[0-9A-Za-z\x{C0}-\x{1FFF}\x{3040}-\x{D7FF}]+"));
-
-pub(super) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 /// One word, such as `postgres` or `Production`.
 pub fn is_word(text: &str) -> bool {

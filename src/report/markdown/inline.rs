@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::report::text::{defused, one_line, shortened};
+use crate::{
+    model::pattern,
+    report::text::{defused, one_line, shortened},
+};
 
 const MAX_PROSE_BYTES: usize = 1200;
 const MAX_CODE_BYTES: usize = 300;
@@ -14,8 +17,7 @@ const SHORTEST_BLOCK_FENCE: usize = 3;
 const SHORTEST_COMMIT: usize = 7;
 
 /// What the text itself has in backticks counts as one word, with any spaces in it.
-static WORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?:`[^`]+`|\S)+").expect("a valid pattern"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:`[^`]+`|\S)+"));
 
 /// A sentence. Its plain words stay prose.
 pub fn prose(text: &str) -> String {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::model::plain;
+use crate::model::{pattern, plain};
 
 /// What the top level of a document has.
 #[derive(Debug, Default)]
@@ -66,8 +66,7 @@ impl Outline {
 
     /// Each bracket that is never closed may have pushed the top level's keys one level down.
     fn by_braces(text: &str) -> Self {
-        static TOKEN: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(&format!(r"[{{}}\[\]]|{ENTRY}")).expect("a valid pattern"));
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"[{{}}\[\]]|{ENTRY}")));
 
         let opened = text.matches(['{', '[']).count();
         let unclosed = opened.saturating_sub(text.matches(['}', ']']).count());
@@ -92,7 +91,7 @@ impl Outline {
     fn by_indentation(text: &str) -> Self {
         static LINE: LazyLock<Regex> = LazyLock::new(|| {
             let margin = r#"^(?<margin>[^A-Za-z#"'“‘]*)["'“”‘’]?"#;
-            Regex::new(&format!("{margin}{ENTRY}")).expect("a valid pattern")
+            pattern(&format!("{margin}{ENTRY}"))
         });
 
         let mut outline = Self::default();

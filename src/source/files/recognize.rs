@@ -10,15 +10,14 @@ use serde_json::Value;
 
 use super::{built_in, other_tools, outline::Outline};
 use crate::{
-    model::{Object, SourceFile},
+    model::{Object, SourceFile, pattern},
     yaml::{self, Contents, Dialect},
 };
 
 /// `None` for a file that is something else.
 pub fn read_if_manifests(file: &Arc<SourceFile>, dialect: Dialect) -> Option<Contents> {
     // Most other files are told by this, and need no parsing.
-    static TYPE_KEY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("(?i-u)api[_-]?version|kind").expect("a valid pattern"));
+    static TYPE_KEY: LazyLock<Regex> = LazyLock::new(|| pattern("(?i-u)api[_-]?version|kind"));
     if !TYPE_KEY.is_match(&file.text) {
         return None;
     }
@@ -119,8 +118,7 @@ impl Suspect {
     /// A kubeconfig, or a document such as Talos's, whose version has no group and is not the core
     /// group's. Neither has metadata.
     fn is_unnamed_configuration(&self, kind: &str) -> bool {
-        static PRERELEASE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"^v\d+(alpha|beta)\d*$").expect("a valid pattern"));
+        static PRERELEASE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^v\d+(alpha|beta)\d*$"));
 
         let is_kubeconfig = kind == "Config" && !self.outline.has_body;
         !self.outline.has_metadata && (is_kubeconfig || PRERELEASE.is_match(self.api_version()))

@@ -5,12 +5,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Chart;
-use crate::model::{Finding, Place, Rule};
+use crate::model::{Finding, Place, Rule, pattern};
 
 /// Such as `web/templates/service.yaml:12`.
 static TEMPLATE_AND_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?<template>[\w.-]+/(?:charts|templates)/[\w./-]*\w)(?::(?<line>\d+))?")
-        .expect("a valid pattern")
+    pattern(r"(?<template>[\w.-]+/(?:charts|templates)/[\w./-]*\w)(?::(?<line>\d+))?")
 });
 
 /// The finding for a run of `helm template` that failed with `message`.

@@ -15,6 +15,7 @@ use regex::Regex;
 use tokio::process::Command;
 
 use crate::{
+    model::pattern,
     source::{
         callback::Callback,
         confinement::output,
@@ -32,10 +33,8 @@ const WITHHELD_FUNCTIONS: [&str; 3] = ["env", "expandenv", "getHostByName"];
 const OBSTACLE_FILE: &str = "not-inflated";
 
 /// What Kustomize adds to every error of Helm's: temporary paths, and a wrong guess at the cause.
-static HELM_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\s*: unable to run: '.* installed\?\)(: exit status \d+)?")
-        .expect("a valid pattern")
-});
+static HELM_COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\s*: unable to run: '.* installed\?\)(: exit status \d+)?"));
 
 /// Lets the build inflate charts, through [`run_helm`].
 pub fn enable(build: &mut Command, scratch: &Scratch, allowed_hosts: &[String]) -> io::Result<()> {

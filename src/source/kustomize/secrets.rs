@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Kustomize, kustomization::with_usual_keys};
 use crate::{
     model::{
-        Object, SourceFile,
+        Object, SourceFile, pattern,
         secret::{MASK, Secrets, is_made_of_words, may_hold_secrets},
     },
     repo::Tree,
@@ -28,7 +28,7 @@ static PRINTED_INPUT: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         r"(?s)(?<before>invalid literal source ).*(?<after>, expected)",
         r#"(?<before>"(?:stringData|data)": ?\{).*(?<after>\})"#,
     ]
-    .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    .map(pattern)
 });
 
 /// What is secret about one build.

@@ -17,7 +17,10 @@ use super::{
     parameters::flatten,
     spec::ApplicationSetSpec,
 };
-use crate::{model::plain, repo::Obstacle};
+use crate::{
+    model::{pattern, plain},
+    repo::Obstacle,
+};
 
 /// How the templates of one ApplicationSet are filled in.
 pub struct Templates {
@@ -133,8 +136,7 @@ fn replace_keys(
     parameters: &Value,
     output: &mut MeteredText<'_>,
 ) -> Result<(), SetLimit> {
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{\{(?<key>.*?)\}\}").expect("a valid pattern"));
+    static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{(?<key>.*?)\}\}"));
 
     let mut copied_to = 0;
     for found in KEY.captures_iter(text) {

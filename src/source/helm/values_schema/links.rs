@@ -10,7 +10,7 @@ use regex::Regex;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
-use crate::system::files;
+use crate::{model::pattern, system::files};
 
 /// Any other text under a key with `$` is dropped: to today's Helm it means nothing, and to a later
 /// one it might be a link.
@@ -21,11 +21,10 @@ const INERT_KEYS: [&str; 4] = ["$id", "$anchor", "$dynamicAnchor", "$comment"];
 const MAX_ADDRESS_BYTES: usize = 1024;
 
 static BUILT_IN: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = concat!(
+    pattern(concat!(
         r"^https?://json-schema\.org/",
         r"(schema|draft-0[467]/schema|draft/(2019-09|2020-12)/(schema|meta/[a-z-]+))$",
-    );
-    Regex::new(pattern).expect("a valid pattern")
+    ))
 });
 
 /// The file that stands for the schema at `address`.
