@@ -4,6 +4,7 @@ mod failure;
 mod field;
 mod finding;
 mod hinted;
+pub mod host;
 mod lookup;
 mod manifest;
 mod object;

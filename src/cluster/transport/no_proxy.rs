@@ -1,14 +1,14 @@
 //! Which servers are reached without the environment's proxy, by the rules of Go's `httpproxy`.
 //! hyper-util's matcher has curl's, which know no ports and read a leading dot otherwise.
 
-use std::net::IpAddr;
-
 use ipnet::IpNet;
+
+use crate::model::host::{address_of, is_loopback};
 
 /// Whether `host` is on loopback or in the list `no_proxy`. An entry that makes no sense matches
 /// nothing.
 pub fn is_exempt(host: &str, port: u16, no_proxy: &str) -> bool {
-    if host == "localhost" || address_of(host).is_some_and(|address| address.is_loopback()) {
+    if is_loopback(host) {
         return true;
     }
 
@@ -56,11 +56,6 @@ fn names(name: &str, host: &str) -> bool {
 fn is_below(host: &str, domain: &str) -> bool {
     host.strip_suffix(domain)
         .is_some_and(|rest| rest.ends_with('.'))
-}
-
-fn address_of(host: &str) -> Option<IpAddr> {
-    let address: IpAddr = host.trim_matches(['[', ']']).parse().ok()?;
-    Some(address.to_canonical())
 }
 
 #[cfg(test)]

@@ -9,10 +9,8 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
 use super::no_proxy::is_exempt;
-use crate::model::Failure;
+use crate::model::{Failure, host::port_of};
 
-const HTTP_PORT: u16 = 80;
-const HTTPS_PORT: u16 = 443;
 const SOCKS_PORT: u16 = 1080;
 
 /// A proxy. It displays without its password.
@@ -53,17 +51,14 @@ impl Proxy {
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Option<Self>, Failure> {
         let mut names = ["HTTPS_PROXY", "https_proxy"];
-        let mut default_port = HTTPS_PORT;
         if server.scheme() == Some(&Scheme::HTTP) {
             names = ["HTTP_PROXY", "http_proxy"];
-            default_port = HTTP_PORT;
         }
 
         let unless_empty = |name| variable(name).filter(|value| !value.is_empty());
         let no_proxy = unless_empty("NO_PROXY").or(unless_empty("no_proxy"));
         let host = server.host().unwrap_or_default();
-        let port = server.port_u16().unwrap_or(default_port);
-        if is_exempt(host, port, &no_proxy.unwrap_or_default()) {
+        if is_exempt(host, port_of(server), &no_proxy.unwrap_or_default()) {
             return Ok(None);
         }
 

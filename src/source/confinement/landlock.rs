@@ -5,7 +5,6 @@ use std::{
     env,
     io::{self, Read},
     iter,
-    net::IpAddr,
     path::{Path, PathBuf},
     thread,
 };
@@ -21,16 +20,16 @@ use tokio::{
 };
 
 use super::Allowance;
-use crate::system::files;
+use crate::{
+    model::host::{is_loopback, port_of},
+    system::files,
+};
 
 /// What a program needs to start, to look up a host, and to check a certificate.
 const SYSTEM_FILES: &str = "/usr /bin /lib /lib64 /nix/store /home/linuxbrew/.linuxbrew \
     /dev/null /dev/urandom /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group \
     /etc/hosts /etc/host.conf /etc/resolv.conf /etc/nsswitch.conf /etc/gai.conf /etc/services \
     /etc/ssl /etc/pki /etc/ca-certificates /var/lib/ca-certificates";
-
-const HTTP_PORT: u16 = 80;
-const HTTPS_PORT: u16 = 443;
 
 const RENDERERS: [&str; 3] = ["helm", "kustomize", "kubectl"];
 const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
@@ -101,15 +100,7 @@ fn loopback_port(url: &str) -> Option<u16> {
     if !is_loopback(uri.host()?) {
         return None;
     }
-    match uri.scheme_str() {
-        Some("http") => uri.port_u16().or(Some(HTTP_PORT)),
-        _ => uri.port_u16().or(Some(HTTPS_PORT)),
-    }
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
+    Some(port_of(&uri))
 }
 
 fn restrict_ports(ports: impl Iterator<Item = u16>) -> Result<(), RulesetError> {
