@@ -60,6 +60,13 @@ pub struct PostBuild {
     pub common_metadata: CommonMetadata,
 }
 
+/// Why an object keeps its variables.
+enum Unsubstituted {
+    /// Flux fails on it too.
+    Broken(String),
+    OverLimit(String),
+}
+
 impl PostRender for PostBuild {
     fn reads(&self) -> Vec<ObjectKey> {
         let references = self.spec.substitute_from.iter();
@@ -131,19 +138,26 @@ impl PostBuild {
             match self.substitute_one(manifest, text, variables) {
                 Ok(undefined) if undefined.is_empty() => {}
                 Ok(undefined) if variables.undefined == Undefined::MayBeInUnreadMap => {
-                    // A verdict on made-up values would prove nothing.
-                    manifest.role = Role::Context;
-                    contents.findings.push(not_checked(manifest, &undefined));
+                    let names = list_some(&undefined, MOST_NAMES_SHOWN);
+                    let why = format!("a ConfigMap that cannot be read may define {names}");
+                    let finding = set_aside(manifest, Rule::NotRendered, &why)
+                        .hint("let the checker read the ConfigMap, or keep it in the repository");
+                    contents.findings.push(finding);
                 }
                 Ok(undefined) => {
                     let names = list_some(&undefined, MOST_NAMES_SHOWN);
                     let finding = failed(&format!("nothing defines {names}"), secret_field);
                     manifest.findings.push(finding);
                 }
-                Err(Obstacle::Broken(why)) => manifest.findings.push(failed(&why, secret_field)),
-                Err(Obstacle::Unsupported(why)) => {
-                    manifest.role = Role::Context;
-                    contents.findings.push(over_limit(manifest, &why));
+                Err(Unsubstituted::Broken(why)) => {
+                    manifest.findings.push(failed(&why, secret_field));
+                }
+                Err(Unsubstituted::OverLimit(why)) => {
+                    let finding = set_aside(manifest, Rule::InputLimit, &why).hint(
+                        "look for a replacement within a replacement, or a long value that is \
+                         used often",
+                    );
+                    contents.findings.push(finding);
                 }
             }
         }
@@ -155,15 +169,17 @@ impl PostBuild {
         manifest: &mut Manifest,
         text: &str,
         variables: &Variables,
-    ) -> Result<Vec<String>, Obstacle> {
+    ) -> Result<Vec<String>, Unsubstituted> {
         let is_secret = is_meant_as_secret(&manifest.object);
         let mut substituted = match substitute(text, variables) {
             Ok(substituted) => substituted,
             Err(SubstitutionError::Bad(error)) if is_secret => {
-                return Err(Obstacle::Broken(error.without_quote()));
+                return Err(Unsubstituted::Broken(error.without_quote()));
             }
-            Err(SubstitutionError::Bad(error)) => return Err(Obstacle::Broken(error.to_string())),
-            Err(limit) => return Err(Obstacle::Unsupported(limit.to_string())),
+            Err(SubstitutionError::Bad(error)) => {
+                return Err(Unsubstituted::Broken(error.to_string()));
+            }
+            Err(limit) => return Err(Unsubstituted::OverLimit(limit.to_string())),
         };
         for name in &mut substituted.undefined {
             if is_secret && !is_surely_a_variable(name) {
@@ -171,7 +187,7 @@ impl PostBuild {
             }
         }
 
-        manifest.object = yaml::read_value(&substituted.text).map_err(Obstacle::Broken)?;
+        manifest.object = yaml::read_value(&substituted.text).map_err(Unsubstituted::Broken)?;
         self.build.untrace(&mut manifest.object);
         Ok(substituted.undefined)
     }
@@ -219,26 +235,12 @@ fn failed(why: &str, field: Option<FieldPath>) -> Finding {
     Finding { field, ..finding }
 }
 
-fn over_limit(manifest: &Manifest, why: &str) -> Finding {
-    let message = format!(
-        "{} is not checked, since {why}",
-        ObjectKey::of(&manifest.object)
-    );
-    let mut finding = Finding::unchecked(Rule::InputLimit, message)
-        .hint("look for a replacement within a replacement, or a long value that is used often");
-    let origin = manifest.origin.as_ref();
-    finding.place = origin.map(|origin| yaml::locate(origin, None));
-    finding
-}
+/// Keeps the object from being checked, as a verdict on other values than Flux's proves nothing.
+fn set_aside(manifest: &mut Manifest, rule: Rule, why: &str) -> Finding {
+    manifest.role = Role::Context;
 
-fn not_checked(manifest: &Manifest, undefined: &[String]) -> Finding {
-    let message = format!(
-        "{} is not checked, since a ConfigMap that cannot be read may define {}",
-        ObjectKey::of(&manifest.object),
-        list_some(undefined, MOST_NAMES_SHOWN)
-    );
-    let mut finding = Finding::unchecked(Rule::NotRendered, message)
-        .hint("let the checker read the ConfigMap, or keep it in the repository");
+    let key = ObjectKey::of(&manifest.object);
+    let mut finding = Finding::unchecked(rule, format!("{key} is not checked, since {why}"));
     let origin = manifest.origin.as_ref();
     finding.place = origin.map(|origin| yaml::locate(origin, None));
     finding
