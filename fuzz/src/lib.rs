@@ -22,5 +22,9 @@ pub mod property_tests;
 mod repo {
     pub mod glob;
 }
+#[path = "../../src/system"]
+mod system {
+    pub mod stack;
+}
 #[path = "../../src/yaml/mod.rs"]
 mod yaml;

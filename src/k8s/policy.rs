@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    cel_cost::{self, CostedRule, Extent, MAX_RULE_BYTES, MAX_STEPS},
+    cel_cost::{CostedRule, Extent, MAX_RULE_BYTES, MAX_STEPS},
     wording::Denial,
 };
+use crate::system::stack;
 
 /// The message by which a rule that is false is told from one that cannot be evaluated.
 const IS_FALSE: &str = "is false";
@@ -127,7 +128,7 @@ fn evaluate(rule: &str, object: &Value) -> Evaluation {
         message: Some(IS_FALSE.into()),
         message_expression: None,
     };
-    let results = cel_cost::isolated(|| {
+    let results = stack::isolated(|| {
         if CostedRule::parse(rule).steps(&[("object", Extent::of(object))]) > MAX_STEPS {
             return Vec::new();
         }

@@ -4,4 +4,5 @@ pub mod children;
 pub mod destination;
 pub mod files;
 pub mod program;
+pub mod stack;
 pub mod stop;

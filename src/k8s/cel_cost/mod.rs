@@ -6,7 +6,7 @@
 mod calls;
 mod extent;
 
-use std::{num::Saturating, thread};
+use std::num::Saturating;
 
 use kube_cel::cel::{
     IdedExpr, Program,
@@ -23,19 +23,8 @@ pub const MAX_RULE_BYTES: usize = 16 << 10;
 const MAX_DEPTH: usize = 250;
 const MAX_VALUE_BYTES: Amount = Saturating(64 << 20);
 
-/// The parser recurses once for each operator of a chain such as `1+1+1`.
-const STACK_BYTES: usize = 128 << 20;
-
-/// Runs work that parses or evaluates CEL. It is `None` if that panics, as the evaluator is not
-/// proof against every expression.
-pub fn isolated<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().stack_size(STACK_BYTES);
-        builder.spawn_scoped(scope, work).ok()?.join().ok()
-    })
-}
-
-/// A rule, parsed once to be estimated on many values.
+/// A rule, parsed once to be estimated on many values. The parser recurses for each operator of a
+/// chain such as `1+1+1`, so it needs `stack::isolated`.
 pub enum CostedRule {
     Parsed(Program),
     /// The evaluator gives up on it at once.
@@ -193,6 +182,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::system::stack::isolated;
 
     fn is_affordable(rule: &str) -> bool {
         let listener = json!({"name": "https", "port": 443, "hosts": ["a.example", "b.example"]});

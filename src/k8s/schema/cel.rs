@@ -9,10 +9,7 @@ use super::{
     Problem, Violation,
     cel_budget::{self, MAX_USES, RuleUse},
 };
-use crate::{
-    k8s::cel_cost::{self, MAX_STEPS},
-    model::FieldPath,
-};
+use crate::{k8s::cel_cost::MAX_STEPS, model::FieldPath, system::stack};
 
 const RESERVED_WORDS: &str = "as break const continue else for function if import let loop \
                               namespace package return var void while";
@@ -33,7 +30,7 @@ pub fn check(schema: &Value, object: &Value, live: Option<&Value>) -> Vec<Violat
         return Vec::new();
     }
 
-    let Some(mut violations) = cel_cost::isolated(|| evaluate(&uses, schema, object, live)) else {
+    let Some(mut violations) = stack::isolated(|| evaluate(&uses, schema, object, live)) else {
         let detail = "the CRD's CEL rules were not checked";
         let root = FieldPath::default();
         return vec![Violation::new(Problem::NotEvaluated, root, detail)];
