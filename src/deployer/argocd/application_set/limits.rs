@@ -15,6 +15,7 @@ const MAX_STEPS_OF_TEMPLATE: usize = 2_000_000;
 const MAX_STEPS_OF_SET: usize = 20_000_000;
 const MAX_VALUE_BYTES: usize = 4 << 20;
 const MAX_NESTING: usize = 100;
+const MAX_ELSES: usize = 1000;
 
 pub const BYTES_PER_STEP: usize = 32;
 /// Even a small map takes room for a dozen entries.
@@ -35,6 +36,8 @@ pub enum SetLimit {
     ValueSize,
     #[error("a value is nested more than {MAX_NESTING} deep")]
     Nesting,
+    #[error("a template has `else` more than {MAX_ELSES} times")]
+    Elses,
 }
 
 impl SetLimit {
@@ -46,6 +49,7 @@ impl SetLimit {
             Self::StepsOfTemplate | Self::ValueSize | Self::Nesting => {
                 "look for a loop that runs away, or a value that keeps growing"
             }
+            Self::Elses => "let a generator give the value, in place of a chain of `else if`",
         };
         Finding::unchecked(Rule::InputLimit, format!("not checked, since {self}")).hint(hint)
     }
@@ -68,6 +72,14 @@ pub fn check_applications(count: usize) -> Result<(), SetLimit> {
 pub fn check_size(bytes: usize) -> Result<(), SetLimit> {
     if bytes > MAX_VALUE_BYTES {
         return Err(SetLimit::ValueSize);
+    }
+    Ok(())
+}
+
+/// The engine limits how deep it nests, except in a chain of `else if` or `else with`.
+pub fn check_elses(template: &str) -> Result<(), SetLimit> {
+    if template.matches("else").count() > MAX_ELSES {
+        return Err(SetLimit::Elses);
     }
     Ok(())
 }

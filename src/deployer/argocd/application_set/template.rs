@@ -13,13 +13,14 @@ use super::{
     engine::{self, MeteredText},
     functions::to_go,
     generators::GeneratorError,
-    limits::{Meter, SetLimit},
+    limits::{Meter, SetLimit, check_elses},
     parameters::flatten,
     spec::ApplicationSetSpec,
 };
 use crate::{
     model::{pattern, plain},
     repo::Obstacle,
+    system::stack,
 };
 
 /// How the templates of one ApplicationSet are filled in.
@@ -69,12 +70,24 @@ impl Templates {
     /// Every string of `value` is a template of its own, keys included.
     pub fn render_all(&self, value: &Value, parameters: &Value) -> Result<Value, GeneratorError> {
         self.meter.charge_set_for(value)?;
-        self.fill_value(value, &Filling::of(parameters))
+        self.with_stack(|| self.fill_value(value, &Filling::of(parameters)))
     }
 
     pub fn render(&self, text: &str, parameters: &Value) -> Result<String, GeneratorError> {
         self.meter.charge_set_for(&text.into())?;
-        self.fill_text(text, &Filling::of(parameters))
+        self.with_stack(|| self.fill_text(text, &Filling::of(parameters)))
+    }
+
+    /// Go's engine recurses as deep as a template nests.
+    fn with_stack<T: Send>(
+        &self,
+        fill: impl FnOnce() -> Result<T, GeneratorError> + Send,
+    ) -> Result<T, GeneratorError> {
+        if !self.is_go() {
+            return fill();
+        }
+        let crashed = || Obstacle::Unsupported("kubevet cannot evaluate a template".into());
+        stack::isolated(fill).ok_or_else(crashed)?
     }
 
     fn fill_value(&self, value: &Value, filling: &Filling<'_>) -> Result<Value, GeneratorError> {
@@ -111,6 +124,7 @@ impl Templates {
             return Ok(output.text);
         };
 
+        check_elses(text)?;
         let parameters = filling.for_go.get_or_init(|| to_go(filling.parameters));
         let executed = engine::execute(go_engine, text, parameters, &mut output);
         if let Some(limit) = self.meter.what_ended_template() {
@@ -247,5 +261,40 @@ mod tests {
         let rendered = go_templates().render(text, &parameters).ok();
 
         assert_eq!(rendered.as_deref(), Some(expected));
+    }
+
+    #[rstest]
+    #[case(1000, None)]
+    #[case(20_000, Some(SetLimit::Elses))]
+    fn a_chain_of_branches_overflows_no_stack(
+        #[values("if", "with")] keyword: &str,
+        #[case] length: usize,
+        #[case] limit: Option<SetLimit>,
+    ) {
+        let chain = format!("{{{{else {keyword} 0}}}}").repeat(length);
+        let text = format!("{{{{{keyword} 0}}}}{chain}{{{{end}}}}");
+
+        assert_eq!(limit_passed(&go_templates(), &text, &json!({})), limit);
+    }
+
+    #[rstest]
+    #[case::blocks("", "{{if 1}}")]
+    #[case::definitions("", r#"{{block "a" 1}}"#)]
+    #[case::parentheses("{{", "(")]
+    #[case::fields("{{(.)", ".a")]
+    #[case::pipes("{{1", "|not")]
+    fn no_other_nesting_overflows_the_stack(#[case] start: &str, #[case] repeated: &str) {
+        let text = format!("{start}{}}}}}", repeated.repeat(200_000));
+
+        _ = go_templates().render(&text, &json!({}));
+    }
+
+    #[test]
+    fn a_chain_of_many_branches_is_evaluated() {
+        let chain = "{{else if 0}}".repeat(50);
+        let text = ["{{if 0}}", &chain, "{{else}}web{{end}}"].concat();
+        let rendered = go_templates().render(&text, &json!({})).ok();
+
+        assert_eq!(rendered.as_deref(), Some("web"));
     }
 }
