@@ -18,10 +18,15 @@ use super::{
     spec::ApplicationSetSpec,
 };
 use crate::{
-    model::{pattern, plain},
+    model::{
+        pattern, plain,
+        secret::{Secrets, credentials_in},
+    },
     repo::Obstacle,
     system::stack,
 };
+
+const MAX_QUOTED_BYTES: usize = 200;
 
 /// How the templates of one ApplicationSet are filled in.
 pub struct Templates {
@@ -70,12 +75,12 @@ impl Templates {
     /// Every string of `value` is a template of its own, keys included.
     pub fn render_all(&self, value: &Value, parameters: &Value) -> Result<Value, GeneratorError> {
         self.meter.charge_set_for(value)?;
-        self.with_stack(|| self.fill_value(value, &Filling::of(parameters)))
+        self.with_stack(|| self.fill_value("", value, &Filling::of(parameters)))
     }
 
     pub fn render(&self, text: &str, parameters: &Value) -> Result<String, GeneratorError> {
         self.meter.charge_set_for(&text.into())?;
-        self.with_stack(|| self.fill_text(text, &Filling::of(parameters)))
+        self.with_stack(|| self.fill_text("", text, &Filling::of(parameters)))
     }
 
     /// Go's engine recurses as deep as a template nests.
@@ -90,18 +95,24 @@ impl Templates {
         stack::isolated(fill).ok_or_else(crashed)?
     }
 
-    fn fill_value(&self, value: &Value, filling: &Filling<'_>) -> Result<Value, GeneratorError> {
+    /// `field` is the nearest key above `value`, by which an error tells the template.
+    fn fill_value(
+        &self,
+        field: &str,
+        value: &Value,
+        filling: &Filling<'_>,
+    ) -> Result<Value, GeneratorError> {
         match value {
-            Value::String(text) => self.fill_text(text, filling).map(Value::from),
+            Value::String(text) => self.fill_text(field, text, filling).map(Value::from),
             Value::Array(items) => items
                 .iter()
-                .map(|item| self.fill_value(item, filling))
+                .map(|item| self.fill_value(field, item, filling))
                 .collect(),
             Value::Object(map) => {
                 let mut rendered = Map::new();
                 for (key, child) in map {
-                    let key = self.fill_text(key, filling)?;
-                    rendered.insert(key, self.fill_value(child, filling)?);
+                    let filled_key = self.fill_text(field, key, filling)?;
+                    rendered.insert(filled_key, self.fill_value(key, child, filling)?);
                 }
                 Ok(rendered.into())
             }
@@ -109,7 +120,12 @@ impl Templates {
         }
     }
 
-    fn fill_text(&self, text: &str, filling: &Filling<'_>) -> Result<String, GeneratorError> {
+    fn fill_text(
+        &self,
+        field: &str,
+        text: &str,
+        filling: &Filling<'_>,
+    ) -> Result<String, GeneratorError> {
         if !text.contains("{{") {
             return Ok(text.into());
         }
@@ -130,7 +146,7 @@ impl Templates {
         if let Some(limit) = self.meter.what_ended_template() {
             return Err(limit.into());
         }
-        executed.map_err(|error| obstacle(text, &error))?;
+        executed.map_err(|error| obstacle(field, text, &error))?;
         Ok(output.text)
     }
 }
@@ -164,14 +180,37 @@ fn replace_keys(
     output.push(&text[copied_to..])
 }
 
-fn obstacle(text: &str, error: &TemplateError) -> Obstacle {
-    match error {
-        TemplateError::MissingKey { .. } => Obstacle::Broken(format!("in `{text}`: {error}")),
-        // Go may know a function or a form that this engine does not.
-        _ => Obstacle::Unsupported(format!(
-            "kubevet cannot evaluate the template `{text}`: {error}"
-        )),
+/// It never quotes the template, which may be all of a release's values, with their passwords.
+fn obstacle(field: &str, text: &str, error: &TemplateError) -> Obstacle {
+    let template = match field {
+        "" => "a template".into(),
+        _ => format!("the template in `{}`", shortened(field)),
+    };
+    if let TemplateError::MissingKey { key } = error {
+        return Obstacle::Broken(format!("{template} has no parameter `{}`", shortened(key)));
     }
+
+    // Go may know a function or a form that this engine does not.
+    let cause = shortened(&without_credentials(text, &error.to_string()));
+    Obstacle::Unsupported(format!("kubevet cannot evaluate {template}: {cause}"))
+}
+
+/// A password with `{{` in it reads as an action, of which the error quotes a piece.
+fn without_credentials(text: &str, error: &str) -> String {
+    let mut secrets = Secrets::default();
+    for credential in credentials_in(text) {
+        if !credential.starts_with("{{") {
+            secrets.learn_value(&credential);
+        }
+    }
+    secrets.mask_strictly(error)
+}
+
+fn shortened(text: &str) -> String {
+    if text.len() <= MAX_QUOTED_BYTES {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)])
 }
 
 #[cfg(test)]
@@ -296,5 +335,45 @@ mod tests {
         let rendered = go_templates().render(&text, &json!({})).ok();
 
         assert_eq!(rendered.as_deref(), Some("web"));
+    }
+
+    fn error_in_values(values: &str) -> String {
+        let spec = json!({
+            "generators": [], "template": {},
+            "goTemplate": true, "goTemplateOptions": ["missingkey=error"],
+        });
+        let templates = Templates::of(&ApplicationSetSpec::deserialize(spec).unwrap());
+        match templates.render_all(&json!({"helm": {"values": values}}), &json!({})) {
+            Err(GeneratorError::Obstacle(Obstacle::Broken(why) | Obstacle::Unsupported(why))) => {
+                why
+            }
+            _ => panic!("no obstacle"),
+        }
+    }
+
+    #[rstest]
+    #[case("pin: walnut\nhost: {{ .hots }}", "has no parameter `hots`")]
+    #[case("pin: walnut\nhost: {{ 1", "2:11: unclosed action")]
+    #[case("pin: walnut\ntoken: '{{ 1 | rot13 }}'", "rot13")]
+    #[case("password: a{{walnut}}", "***")]
+    #[case("pin: a{{Zq7walnut2Xk}}", "***")]
+    fn an_error_gives_the_field_and_the_cause_without_the_template(
+        #[case] values: &str,
+        #[case] cause: &str,
+    ) {
+        let error = error_in_values(values);
+
+        assert!(
+            error.contains("`values`") && error.contains(cause),
+            "{error}"
+        );
+        assert!(!error.contains("walnut"), "{error}");
+    }
+
+    #[rstest]
+    fn an_error_is_short(#[values("{{.", "{{")] start: &str) {
+        let error = error_in_values(&[start, &"a".repeat(100_000), "}}"].concat());
+
+        assert!(error.len() < 2 * MAX_QUOTED_BYTES, "{error}");
     }
 }
