@@ -12,8 +12,8 @@ const ESCAPING: Amount = Saturating(3);
 /// What `%.65535f` prints.
 const LONGEST_NUMBER: Amount = Saturating(1 << 16);
 
-/// `operands` start with the receiver, if there is one.
-pub fn result_of(function: &str, operands: &[Extent]) -> Extent {
+/// `operands` start with the receiver, if there is one. `literal` is that, if it is a literal text.
+pub fn result_of(function: &str, operands: &[Extent], literal: Option<&str>) -> Extent {
     let nothing = Extent::default();
     let operand = |index: usize| operands.get(index).unwrap_or(&nothing);
     let first = operand(0);
@@ -46,8 +46,11 @@ pub fn result_of(function: &str, operands: &[Extent]) -> Extent {
         "replace" => Extent::text(first.bytes + (first.bytes + ONE) * operand(2).bytes),
         "join" => Extent::text(first.bytes + first.count * second.bytes),
         "format" => {
-            let numbers = second.count.min(first.bytes);
-            Extent::text(first.bytes + second.bytes * ESCAPING + numbers * LONGEST_NUMBER)
+            let digits = match literal {
+                Some(format) => precisions_in(format),
+                None => second.count.min(first.bytes) * LONGEST_NUMBER,
+            };
+            Extent::text(first.bytes + second.bytes * ESCAPING + digits)
         }
         "flatten" => Extent::opaque(first.bytes),
         "getQuery" => Extent::opaque(first.bytes * ITEM_BYTES),
@@ -73,6 +76,17 @@ pub fn steps_of(function: &str, operands: &[Extent]) -> Amount {
         }
         _ => ONE + read,
     }
+}
+
+/// The digits that verbs such as `%.3f` ask for, in sum.
+fn precisions_in(format: &str) -> Amount {
+    let mut sum = Saturating(0);
+    for verb in format.split("%.").skip(1) {
+        let rest = verb.trim_start_matches(|character: char| character.is_ascii_digit());
+        let precision = &verb[..verb.len() - rest.len()];
+        sum += precision.parse().map_or(LONGEST_NUMBER, Saturating);
+    }
+    sum
 }
 
 fn any_of(operands: &[Extent]) -> Extent {

@@ -121,7 +121,8 @@ impl<'a> Estimate<'a> {
         }
 
         self.steps += calls::steps_of(&call.func_name, &operands);
-        self.made(calls::result_of(&call.func_name, &operands))
+        let literal = call.target.as_deref().and_then(literal_text);
+        self.made(calls::result_of(&call.func_name, &operands, literal))
     }
 
     fn map(&mut self, map: &'a MapExpr) -> Extent {
@@ -164,6 +165,13 @@ impl<'a> Estimate<'a> {
     }
 }
 
+fn literal_text(expression: &IdedExpr) -> Option<&str> {
+    match &expression.expr {
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
+    }
+}
+
 fn of_literal(literal: &LiteralValue) -> Extent {
     match literal {
         LiteralValue::String(text) => Extent::text(amount(text.inner().len())),
@@ -203,6 +211,8 @@ mod tests {
     #[case("self.text.replace('x', self.text).replace('x', self.text) != ''")]
     #[case("self.text.split('').all(a, self.text.split('').all(b, a.matches(b)))")]
     #[case("self.numbers.map(a, self.numbers.map(b, self.text)).size() > 0")]
+    #[case("self.numbers.map(n, '%.60000f'.format([n])).size() > 0")]
+    #[case("self.numbers.map(n, ('%.' + '60000f').format([n])).size() > 0")]
     fn a_rule_that_runs_away_is_too_costly(#[case] rule: &str) {
         assert!(!is_affordable(rule));
     }
@@ -220,6 +230,7 @@ mod tests {
     #[case("lists.range(self.numbers.size() - 1).all(i, self.numbers[i] >= 0)")]
     #[case("self.text.split('.').all(label, label.size() < 64)")]
     #[case("self.listeners.all(a, 'port %d of %s'.format([a.port, a.name]) != '')")]
+    #[case("self.numbers.map(n, 'port %s at %.2f'.format([n, n])).size() > 0")]
     fn the_rules_of_real_crds_are_affordable(#[case] rule: &str) {
         assert!(is_affordable(rule));
     }
