@@ -1,13 +1,18 @@
 //! Takes a value apart into all that a text may repeat of it, each distinctive or common.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, iter};
 
 use serde_json::Value;
 
 use super::{
     Secrets,
-    parts::{credentials_in, decode_base64, fragments, spellings, words_of_a_line},
-    words::{DISTINCTIVE_BYTES, is_made_of_words, is_word, looks_generated, made_up_runs},
+    parts::{
+        credentials_in, decode_base64, fragments, names_a_credential, spellings, words_of_a_line,
+    },
+    words::{
+        DISTINCTIVE_BYTES, is_made_of_words, is_short_name, is_word, looks_generated, looks_random,
+        made_up_runs,
+    },
 };
 use crate::model::SECRET_PLACEHOLDER;
 
@@ -23,9 +28,8 @@ impl SecretLearner<'_> {
     pub fn add_all(&mut self, value: &Value) {
         match value {
             Value::String(text) => {
-                self.add_value(text);
-                if let Some(decoded) = decode_base64(text) {
-                    self.add_value(&decoded);
+                for text in plain_and_decoded(text) {
+                    self.add_value(&text);
                 }
             }
             Value::Number(number) => self.add_value(&number.to_string()),
@@ -44,11 +48,35 @@ impl SecretLearner<'_> {
     }
 
     pub fn add_entry(&mut self, key: &str, value: &Value) {
-        if may_be_a_value(key, value) {
+        if self.may_be_a_value(key, value) {
             self.keys.remove(key);
             self.add_value(key);
         }
-        self.add_all(value);
+
+        if let Value::String(text) = value {
+            for text in plain_and_decoded(text) {
+                self.add_named(key, &text);
+            }
+        } else {
+            self.add_all(value);
+        }
+    }
+
+    /// A Secret holds settings too, such as `POLICY: IfNotPresent`, which any message may name.
+    pub fn add_named(&mut self, key: &str, value: &str) {
+        let name = value.trim();
+        if names_a_credential(key) || !is_short_name(name) {
+            self.add_value(value);
+            return;
+        }
+
+        self.add_common(name);
+        self.add_words(name);
+        for spelling in spellings(value) {
+            if spelling != name {
+                self.add(&spelling);
+            }
+        }
     }
 
     pub fn add_value(&mut self, value: &str) {
@@ -56,19 +84,17 @@ impl SecretLearner<'_> {
         self.add_parts(value);
         self.add_words(value);
 
-        for line in value.lines().map(str::trim) {
-            if is_made_of_words(line) {
-                self.add_common(line);
-            } else {
-                self.add(line);
-            }
+        for piece in value.lines().map(str::trim).chain(fragments(value)) {
+            self.add_piece(piece);
         }
-        for fragment in fragments(value) {
-            if !is_distinctive(fragment) || is_made_of_words(fragment) {
-                self.add_common(fragment);
-            } else {
-                self.add(fragment);
-            }
+    }
+
+    /// Most pieces of a file are no secret, and any message may have them.
+    fn add_piece(&mut self, piece: &str) {
+        if looks_random(piece) {
+            self.add(piece);
+        } else {
+            self.add_common(piece);
         }
     }
 
@@ -86,7 +112,7 @@ impl SecretLearner<'_> {
             self.add_spellings(&credential);
         }
         for run in made_up_runs(text) {
-            self.add(&text[run]);
+            self.add_piece(&text[run]);
         }
     }
 
@@ -112,20 +138,28 @@ impl SecretLearner<'_> {
         let owners = self.secrets.owners.entry(text.into()).or_default();
         owners.insert(self.owner.into());
     }
+
+    /// A missing space, a stray comma or a line break turns a value into a key. Such a key is one
+    /// that no Secret may have, or is odd and has only base64's padding after it, or looks like a
+    /// password and stands where a value should.
+    fn may_be_a_value(&self, key: &str, value: &Value) -> bool {
+        let is_allowed =
+            |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
+        let is_empty = match value {
+            Value::String(text) => matches!(text.as_str(), "" | "=" | "PQ=="),
+            other => other.is_null(),
+        };
+        !key.chars().all(is_allowed)
+            || (is_empty && !is_made_of_words(key))
+            || (looks_generated(key) && !self.keys.contains(key))
+    }
 }
 
 fn is_distinctive(text: &str) -> bool {
     text.len() >= DISTINCTIVE_BYTES && !is_word(text)
 }
 
-/// A missing space, a stray comma or a line break turns a value into a key. Such a key is one that
-/// no Secret may have, or looks like a password, or is odd and has only base64's padding after it.
-fn may_be_a_value(key: &str, value: &Value) -> bool {
-    let is_allowed =
-        |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
-    let is_empty = match value {
-        Value::String(text) => matches!(text.as_str(), "" | "=" | "PQ=="),
-        other => other.is_null(),
-    };
-    !key.chars().all(is_allowed) || looks_generated(key) || (is_empty && !is_made_of_words(key))
+/// A value may be under `data` or `stringData` by mistake, so both readings count.
+fn plain_and_decoded(text: &str) -> impl Iterator<Item = String> {
+    iter::once(text.into()).chain(decode_base64(text))
 }

@@ -86,9 +86,16 @@ impl Secrets {
         self.of("").add_value(value);
     }
 
+    /// Learns a value that a Secret will have under `key`.
+    pub fn learn_entry(&mut self, key: &str, value: &str) {
+        self.of("").add_named(key, value);
+    }
+
     /// Learns each scalar in `value`, and each key that may be a value.
     pub fn learn_all(&mut self, value: &Value) {
-        self.of("").add_all(value);
+        let mut learner = self.of("");
+        learner.keys = value.entries("").map(|(key, _)| key.as_str()).collect();
+        learner.add_all(value);
     }
 
     /// Learns what stands out in a text whose values cannot be told from the rest.

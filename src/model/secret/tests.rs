@@ -83,7 +83,7 @@ fn the_words_of_a_file_or_a_url_garble_nothing() {
 #[case::no_space("password:hunter2", Value::Null, "***")]
 #[case::after_a_comma("Zq7walnut2Xk", Value::Null, "***")]
 #[case::line_of_base64("Zq7walnut2Xk", json!("="), "***")]
-#[case::after_a_line_break("Zq7walnut2Xk", json!("x"), "***")]
+#[case::valid_and_with_a_value("auth0M2MSecret", json!(5), "auth0M2MSecret")]
 #[case::left_empty("DB_PASSWORD", json!(""), "DB_PASSWORD")]
 #[case::odd_but_with_a_value("a1b2c3d4.pem", json!("x"), "a1b2c3d4.pem")]
 fn a_key_is_masked_if_it_may_be_a_value(
@@ -114,4 +114,43 @@ fn a_secret_with_a_misspelt_type_is_still_one(
 fn bytes_as_go_prints_them_are_masked() {
     let masked = about("login", &Secrets::default(), "got [104 117 110 116]");
     assert_eq!(masked, "got ***");
+}
+
+#[test]
+fn a_key_in_the_place_of_a_value_is_masked() {
+    let secrets = knowing(&json!({"password": {"Zq7walnut2Xk": "x"}}));
+
+    assert_eq!(elsewhere(&secrets, "Zq7walnut2Xk"), "***");
+}
+
+#[rstest]
+#[case("healthcheck: /healthz\nport: 80\n", "healthcheck")]
+#[case("route: HTTPRoute\nport: 80\n", "HTTPRoute")]
+#[case("max_body: 1048576\nport: 80\n", "1048576")]
+#[case("https://web/healthcheck", "healthcheck")]
+#[case("ClusterIP", "ClusterIP")]
+#[case("SWZOb3RQcmVzZW50", "IfNotPresent")]
+#[case("kube-system", "kube-system")]
+fn a_setting_is_masked_only_where_its_secret_is_the_subject(
+    #[case] value: &str,
+    #[case] setting: &str,
+) {
+    let secrets = knowing(&json!({"a": value}));
+
+    assert_eq!(elsewhere(&secrets, setting), setting);
+    assert_eq!(about("login", &secrets, setting), "***");
+}
+
+#[rstest]
+#[case("password", "OpenSesame", "OpenSesame")]
+#[case("a", "pwd: 1048576\nport: 80\n", "1048576")]
+#[case("a", "9081726", "9081726")]
+#[case("a", "correct-walnut-battery", "correct-walnut-battery")]
+#[case("a", "ClusterIP", "Q2x1c3RlcklQ")]
+fn a_password_that_resembles_a_setting_is_masked_everywhere(
+    #[case] key: &str,
+    #[case] value: &str,
+    #[case] quoted: &str,
+) {
+    assert_eq!(elsewhere(&knowing(&json!({key: value})), quoted), "***");
 }

@@ -9,6 +9,9 @@ use crate::model::pattern;
 /// Anything shorter turns up by chance.
 pub const DISTINCTIVE_BYTES: usize = 6;
 
+/// A longer text is rare enough to be masked anywhere, whatever its shape.
+const LONGEST_NAME_BYTES: usize = 14;
+
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("^(?:[A-Za-z][a-z]{0,13}|[A-Z]{1,14})$"));
 
 /// Such as `imagePullSecrets`, `oauth2ClientId`, `tlsCACert` or `v1beta1`.
@@ -30,6 +33,22 @@ static RUN: LazyLock<Regex> =
 /// One word, such as `postgres` or `Production`.
 pub fn is_word(text: &str) -> bool {
     WORD.is_match(text) && !UNPRONOUNCEABLE.is_match(text)
+}
+
+/// Such as `ClusterIP`, `HTTPRoute` or `read-only`.
+pub fn is_short_name(text: &str) -> bool {
+    let is_allowed = |character: char| character.is_ascii_alphabetic() || character == '-';
+    text.len() <= LONGEST_NAME_BYTES && text.chars().all(is_allowed) && !looks_random(text)
+}
+
+/// Unlike a word that is hard to say, such as `healthcheck`, or a number such as `1048576`.
+pub fn looks_random(text: &str) -> bool {
+    runs(text).any(|run| {
+        let is_number = run.bytes().all(|byte| byte.is_ascii_digit());
+        let is_ordinary =
+            run.len() <= LONGEST_NAME_BYTES && (is_number || IDENTIFIER.is_match(run));
+        !is_ordinary && is_made_up(run)
+    })
 }
 
 /// Such as `DB_PASSWORD`, `tls.crt` or a sentence.

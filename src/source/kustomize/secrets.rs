@@ -172,11 +172,13 @@ impl BuildSecrets {
 
     /// Without a key, or with one that is none, all of it may be a value.
     fn add_assignment(&mut self, text: &str) {
-        let value = match text.split_once('=') {
-            Some((key, value)) if is_made_of_words(key) => value,
-            _ => text,
-        };
-        self.secrets.learn_value(value.trim_matches(['"', '\'']));
+        const QUOTES: [char; 2] = ['"', '\''];
+        match text.split_once('=') {
+            Some((key, value)) if is_made_of_words(key) => {
+                self.secrets.learn_entry(key, value.trim_matches(QUOTES));
+            }
+            _ => self.secrets.learn_value(text.trim_matches(QUOTES)),
+        }
     }
 
     /// The name of a file that is merely missing must stay readable.
