@@ -37,7 +37,7 @@ pub trait Source {
     ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>>;
 
     /// Takes what may be secret out of the findings of a rendering that failed, since a renderer
-    /// quotes its inputs. Returns the secret values among those inputs.
+    /// quotes its inputs. Returns those among them that are certainly a Secret's.
     fn conceal(&self, _findings: &mut [Finding]) -> Secrets {
         Secrets::default()
     }

@@ -1,19 +1,20 @@
 //! Which of a release's values are secret, and an error of Helm's without them.
 //!
 //! A chart that fails has rendered no Secret to learn from, so this goes by its templates' text and
-//! by the names of the values.
+//! by the names of the values. That is a guess, so it counts only for the chart's own findings.
+
+mod templates;
 
 use std::{collections::HashSet, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
 
+pub use self::templates::ChartTemplate;
+use self::templates::SecretTemplates;
 use crate::model::{
-    pattern, plain,
-    secret::{
-        MASK, Secrets, Shown, credentials_in, is_made_of_words, may_hold_secrets,
-        names_a_credential,
-    },
+    Finding, pattern, plain,
+    secret::{MASK, Secrets, Shown, credentials_in, is_made_of_words, names_a_credential},
 };
 
 /// What looks made up under these keys is a digest or a commit.
@@ -21,15 +22,11 @@ const PUBLIC_KEYS: [&str; 7] = [
     "image", "images", "tag", "digest", "sha", "version", "commit",
 ];
 
+/// Of one path. Values nest no deeper.
+const MAX_KEYS: usize = 100;
+
 /// These sound like a credential, but hold the settings around one, or the name of a Secret.
 const SETTINGS_KEYS: [&str; 4] = ["auth", "existingSecret", "imagePullSecrets", "pullSecrets"];
-
-static VALUES_REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.Values((?:\.\w+)+)"));
-
-/// A template's lines that decide whether there is a Secret, or describe it.
-static NOT_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?m)^metadata:.*(?:\n(?:[ \t]|\{\{).*)*|^type:.*|\{\{-? *(?:else )?if [^}]*")
-});
 
 /// A values schema's complaint, up to where it has quoted the value. Numbers come as `9,081,726`.
 static SCHEMA_QUOTE: LazyLock<Regex> = LazyLock::new(|| {
@@ -47,10 +44,7 @@ static SET_QUOTE: LazyLock<Regex> =
 #[derive(Default)]
 pub struct ChartSecrets {
     secrets: Secrets,
-    /// The file names of the templates that hold a Secret.
-    templates: HashSet<String>,
-    /// The last key of each path that those templates put into a Secret.
-    referenced: HashSet<String>,
+    templates: SecretTemplates,
     /// The keys whose values were taken for secret.
     keys: HashSet<String>,
     has_unseen_templates: bool,
@@ -65,16 +59,8 @@ enum Secrecy {
 }
 
 impl ChartSecrets {
-    pub fn add_template(&mut self, file_name: &str, text: &str) {
-        if !may_hold_secrets(text) {
-            return;
-        }
-        self.templates.insert(file_name.into());
-
-        for reference in VALUES_REFERENCE.captures_iter(&NOT_CONTENT.replace_all(text, "")) {
-            let last_key = reference[1].rsplit('.').next().unwrap_or_default();
-            self.referenced.insert(last_key.into());
-        }
+    pub fn set_templates(&mut self, templates: &[ChartTemplate]) {
+        self.templates = SecretTemplates::among(templates);
     }
 
     /// For a chart that is fetched or packed.
@@ -83,13 +69,7 @@ impl ChartSecrets {
     }
 
     pub fn add_values(&mut self, values: &Value) {
-        // A value may reach a Secret through a helper or a variable.
-        let secrecy = if self.has_unseen_templates || !self.templates.is_empty() {
-            Secrecy::IfItLooksSecret
-        } else {
-            Secrecy::Public
-        };
-        self.add_under("", values, secrecy);
+        self.add_under(&mut Vec::new(), values, self.secrecy_at_top());
     }
 
     /// For values that do not parse.
@@ -102,13 +82,18 @@ impl ChartSecrets {
     /// `path` is as in `--set`, such as `auth.users[0].password`. That is how CI passes what is
     /// kept out of the repository, so it may be secret even if the chart has no Secret.
     pub fn add_assignment(&mut self, path: &str, value: &str) {
-        let mut secrecy = Secrecy::IfItLooksSecret;
-        let mut last_key = "";
-        for key in path.split('.') {
-            last_key = key.split('[').next().unwrap_or(key);
-            secrecy = self.secrecy_under(last_key, secrecy);
+        let without_index = |key| str::split(key, '[').next().unwrap_or(key);
+        let mut keys: Vec<_> = path.split('.').map(without_index).collect();
+        let secrecy = self.secrecy_at(&keys, Secrecy::IfItLooksSecret);
+        self.add_under(&mut keys, &value.into(), secrecy);
+    }
+
+    pub fn conceal_in(&self, finding: &mut Finding) {
+        finding.message = self.conceal(&finding.message);
+        if let Some(place) = &mut finding.place {
+            let has_value = |text: &str| !self.secrets.found_in(text).is_empty();
+            place.excerpt.take_if(|excerpt| has_value(&excerpt.text));
         }
-        self.add_under(last_key, &value.into(), secrecy);
     }
 
     /// Only a line that has to do with a secret value loses more than the values themselves.
@@ -127,11 +112,8 @@ impl ChartSecrets {
         lines.join("\n")
     }
 
-    pub fn into_secrets(self) -> Secrets {
-        self.secrets
-    }
-
-    fn add_under(&mut self, key: &str, value: &Value, secrecy: Secrecy) {
+    /// `keys` lead to `value`.
+    fn add_under<'a>(&mut self, keys: &mut Vec<&'a str>, value: &'a Value, secrecy: Secrecy) {
         match value {
             Value::Object(map) => {
                 for (key, value) in map {
@@ -139,15 +121,20 @@ impl ChartSecrets {
                     if value.is_null() && !is_made_of_words(key) {
                         self.secrets.learn_value(key);
                     }
-                    self.add_under(key, value, self.secrecy_under(key, secrecy));
+                    keys.push(key);
+                    let below = self.secrecy_under(keys, secrecy);
+                    self.add_under(keys, value, below);
+                    keys.pop();
                 }
             }
             Value::Array(items) => {
                 for item in items {
-                    self.add_under(key, item, secrecy);
+                    self.add_under(keys, item, secrecy);
                 }
             }
-            Value::String(_) | Value::Number(_) => self.add_scalar(key, value, secrecy),
+            Value::String(_) | Value::Number(_) => {
+                self.add_scalar(keys.last().unwrap_or(&""), value, secrecy);
+            }
             Value::Bool(_) | Value::Null => {}
         }
     }
@@ -158,7 +145,7 @@ impl ChartSecrets {
 
         match secrecy {
             Secrecy::Secret => self.secrets.learn_all(value),
-            Secrecy::IfItLooksSecret if looks_secret => self.secrets.learn_from_text(&text),
+            Secrecy::IfItLooksSecret if looks_secret => self.secrets.learn_value(&text),
             Secrecy::IfItLooksSecret | Secrecy::Public => {
                 self.add_broken_values(&text);
                 return;
@@ -167,9 +154,28 @@ impl ChartSecrets {
         self.keys.insert(key.into());
     }
 
-    fn secrecy_under(&self, key: &str, above: Secrecy) -> Secrecy {
+    /// A value may reach a Secret in ways that the templates' text does not show.
+    fn secrecy_at_top(&self) -> Secrecy {
+        if self.has_unseen_templates || !self.templates.file_names.is_empty() {
+            Secrecy::IfItLooksSecret
+        } else {
+            Secrecy::Public
+        }
+    }
+
+    fn secrecy_at(&self, keys: &[&str], at_top: Secrecy) -> Secrecy {
+        let mut secrecy = at_top;
+        for length in 1..=keys.len().min(MAX_KEYS) {
+            secrecy = self.secrecy_under(&keys[..length], secrecy);
+        }
+        secrecy
+    }
+
+    /// `above` is the secrecy without the last of the `keys`.
+    fn secrecy_under(&self, keys: &[&str], above: Secrecy) -> Secrecy {
+        let key = keys.last().copied().unwrap_or_default();
         let is_credential = names_a_credential(key) && !SETTINGS_KEYS.contains(&key);
-        if above == Secrecy::Secret || is_credential || self.referenced.contains(key) {
+        if above == Secrecy::Secret || is_credential || self.templates.use_value(keys) {
             Secrecy::Secret
         } else if PUBLIC_KEYS.contains(&key) {
             Secrecy::Public
@@ -186,7 +192,8 @@ impl ChartSecrets {
             .filter(|path| path.contains("templates/"))
             .any(|path| {
                 let file_name = path.rsplit('/').next().unwrap_or(path);
-                self.templates.contains(file_name) || file_name.to_lowercase().contains("secret")
+                self.templates.file_names.contains(file_name)
+                    || file_name.to_lowercase().contains("secret")
             })
     }
 
@@ -218,6 +225,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::SourceFile;
 
     const TEMPLATE: &str = "\
 {{- if .Values.mode }}
@@ -230,9 +238,20 @@ stringData:
   c: {{ include \"salt\" . }}
 {{- end }}";
 
+    fn template(in_chart: &str, text: &str) -> ChartTemplate {
+        let file = SourceFile {
+            text: text.into(),
+            ..SourceFile::default()
+        };
+        ChartTemplate {
+            in_chart: in_chart.into(),
+            file: file.into(),
+        }
+    }
+
     fn concealed(message: &str) -> String {
         let mut chart = ChartSecrets::default();
-        chart.add_template("login.yaml", TEMPLATE);
+        chart.set_templates(&[template("templates/login.yaml", TEMPLATE)]);
         chart.add_values(&json!({
             "db": {"phrase": "postgres"},
             "pin": 9081726,
@@ -291,5 +310,21 @@ stringData:
     #[case("error at (web/templates/login.yaml:7:15): db.phrase is required")]
     fn an_error_that_quotes_no_secret_stays_whole(#[case] printed: &str) {
         assert_eq!(concealed(printed), printed);
+    }
+
+    #[rstest]
+    #[case("templates/a.yaml", "*** sub-db storefront")]
+    #[case("charts/sub/templates/a.yaml", "*** *** storefront")]
+    fn a_secret_uses_a_value_by_its_whole_path(#[case] in_chart: &str, #[case] shown: &str) {
+        let mut chart = ChartSecrets::default();
+        chart.set_templates(&[template(in_chart, "stringData: {{ .Values.db.name }}")]);
+        chart.add_values(&json!({
+            "db": {"name": "top-db"},
+            "sub": {"db": {"name": "sub-db"}},
+            "service": {"name": "storefront"},
+        }));
+
+        let concealed = chart.conceal("name: top-db sub-db storefront");
+        assert_eq!(concealed, format!("name: {shown}"));
     }
 }

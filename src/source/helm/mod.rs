@@ -84,9 +84,10 @@ impl Source for Helm {
     fn conceal(&self, findings: &mut [Finding]) -> Secrets {
         let secrets = self.secrets();
         for finding in findings {
-            finding.message = secrets.conceal(&finding.message);
+            secrets.conceal_in(finding);
         }
-        secrets.into_secrets()
+        // They are a guess, and would garble the findings of others.
+        Secrets::default()
     }
 }
 

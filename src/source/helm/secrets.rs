@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use super::{Chart, Helm, SetFile, Values, local_chart::LocalChart};
-use crate::{source::chart_secrets::ChartSecrets, yaml};
+use crate::{
+    source::chart_secrets::{ChartSecrets, ChartTemplate},
+    yaml,
+};
 
 impl Helm {
     pub(super) fn secrets(&self) -> ChartSecrets {
@@ -35,6 +38,7 @@ fn add_chart(chart: &LocalChart, secrets: &mut ChartSecrets) {
         secrets.add_unseen_templates();
     }
 
+    let mut templates = Vec::new();
     let mut values_files = Vec::new();
     for file in &chart.files {
         let name = file.in_chart.file_name().unwrap_or_default();
@@ -46,9 +50,14 @@ fn add_chart(chart: &LocalChart, secrets: &mut ChartSecrets) {
         } else if name == "values.yaml" {
             values_files.extend(chart.tree.read(&file.real));
         } else if is_template && let Ok(template) = chart.tree.read(&file.real) {
-            secrets.add_template(&name, &template.text);
+            templates.push(ChartTemplate {
+                in_chart: file.in_chart.clone(),
+                file: template,
+            });
         }
     }
+
+    secrets.set_templates(&templates);
     for file in values_files {
         add_values(&file.text, secrets);
     }

@@ -15,7 +15,7 @@ use crate::{
         secret::{MASK, Secrets, is_made_of_words, may_hold_secrets},
     },
     repo::Tree,
-    source::chart_secrets::ChartSecrets,
+    source::chart_secrets::{ChartSecrets, ChartTemplate},
     yaml::{self, Dialect},
 };
 
@@ -44,6 +44,7 @@ pub struct BuildSecrets {
 impl Kustomize {
     pub(super) fn secrets(&self) -> BuildSecrets {
         let mut found = BuildSecrets::default();
+        let mut templates = Vec::new();
         let mut others = Vec::new();
         for path in self.closure.paths() {
             // An input may be a folder, or absent.
@@ -51,11 +52,14 @@ impl Kustomize {
                 continue;
             };
             if path.iter().any(|folder| folder == "templates") {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                found.charts.add_template(&name, &file.text);
+                templates.push(ChartTemplate {
+                    in_chart: path_in_chart(&self.tree, path).into(),
+                    file: file.clone(),
+                });
             }
             others.push((path.parent().unwrap_or(path), file));
         }
+        found.charts.set_templates(&templates);
         if !self.closure.remotes.is_empty() {
             found.charts.add_unseen_templates();
         }
@@ -66,6 +70,14 @@ impl Kustomize {
         }
         found
     }
+}
+
+/// From the outermost chart that holds it.
+fn path_in_chart<'a>(tree: &Tree, path: &'a Path) -> &'a Path {
+    let folders = path.ancestors().skip(1);
+    let charts = folders.filter(|folder| tree.is_file(&folder.join("Chart.yaml")));
+    let outermost = charts.last().unwrap_or(Path::new(""));
+    path.strip_prefix(outermost).unwrap_or(path)
 }
 
 impl BuildSecrets {
@@ -84,8 +96,8 @@ impl BuildSecrets {
         self.secrets.mask_strictly(&message)
     }
 
-    pub fn into_secrets(mut self) -> Secrets {
-        self.secrets.extend(self.charts.into_secrets());
+    /// Without those of its charts, which are a guess.
+    pub fn into_secrets(self) -> Secrets {
         self.secrets
     }
 

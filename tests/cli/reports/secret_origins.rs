@@ -58,6 +58,20 @@ fn helms_errors_keep_their_cause_and_lose_the_value() {
 }
 
 #[test]
+fn a_chart_that_fails_garbles_no_other_finding() {
+    let project = Project::new();
+    let fail = r#"{{ fail (printf "%s lacks %s" .Values.db.host "shop.example") }}"#;
+    let values = "{db: {host: walnut-db}, ingress: {host: shop.example}, tls: {secret: web-tls}}";
+    write_chart(&project, "web", fail, values);
+    let container = "envFrom: [{secretRef: {name: web-tls}}]";
+    project.write("a.yaml", &deployment("other", "", container));
+
+    let run = check_without_trace(&project, &[]).exits(1);
+
+    run.says("*** lacks shop.example").says("web-tls");
+}
+
+#[test]
 fn a_mistyped_set_is_not_repeated() {
     let project = Project::new();
     write_chart(&project, "web", "{{ .Values.word }}", "word: a");

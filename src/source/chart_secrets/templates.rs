@@ -1,0 +1,78 @@
+//! Which values a chart's templates put into a Secret, as far as their text tells.
+
+use std::{
+    collections::HashSet,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+};
+
+use regex::Regex;
+
+use crate::model::{SourceFile, pattern, secret::may_hold_secrets};
+
+/// A longer path is taken for one that no template names, since all below it would repeat it.
+const MAX_PATH_BYTES: usize = 1024;
+
+static VALUES_REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.Values((?:\.\w+)+)"));
+
+/// A template's lines that decide whether there is a Secret, or describe it.
+static NOT_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?m)^metadata:.*(?:\n(?:[ \t]|\{\{).*)*|^type:.*|\{\{-? *(?:else )?if [^}]*")
+});
+
+/// A file in the `templates` folder of a chart or of a subchart.
+pub struct ChartTemplate {
+    pub in_chart: PathBuf,
+    pub file: Arc<SourceFile>,
+}
+
+/// The templates that hold a Secret.
+#[derive(Default)]
+pub struct SecretTemplates {
+    pub file_names: HashSet<String>,
+    /// Each path that they use, such as `.db.password`, with the depth of the subchart that does.
+    used: HashSet<(usize, String)>,
+}
+
+impl SecretTemplates {
+    pub fn among(templates: &[ChartTemplate]) -> Self {
+        let mut found = Self::default();
+        for ChartTemplate { in_chart, file } in templates {
+            if !may_hold_secrets(&file.text) {
+                continue;
+            }
+            let name = in_chart.file_name().unwrap_or_default().to_string_lossy();
+            found.file_names.insert(name.into());
+
+            let depth = in_chart.iter().filter(|folder| *folder == "charts").count();
+            let content = NOT_CONTENT.replace_all(&file.text, "");
+            for reference in VALUES_REFERENCE.captures_iter(&content) {
+                found.add_use(depth, &reference[1]);
+            }
+        }
+        found
+    }
+
+    /// Whether one of them uses the value at `keys`.
+    pub fn use_value(&self, keys: &[&str]) -> bool {
+        if keys.iter().map(|key| key.len()).sum::<usize>() > MAX_PATH_BYTES {
+            return false;
+        }
+        // A subchart's values are under its name or alias, which its templates leave out.
+        let mut path = String::new();
+        for (depth, key) in keys.iter().enumerate().rev() {
+            path = format!(".{key}{path}");
+            if self.used.contains(&(depth, path.clone())) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// A subchart's own `values.yaml`, and `global`, have the path without the names above it.
+    fn add_use(&mut self, depth: usize, path: &str) {
+        for depth in 0..=depth {
+            self.used.insert((depth, path.into()));
+        }
+    }
+}
