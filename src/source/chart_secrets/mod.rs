@@ -31,10 +31,13 @@ const SETTINGS_KEYS: [&str; 4] = ["auth", "existingSecret", "imagePullSecrets", 
 /// A values schema's complaint, up to where it has quoted the value. Numbers come as `9,081,726`.
 static SCHEMA_QUOTE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?<before>at '[^']*': )'.*'(?<after> does not match| is not valid \w+:.*)",
+        r"(?<before>at '(?:[^'\\]|\\.)*': )'.*'(?<after> does not match| is not valid [\w-]+:.*)",
         r"|(?<got>(?:m..imum|M..imum|multipleOf): got )\S*[^\s,]",
     ))
 });
+
+/// The value that such a complaint is about, as a JSON pointer.
+static SCHEMA_POINTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"at '((?:[^'\\]|\\.)*)': "));
 
 /// Helm quotes the piece of a `--set` at which it lost its way.
 static SET_QUOTE: LazyLock<Regex> =
@@ -105,6 +108,9 @@ impl ChartSecrets {
         for line in message.lines() {
             if arose_in_a_secret || self.names_a_secret_value(line) {
                 lines.push(self.secrets.mask_strictly(&without_schema_quote(line)));
+            } else if self.complains_of_what_may_be_secret(line) {
+                let line = without_schema_quote(line);
+                lines.push(self.secrets.mask(&line, &Shown::new()));
             } else {
                 lines.push(self.secrets.mask(line, &Shown::new()));
             }
@@ -182,6 +188,15 @@ impl ChartSecrets {
         } else {
             above
         }
+    }
+
+    /// A password may look like anything, so this goes by its keys alone.
+    fn complains_of_what_may_be_secret(&self, line: &str) -> bool {
+        let Some(pointer) = SCHEMA_POINTER.captures(line) else {
+            return false;
+        };
+        let keys: Vec<_> = pointer[1].split('/').skip(1).collect();
+        self.secrecy_at(&keys, self.secrecy_at_top()) != Secrecy::Public
     }
 
     fn names_a_secrets_template(&self, message: &str) -> bool {
@@ -280,6 +295,14 @@ stringData:
         "- at '/db/phrase': 'postgres' does not match pattern '^x$'",
         "- at '/db/phrase': '***' does not match pattern '^x$'"
     )]
+    #[case::by_a_way_that_is_not_seen(
+        r"- at '/admin/it\'s': 'Walnut2024!' does not match pattern '^x$'",
+        r"- at '/admin/it\'s': '***' does not match pattern '^x$'"
+    )]
+    #[case::format(
+        "- at '/admin/key': 'Walnut' is not valid date-time: Walnut is too short",
+        "- at '/admin/key': '***' is not valid date-time"
+    )]
     #[case::number(
         "- at '/pin': maximum: got 9,081,726, want 9",
         "- at '/pin': maximum: got ***, want 9"
@@ -304,7 +327,7 @@ stringData:
 
     #[rstest]
     #[case("- at '/image/tag': '3f9c2ab71e' does not match pattern '^v'")]
-    #[case("- at '/mode': 'blue-green' does not match pattern '^x$'")]
+    #[case("- at '/mode': value must be one of 'canary', 'rolling'")]
     #[case("error at (postgres/templates/web.yaml:3:1): shop-web needs postgres")]
     #[case("error at (web/templates/web.yaml:3:1): no client-certificate")]
     #[case("error at (web/templates/login.yaml:7:15): db.phrase is required")]
@@ -326,5 +349,31 @@ stringData:
 
         let concealed = chart.conceal("name: top-db sub-db storefront");
         assert_eq!(concealed, format!("name: {shown}"));
+    }
+
+    #[test]
+    fn a_schemas_quote_stays_unless_the_chart_may_have_a_secret() {
+        let printed = "- at '/mode': 'blue-green' does not match pattern '^x$'";
+        let mut chart = ChartSecrets::default();
+        assert_eq!(chart.conceal(printed), printed);
+
+        chart.add_unseen_templates();
+        assert_eq!(chart.conceal(printed), printed.replace("blue-green", MASK));
+    }
+
+    #[test]
+    fn a_secret_uses_what_its_helpers_use() {
+        let helpers = r#"
+            {{- define "outer" }}{{ template "inner" . }}{{ end }}
+            {{- define "inner" }}{{ .Values.admin.key }}{{ include "outer" . }}{{ end }}
+            {{- define "other" }}{{ .Values.mode }}{{ end }}"#;
+        let mut chart = ChartSecrets::default();
+        chart.set_templates(&[
+            template("templates/a.yaml", r#"stringData: {{ include "outer" . }}"#),
+            template("templates/_helpers.tpl", helpers),
+        ]);
+        chart.add_values(&json!({"admin": {"key": "Walnut2024!"}, "mode": "blue-green"}));
+
+        assert_eq!(chart.conceal("Walnut2024! blue-green"), "*** blue-green");
     }
 }

@@ -1,7 +1,7 @@
 //! Which values a chart's templates put into a Secret, as far as their text tells.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     path::PathBuf,
     sync::{Arc, LazyLock},
 };
@@ -14,6 +14,11 @@ use crate::model::{SourceFile, pattern, secret::may_hold_secrets};
 const MAX_PATH_BYTES: usize = 1024;
 
 static VALUES_REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.Values((?:\.\w+)+)"));
+
+static DEFINITION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\{\{-?\s*define\s+""#));
+
+static INCLUSION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"\b(?:include|template)\s+"([^"]+)""#));
 
 /// A template's lines that decide whether there is a Secret, or describe it.
 static NOT_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -37,6 +42,7 @@ pub struct SecretTemplates {
 impl SecretTemplates {
     pub fn among(templates: &[ChartTemplate]) -> Self {
         let mut found = Self::default();
+        let mut to_read = Vec::new();
         for ChartTemplate { in_chart, file } in templates {
             if !may_hold_secrets(&file.text) {
                 continue;
@@ -45,9 +51,22 @@ impl SecretTemplates {
             found.file_names.insert(name.into());
 
             let depth = in_chart.iter().filter(|folder| *folder == "charts").count();
-            let content = NOT_CONTENT.replace_all(&file.text, "");
+            to_read.push((depth, file.text.as_str()));
+        }
+
+        let helpers = helpers_in(templates);
+        let mut included = HashSet::new();
+        while let Some((depth, text)) = to_read.pop() {
+            let content = NOT_CONTENT.replace_all(text, "");
             for reference in VALUES_REFERENCE.captures_iter(&content) {
                 found.add_use(depth, &reference[1]);
+            }
+            for inclusion in INCLUSION.captures_iter(&content) {
+                if let Some((name, bodies)) = helpers.get_key_value(&inclusion[1])
+                    && included.insert((depth, name))
+                {
+                    to_read.extend(bodies.iter().map(|body| (depth, *body)));
+                }
             }
         }
         found
@@ -75,4 +94,17 @@ impl SecretTemplates {
             self.used.insert((depth, path.into()));
         }
     }
+}
+
+/// The bodies of the named templates. Each is taken to reach up to the next.
+fn helpers_in(templates: &[ChartTemplate]) -> HashMap<&str, Vec<&str>> {
+    let mut helpers = HashMap::<_, Vec<_>>::new();
+    for template in templates {
+        for definition in DEFINITION.split(&template.file.text).skip(1) {
+            if let Some((name, body)) = definition.split_once('"') {
+                helpers.entry(name).or_default().push(body);
+            }
+        }
+    }
+    helpers
 }

@@ -58,6 +58,17 @@ fn helms_errors_keep_their_cause_and_lose_the_value() {
 }
 
 #[test]
+fn a_schemas_complaint_loses_a_value_however_it_reaches_the_secret() {
+    let project = Project::new();
+    let expression = r#"{{ index .Values "admin" "key" }}"#;
+    write_chart(&project, "web", expression, "admin: {key: walnut2024!}");
+    let schema = json!({"properties": {"admin": {"properties": {"key": {"pattern": "^x"}}}}});
+    project.write("web/values.schema.json", &schema.to_string());
+
+    check_without_trace(&project, &[]).says("'/admin/key': '***' does not match");
+}
+
+#[test]
 fn a_chart_that_fails_garbles_no_other_finding() {
     let project = Project::new();
     let fail = r#"{{ fail (printf "%s lacks %s" .Values.db.host "shop.example") }}"#;
