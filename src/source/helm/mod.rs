@@ -143,6 +143,9 @@ impl Helm {
             Ok(output) => Ok(output),
             Err(RenderFailure::NoAnswer(finding)) => Err(finding),
             Err(RenderFailure::Refused(message)) => {
+                if let Some(why) = values_schema::refused_link(&message, scratch.path()) {
+                    return Err(not_rendered(why).into());
+                }
                 let message = without_folder(&message, scratch.path());
                 Err(explain(&message, &self.chart).into())
             }

@@ -101,10 +101,16 @@ async fn vet_and_run(arguments: &[OsString], scratch: &Path) -> Result<Output, S
     }
 
     let output = run_within_limits(&helm, arguments).await?;
-    if output.status.success() || is_command("template") {
+    if output.status.success() {
         return Ok(output);
     }
     let message = error_message(&String::from_utf8_lossy(&output.stderr));
+    if is_command("template") {
+        return match values_schema::refused_link(&message, scratch) {
+            Some(why) => Err(why),
+            None => Ok(output),
+        };
+    }
     if is_command("pull") {
         return Err(format!("a chart cannot be fetched: {message}"));
     }

@@ -192,3 +192,57 @@ fn a_schema_that_is_no_json_is_helms_to_reject() {
 
     project.check(&["app"]).exits(1).finds(&["render-error"]);
 }
+
+#[rstest]
+#[case::definition(json!({"$defs": {"unused": {"$ref": "file://$OUTSIDE/schema.json"}}}))]
+#[case::default(json!({"default": {"$schema": "$HOST"}}))]
+#[case::example(json!({"examples": [{"$schema": "./config.json"}]}))]
+fn a_link_that_helm_does_not_follow_is_no_obstacle(
+    #[values(Route::Bare, Route::Inflated)] route: Route,
+    #[case] schema: Value,
+) {
+    let host = schema_host();
+    let schema = schema.to_string().replace("$HOST", &host.forbidden_url());
+    let project = project_with(route, &schema.parse().unwrap());
+
+    project.check(&["app"]).exits(0).finds_nothing();
+
+    assert_eq!(host.requests(), []);
+}
+
+#[rstest]
+#[case(false, 0)]
+#[case(true, 2)]
+fn a_dead_link_of_a_subchart_counts_only_if_that_is_enabled(
+    #[case] enabled: bool,
+    #[case] exit_code: i32,
+) {
+    let project = project_with(Route::Subchart, &size_is(&http::refusing_url()));
+    let dependency = r#""condition": "web.enabled", "repository""#;
+    project.edit("app/Chart.yaml", r#""repository""#, dependency);
+    project.write("app/values.yaml", &format!("web: {{enabled: {enabled}}}"));
+    project.write("app/templates/a.yaml", &config_map("app", "{}"));
+
+    let run = project.check(&["app"]).exits(exit_code);
+
+    assert_eq!(run.text().contains("cannot be fetched"), enabled);
+}
+
+#[test]
+fn a_link_that_is_not_followed_hides_no_error_of_the_chart() {
+    let schema = json!({"$defs": {"unused": {"$ref": "a.json"}}, "required": ["absent"]});
+
+    let run = project_with(Route::Bare, &schema).check(&["app"]);
+
+    run.exits(1).finds(&["render-error"]);
+}
+
+#[test]
+fn a_pointer_into_data_finds_no_way_out() {
+    let mut schema = size_is("#/$defs/a/enum/0");
+    schema["$defs"] = json!({"a": {"enum": [{"$ref": "file://$OUTSIDE/schema.json"}]}});
+
+    let run = project_with(Route::Bare, &schema).check(&["app"]).exits(2);
+
+    run.says("refers to the file").never_says("sesame");
+}

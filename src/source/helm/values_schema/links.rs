@@ -1,7 +1,7 @@
 //! Rewrites one schema so that every link in it is known to be safe: it stays in the schema, names
 //! a draft that Helm has built in, or leads to one of kubevet's copies.
 //!
-//! A link can point into any part of a schema, even an example, so all parts are treated alike.
+//! A link can point into any part of a schema, even an example, so links are rewritten in all parts.
 
 use std::{collections::HashMap, path::Path, sync::LazyLock};
 
@@ -27,9 +27,22 @@ static BUILT_IN: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// The file that stands for the schema at `address`.
-pub fn name_of_copy(address: &Url) -> String {
-    files::sha256(address.as_str())
+/// What a link names outside its own schema.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Linked {
+    Remote(Url),
+    /// As the link spells it. It is never opened, so its copy never exists.
+    File(String),
+}
+
+impl Linked {
+    /// The file that stands for it.
+    pub fn name_of_copy(&self) -> String {
+        match self {
+            Self::Remote(address) => files::sha256(address.as_str()),
+            Self::File(link) => files::sha256(format!("file {link}")),
+        }
+    }
 }
 
 /// Rewrites the links of one schema.
@@ -38,27 +51,27 @@ pub struct Relinker<'a> {
     own_name: &'a str,
     /// The JSON pointer of each part that has an address, as it is written in a URL.
     own_parts: HashMap<Url, String>,
-    remote: Vec<Url>,
+    linked: Vec<Linked>,
 }
 
 impl<'a> Relinker<'a> {
-    /// `schema` was found at `address`, and will be kept as `own_name` in `copies`. Returns the
-    /// schemas that must be fetched into there too.
+    /// `schema` was found at `address`, and will be kept as `own_name` in `copies`. Returns what
+    /// else its links now expect there.
     pub fn relink(
         schema: &mut Value,
         address: &Url,
         copies: &'a Path,
         own_name: &'a str,
-    ) -> Result<Vec<Url>, String> {
+    ) -> Result<Vec<Linked>, String> {
         let mut relinker = Self {
             copies,
             own_name,
             own_parts: HashMap::from([(address.clone(), String::new())]),
-            remote: Vec::new(),
+            linked: Vec::new(),
         };
         relinker.find_own_parts(schema, address, &mut Vec::new());
         relinker.relink_all(schema, address)?;
-        Ok(relinker.remote)
+        Ok(relinker.linked)
     }
 
     /// `trail` has the keys that lead to `value`.
@@ -109,26 +122,24 @@ impl<'a> Relinker<'a> {
         if link.starts_with('#') {
             return Ok(link.into());
         }
-        let to_a_file = || format!("its values schema refers to the file `{link}`");
         let (document, fragment) = link.split_once('#').unwrap_or((link, ""));
         if BUILT_IN.is_match(document) || self.is_copy(document) {
             return Ok(link.into());
         }
 
-        let target = base.join(document).map_err(|_| to_a_file())?;
-        if let Some(pointer) = self.own_parts.get(&target) {
+        let target = base.join(document).ok();
+        if let Some(pointer) = target.as_ref().and_then(|url| self.own_parts.get(url)) {
             return self.link_to_copy(self.own_name, &format!("{pointer}{fragment}"));
         }
-        match target.scheme() {
+        let linked = match target {
             // Helm looks these up nowhere.
-            "urn" if link.starts_with("urn:") => Ok(link.into()),
-            "http" | "https" => {
-                let name = name_of_copy(&target);
-                self.remote.push(target);
-                self.link_to_copy(&name, fragment)
-            }
-            _ => Err(to_a_file()),
-        }
+            Some(_) if link.starts_with("urn:") => return Ok(link.into()),
+            Some(url) if matches!(url.scheme(), "http" | "https") => Linked::Remote(url),
+            _ => Linked::File(document.into()),
+        };
+        let name = linked.name_of_copy();
+        self.linked.push(linked);
+        self.link_to_copy(&name, fragment)
     }
 
     /// Kustomize can inflate one chart twice, and its links are rewritten by then.
@@ -186,10 +197,9 @@ mod tests {
 
     use super::*;
 
-    fn relink(schema: &mut Value) -> Result<Vec<String>, String> {
+    fn relink(schema: &mut Value) -> Result<Vec<Linked>, String> {
         let address = Url::parse("file:///values.schema.json").unwrap();
-        let remote = Relinker::relink(schema, &address, Path::new("/copies"), "own")?;
-        Ok(remote.into_iter().map(String::from).collect())
+        Relinker::relink(schema, &address, Path::new("/copies"), "own")
     }
 
     #[rstest]
@@ -209,11 +219,16 @@ mod tests {
     }
 
     #[rstest]
-    fn a_link_to_a_file_is_refused(
+    fn a_link_to_a_file_never_leads_there(
         #[values("$ref", "$dynamicRef", "$schema")] key: &str,
         #[values("file:///a.json", "FILE:/a", "../a.json", "http/../../a.json")] link: &str,
     ) {
-        assert!(relink(&mut json!({"examples": [{key: link}]})).is_err());
+        let mut schema = json!({"examples": [{key: link}]});
+        let file = Linked::File(link.into());
+        let copy = format!("file:///copies/{}#", file.name_of_copy());
+
+        assert_eq!(relink(&mut schema), Ok(vec![file]));
+        assert_eq!(schema["examples"][0][key], copy);
     }
 
     #[rstest]
@@ -224,7 +239,8 @@ mod tests {
         let address = "https://schemas.example/b/a.json";
         let mut schema = json!({"$id": "https://schemas.example/b/own.json", key: link});
 
-        assert_eq!(relink(&mut schema), Ok(vec![address.into()]));
+        let remote = Linked::Remote(address.parse().unwrap());
+        assert_eq!(relink(&mut schema), Ok(vec![remote]));
         let copy = files::sha256(address);
         assert_eq!(schema[key], format!("file:///copies/{copy}#/c"));
     }

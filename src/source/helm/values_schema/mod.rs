@@ -3,6 +3,10 @@
 //!
 //! kubevet fetches each linked schema itself, from an allowed host, and points the link at its own
 //! copy. Helm thus reads just what was vetted, whatever the host would answer a second time.
+//!
+//! Helm does not need every link: not those of a disabled subchart, an unused definition or an
+//! example. So a link that is refused leads to a copy that does not exist, and counts only if Helm
+//! misses that.
 
 mod archive;
 mod links;
@@ -11,16 +15,27 @@ use std::{
     collections::HashSet,
     io,
     path::{Path, PathBuf},
+    sync::LazyLock,
+    time::Duration,
 };
 
+use regex::Regex;
 use reqwest::{Client, Url, redirect::Policy};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Deserializer, Value};
 
-use self::links::Relinker;
-use crate::{repo::url, system::files, yaml::MAX_FILE_BYTES};
+use self::links::{Linked, Relinker};
+use crate::{model::pattern, repo::url, system::files, yaml::MAX_FILE_BYTES};
 
 const SCHEMA_FILE: &str = "values.schema.json";
+
+/// In the scratch folder.
+const COPIES_FOLDER: &str = "schemas";
+/// Of the file that says why a copy is missing. Under Kustomize, another process may need that.
+const REASON_EXTENSION: &str = "why";
+
+static NAME_OF_COPY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!("/{COPIES_FOLDER}/([0-9a-f]{{64}})")));
 
 /// Charts within charts.
 const MAX_DEPTH: usize = 32;
@@ -28,6 +43,8 @@ const MAX_DEPTH: usize = 32;
 const MAX_BYTES: u64 = 128 << 20;
 const MAX_LINKED_SCHEMAS: usize = 200;
 const MAX_REDIRECTS: usize = 10;
+/// A silent host must not use up the time of a chart that may not need it.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
 
 /// Helm drops this from the start of every file of a chart.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -40,7 +57,7 @@ pub async fn confine(
     allowed_hosts: &[String],
 ) -> Result<(), String> {
     let mut schemas = ChartSchemas {
-        copies: scratch.join("schemas"),
+        copies: scratch.join(COPIES_FOLDER),
         linked: Vec::new(),
         seen_folders: HashSet::new(),
         bytes_left: MAX_BYTES,
@@ -49,12 +66,25 @@ pub async fn confine(
     schemas.fetch_linked(allowed_hosts).await
 }
 
+/// Why Helm could not follow a link, if its `error` is that it misses a copy in `scratch`.
+pub fn refused_link(error: &str, scratch: &Path) -> Option<String> {
+    for name in NAME_OF_COPY.captures_iter(error) {
+        let copy = scratch.join(COPIES_FOLDER).join(&name[1]);
+        if !copy.exists()
+            && let Ok(why) = files::read_text(copy.with_extension(REASON_EXTENSION))
+        {
+            return Some(why);
+        }
+    }
+    None
+}
+
 /// The schemas of one chart and of its subcharts.
 struct ChartSchemas {
     /// The folder that all links lead to in the end.
     copies: PathBuf,
-    /// The schemas on hosts, each once.
-    linked: Vec<Url>,
+    /// What they name outside themselves, each once.
+    linked: Vec<Linked>,
     /// Symlinks can lead to a folder again.
     seen_folders: HashSet<PathBuf>,
     bytes_left: u64,
@@ -113,33 +143,62 @@ impl ChartSchemas {
         if self.linked.is_empty() {
             return Ok(());
         }
-        let client = Client::builder().redirect(Policy::none()).build();
+        let builder = Client::builder().redirect(Policy::none());
+        let client = builder
+            .connect_timeout(MAX_SILENCE)
+            .read_timeout(MAX_SILENCE)
+            .build();
         let client = client.map_err(|error| format!("no schema can be fetched: {error}"))?;
 
-        let mut fetched = 0;
-        while let Some(address) = self.linked.get(fetched).cloned() {
-            let cannot = |why: String| {
-                let shown = url::normalize(address.as_str());
-                format!("its values schema refers to {shown}, and {why}")
-            };
-            let text = fetch(&client, &address, allowed_hosts).await;
-            let text = text.map_err(cannot)?;
-            self.spend(text.len() as u64)?;
-            let schema = serde_json::from_slice(&text);
-            let schema = schema.map_err(|_| cannot("that is no JSON".into()))?;
-
-            let name = links::name_of_copy(&address);
-            let relinked = self.relink(schema, &address, &name)?;
-            self.keep(&name, &relinked)?;
-            fetched += 1;
+        let mut done = 0;
+        while let Some(linked) = self.linked.get(done).cloned() {
+            let name = linked.name_of_copy();
+            match &linked {
+                Linked::File(link) => self.refuse(&name, &format!("the file `{link}`"))?,
+                Linked::Remote(address) => {
+                    let fetched = fetch(&client, address, allowed_hosts).await;
+                    self.take_in(fetched, address, &name)?;
+                }
+            }
+            done += 1;
         }
         Ok(())
     }
 
+    /// Leaves the copy `name` of what was fetched from `address`, or the reason why there is none.
+    fn take_in(
+        &mut self,
+        fetched: Result<Vec<u8>, String>,
+        address: &Url,
+        name: &str,
+    ) -> Result<(), String> {
+        let shown = url::normalize(address.as_str());
+        let text = match fetched {
+            Ok(text) => text,
+            Err(why) => return self.refuse(name, &format!("{shown}, and {why}")),
+        };
+        self.spend(text.len() as u64)?;
+        let Ok(schema) = serde_json::from_slice(&text) else {
+            return self.refuse(name, &format!("{shown}, and that is no JSON"));
+        };
+
+        let relinked = self.relink(schema, address, name)?;
+        self.keep(name, &relinked)
+    }
+
+    /// Sees to it that there is no copy `name`, and notes what it would have been.
+    fn refuse(&self, name: &str, what: &str) -> Result<(), String> {
+        let copy = self.copies.join(name);
+        if copy.exists() {
+            files::remove(&copy).map_err(unusable_copy)?;
+        }
+        let why = format!("its values schema refers to {what}");
+        files::write(&copy.with_extension(REASON_EXTENSION), why).map_err(unusable_copy)
+    }
+
     /// `schema` was found at `address`, and its own copy will be called `name`.
     fn relink(&mut self, mut schema: Value, address: &Url, name: &str) -> Result<Value, String> {
-        let remote = Relinker::relink(&mut schema, address, &self.copies, name)?;
-        for link in remote {
+        for link in Relinker::relink(&mut schema, address, &self.copies, name)? {
             if !self.linked.contains(&link) {
                 self.linked.push(link);
             }
