@@ -1,7 +1,7 @@
 //! Rewrites one schema so that every link in it is known to be safe: it stays in the schema, names
 //! a draft that Helm has built in, or leads to one of kubevet's copies.
 //!
-//! A link can point into any part of a schema, even an example, so links are rewritten in all parts.
+//! A link can point into any part of a schema, even an example, so links are rewritten in all.
 
 use std::{collections::HashMap, path::Path, sync::LazyLock};
 
@@ -12,10 +12,13 @@ use serde_json::{Map, Value};
 
 use crate::{model::pattern, system::files};
 
-/// Any other text under a key with `$` is dropped: to today's Helm it means nothing, and to a later
-/// one it might be a link.
+/// Any other text under a keyword with `$` is dropped: to today's Helm it means nothing, and to a
+/// later one it might be a link.
 const LINK_KEYS: [&str; 4] = ["$ref", "$dynamicRef", "$recursiveRef", "$schema"];
 const INERT_KEYS: [&str; 4] = ["$id", "$anchor", "$dynamicAnchor", "$comment"];
+
+/// These hold values, in which a key such as `$patch` is no keyword.
+const DATA_KEYS: [&str; 4] = ["enum", "const", "default", "examples"];
 
 /// A longer address or pointer is ignored, since every link below it would repeat it.
 const MAX_ADDRESS_BYTES: usize = 1024;
@@ -45,6 +48,13 @@ impl Linked {
     }
 }
 
+/// What a part of a schema is, unless a link points into it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Keywords,
+    Data,
+}
+
 /// Rewrites the links of one schema.
 pub struct Relinker<'a> {
     copies: &'a Path,
@@ -70,7 +80,7 @@ impl<'a> Relinker<'a> {
             linked: Vec::new(),
         };
         relinker.find_own_parts(schema, address, &mut Vec::new());
-        relinker.relink_all(schema, address)?;
+        relinker.relink_all(schema, address, Content::Keywords)?;
         Ok(relinker.linked)
     }
 
@@ -92,24 +102,34 @@ impl<'a> Relinker<'a> {
         }
     }
 
-    fn relink_all(&mut self, value: &mut Value, base: &Url) -> Result<(), String> {
+    fn relink_all(
+        &mut self,
+        value: &mut Value,
+        base: &Url,
+        content: Content,
+    ) -> Result<(), String> {
         match value {
             Value::Array(items) => {
                 for item in items {
-                    self.relink_all(item, base)?;
+                    self.relink_all(item, base, content)?;
                 }
             }
             Value::Object(map) => {
                 let id = id_of(map, base);
                 let base = id.as_ref().unwrap_or(base);
-                map.retain(|key, entry| !entry.is_string() || is_known(key));
+                if content == Content::Keywords {
+                    map.retain(|key, entry| !entry.is_string() || is_known(key));
+                }
 
                 for (key, entry) in map {
                     match entry {
                         Value::String(link) if LINK_KEYS.contains(&key.as_str()) => {
                             *link = self.safe_link(link, base)?;
                         }
-                        nested => self.relink_all(nested, base)?,
+                        data if DATA_KEYS.contains(&key.as_str()) => {
+                            self.relink_all(data, base, Content::Data)?;
+                        }
+                        nested => self.relink_all(nested, base, content)?,
                     }
                 }
             }
@@ -259,5 +279,14 @@ mod tests {
 
         assert_eq!(relink(&mut schema), Ok(Vec::new()));
         assert_eq!(schema, json!({"type": "object"}));
+    }
+
+    #[rstest]
+    fn data_keeps_its_keys(#[values("enum", "const", "default", "examples")] key: &str) {
+        let written = json!({"properties": {"a": {key: [{"b": {"$patch": "delete"}}]}}});
+        let mut schema = written.clone();
+
+        assert_eq!(relink(&mut schema), Ok(Vec::new()));
+        assert_eq!(schema, written);
     }
 }
