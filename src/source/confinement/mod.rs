@@ -1,4 +1,4 @@
-//! Holds a renderer, and all that it starts, to the hosts, files and output that it may have.
+//! Holds a renderer, and all that it starts, to the hosts, files, memory and output it may have.
 //!
 //! The first line is the same everywhere: a renderer works on a vetted copy, and its connections
 //! go through the [`HostFilter`]. Landlock is a second line, where the kernel has it.
@@ -6,6 +6,7 @@
 mod filter;
 #[cfg(target_os = "linux")]
 mod landlock;
+pub mod memory;
 pub mod output;
 mod process_group;
 pub mod ssh;
@@ -63,6 +64,7 @@ pub async fn run(
         allowance,
         filter.as_ref().map(HostFilter::port),
     )?;
+    memory::limit(&child);
     let printed = output::collect(child, group.end()).await?;
 
     match filter.and_then(|filter| filter.refused_host()) {

@@ -10,6 +10,7 @@ use tokio::{
     process::{Child, Command},
 };
 
+use super::memory;
 use crate::yaml::MAX_FILE_BYTES;
 
 const MAX_ERROR_BYTES: u64 = 4 << 20;
@@ -17,6 +18,8 @@ const MAX_ERROR_BYTES: u64 = 4 << 20;
 /// The exit codes of a shell or a loader that cannot start the program itself.
 const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;
+/// That of Go's runtime. A renderer's own errors have 1.
+const CRASHED: i32 = 2;
 
 /// What became of a renderer's output.
 pub enum Printed {
@@ -41,6 +44,10 @@ impl Printed {
             None => Err(format!("{name} ended with {}", output.status)),
             Some(code @ (NOT_EXECUTABLE | NOT_FOUND)) => Err(format!(
                 "{name} does not start (exit code {code}); see whether it runs on this machine"
+            )),
+            Some(CRASHED) if memory::ran_out(&output.stderr) => Err(format!(
+                "{name} ran out of memory, of which it may take at most {} GiB",
+                memory::MAX_BYTES >> 30
             )),
             Some(_) => Ok(output),
         }

@@ -18,7 +18,7 @@ use crate::{
     model::pattern,
     source::{
         callback::Callback,
-        confinement::output,
+        confinement::{memory, output},
         helm::values_schema,
         renderer::{Scratch, error_message},
     },
@@ -144,6 +144,7 @@ async fn run_within_limits(helm: &Path, arguments: &[OsString]) -> Result<Output
     let mut command = program::async_command(helm);
     output::capture(command.args(arguments));
     let child = command.spawn().map_err(not_started)?;
+    memory::limit(&child);
 
     // It is in Kustomize's process group, and what it leaves behind ends with that.
     let printed = output::collect(child, async {}).await;

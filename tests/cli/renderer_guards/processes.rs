@@ -79,6 +79,30 @@ fn a_renderer_that_cannot_start_is_not_the_changes_fault(
     run.finds(&["not-rendered"]).says("helm does not start");
 }
 
+/// Really filling the limit would take too much of the machine.
+#[cfg(target_os = "linux")]
+#[rstest]
+fn a_renderer_has_a_memory_limit_and_is_not_blamed_at_it(
+    #[values(write_bare_chart, write_inflated_chart)] write: fn(&Project),
+) {
+    let script = r#"until [ "$(ulimit -d)" = 4194304 ]; do sleep 0.1; done
+        echo 'fatal error: runtime: out of memory' >&2; exit 2"#;
+
+    let run = with_helm(script, write).check(&["app"]).exits(2);
+
+    run.finds(&["not-rendered"]).says("helm ran out of memory");
+}
+
+#[test]
+fn a_chart_that_only_speaks_of_memory_is_rejected() {
+    let project = Project::new();
+    write_bare_chart(&project);
+    let template = r#"{{ fail "\nfatal error: out of memory" }}"#;
+    project.write("app/templates/web.yaml", template);
+
+    project.check(&["app"]).exits(1).finds(&["render-error"]);
+}
+
 #[test]
 fn an_error_of_helms_under_kustomize_rejects() {
     let project = Project::new();
