@@ -6,7 +6,12 @@ use std::{
 };
 
 use super::{options::CheckOptions, output::READABLE_BY_ALL};
-use crate::{forge::Platform, repo::Git, report::Detail, system::destination};
+use crate::{
+    forge::Platform,
+    repo::Git,
+    report::{Detail, mask::Masked},
+    system::destination,
+};
 
 /// All that it takes to deliver a report. It is known before the run, so that a run that never
 /// returns cannot withhold it.
@@ -19,7 +24,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub fn write_file(&self, path: &Path, text: &str) -> io::Result<()> {
+    pub fn write_file(&self, path: &Path, text: &Masked<String>) -> io::Result<()> {
         destination::write(path, text, READABLE_BY_ALL, &|link| {
             self.repository_of(link)
         })

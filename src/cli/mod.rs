@@ -32,7 +32,7 @@ use self::{
 use crate::{
     cluster::Target,
     model::{Finding, HintedError, Outcome},
-    report::Detail,
+    report::{Detail, mask},
     run, sandbox,
     system::{files, stop::Stop},
 };
@@ -183,7 +183,7 @@ async fn run_sandbox_command(command: SandboxCommand) -> Result<Outcome> {
     } = command;
 
     let folder = sandbox::install::install(&index_url, kube_version.as_deref()).await?;
-    files::print(&format!("{}\n", folder.display()))?;
+    files::print(&mask::document(&format!("{}\n", folder.display())))?;
     Ok(Outcome::Pass)
 }
 
@@ -191,7 +191,7 @@ fn print_completions(shell: Shell) -> Result<Outcome> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kubevet", &mut script);
 
-    files::print(&String::from_utf8_lossy(&script))?;
+    files::print(&mask::document(&String::from_utf8_lossy(&script)))?;
     Ok(Outcome::Pass)
 }
 

@@ -92,7 +92,7 @@ pub fn say(label: &str, message: &str) {
 }
 
 fn to_stderr(text: &Masked<String>) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    let _ = files::print_error(text);
 }
 
 /// One event of the log. It is held back until it is whole, so that no value is masked by halves.

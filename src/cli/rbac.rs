@@ -15,6 +15,7 @@ use crate::{
     },
     deployer::DECLARERS,
     model::{Outcome, Resource},
+    report::mask,
     system::files,
     yaml,
 };
@@ -70,7 +71,7 @@ pub async fn print_credential(arguments: RbacArguments) -> Result<Outcome> {
         text += &yaml::write(manifest);
     }
 
-    files::print(&text)?;
+    files::print(&mask::document(&text))?;
     Ok(Outcome::Pass)
 }
 

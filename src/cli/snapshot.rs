@@ -19,6 +19,7 @@ use crate::{
     discover::SNAPSHOT_HEADER,
     k8s::generated::LAST_APPLIED,
     model::{Object, ObjectKey, Outcome, count},
+    report::mask,
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},
     system::files,
     yaml,
@@ -45,7 +46,8 @@ pub async fn snapshot(connection: &ConnectionOptions, folder: &Path) -> Result<O
     replace_snapshot(folder, &texts)?;
 
     let written = count(objects.len(), "object");
-    files::print(&format!("wrote {written} to {}\n", folder.display()))?;
+    let message = format!("wrote {written} to {}\n", folder.display());
+    files::print(&mask::message(&message))?;
     Ok(Outcome::Pass)
 }
 

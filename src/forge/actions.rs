@@ -1,6 +1,6 @@
 //! What a step of GitHub Actions leaves with its runner: annotations, outputs and a summary.
 
-use std::io::{self, Write};
+use std::io;
 
 use super::variable;
 use crate::{
@@ -20,7 +20,7 @@ pub fn tell_runner(report: &Masked<Report>, page: &CommentPage, printed: Format)
     if printed == Format::Human {
         files::print(&annotations)?;
     } else {
-        io::stderr().write_all(annotations.as_bytes())?;
+        files::print_error(&annotations)?;
     }
 
     if let Some(path) = variable("GITHUB_OUTPUT") {

@@ -12,7 +12,11 @@ use crate::model::Report;
 const MAX_PER_LEVEL: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 4000;
 
-pub fn annotations(report: &Masked<Report>) -> String {
+pub fn annotations(report: &Masked<Report>) -> Masked<String> {
+    report.formatted(all_commands)
+}
+
+fn all_commands(report: &Masked<Report>) -> String {
     let mut errors = Vec::new();
     let mut warnings = Vec::new();
     for group in groups(report) {

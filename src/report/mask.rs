@@ -9,9 +9,12 @@ use std::{
 use serde_json::Value;
 
 use super::text::for_logs;
-use crate::model::{
-    Finding, ObjectKey, ObjectResult, Report, Rule, Segment, plain,
-    secret::{Secrets, Shown, without_url_passwords},
+use crate::{
+    model::{
+        Finding, ObjectKey, ObjectResult, Report, Rule, Segment, plain,
+        secret::{Secrets, Shown, without_url_passwords},
+    },
+    system::files::Printable,
 };
 
 /// One for the process, as its standard error is. It only grows.
@@ -24,6 +27,19 @@ impl<T> Deref for Masked<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl Masked<Report> {
+    /// What a format makes of a masked report is masked too.
+    pub(super) fn formatted(&self, format: impl FnOnce(&Self) -> String) -> Masked<String> {
+        Masked(format(self))
+    }
+}
+
+impl Printable for Masked<String> {
+    fn text(&self) -> &str {
         &self.0
     }
 }
@@ -51,9 +67,13 @@ pub fn report(mut report: Report) -> Masked<Report> {
 
 /// A text that is fit for a log.
 pub fn message(text: &str) -> Masked<String> {
+    Masked(for_logs(&document(text)))
+}
+
+/// A text for a program to read, such as a script, in which nothing else may change.
+pub fn document(text: &str) -> Masked<String> {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
-    let masked = known.mask(text, &Shown::new());
-    Masked(for_logs(&without_url_passwords(&masked)))
+    Masked(without_url_passwords(&known.mask(text, &Shown::new())))
 }
 
 struct ReportMask<'a> {
@@ -212,5 +232,12 @@ mod tests {
         });
 
         assert!(!format!("{:?}", *masked).contains(value));
+    }
+
+    #[test]
+    fn a_document_loses_only_what_is_secret() {
+        learn_password("Dc6walnut1Vx");
+
+        assert_eq!(*document("::a ##[b] Dc6walnut1Vx"), "::a ##[b] ***");
     }
 }

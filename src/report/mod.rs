@@ -20,7 +20,6 @@ pub mod waivers;
 
 pub use annotations::annotations;
 pub use markdown::{CommentPage, DEFAULT_COMMENT_KEY, markdown, marker};
-pub use text::for_logs;
 
 use self::mask::Masked;
 use crate::model::Report;
@@ -65,13 +64,13 @@ pub fn render(
     report: &Masked<Report>,
     terminal: Terminal,
     page: &CommentPage,
-) -> String {
-    match format {
+) -> Masked<String> {
+    report.formatted(|report| match format {
         Format::Human => human::human(report, terminal),
         Format::Json => json::json(report),
         Format::Junit => junit::junit(report),
         Format::Markdown => markdown(report, page),
         Format::Sarif => sarif::sarif(report),
         Format::GitlabCodequality => code_quality::code_quality(report),
-    }
+    })
 }

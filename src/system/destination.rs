@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::files;
+use super::files::{self, Printable};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -17,7 +17,7 @@ pub type RepositoryOfLink<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
 /// in its repository if it stands for a folder.
 pub fn write(
     path: &Path,
-    text: &str,
+    printable: &impl Printable,
     mode: u32,
     repository_of: RepositoryOfLink<'_>,
 ) -> io::Result<()> {
@@ -25,11 +25,11 @@ pub fn write(
 
     // A stream may be open on a file, which must be neither cut nor replaced.
     if !is_open_stream(&path) {
-        files::replace(&path, text.as_bytes(), mode)
+        files::replace(&path, printable.text().as_bytes(), mode)
     } else if path.ends_with("1") {
-        files::print(text)
+        files::print(printable)
     } else {
-        files::append(&path, text)
+        files::append(&path, printable.text())
     }
 }
 
@@ -109,6 +109,14 @@ mod tests {
 
     use super::*;
 
+    struct NewText;
+
+    impl Printable for NewText {
+        fn text(&self) -> &str {
+            "new"
+        }
+    }
+
     /// Every link in `repo` is the change's, and every other is the user's.
     struct Machine {
         root: PathBuf,
@@ -134,7 +142,12 @@ mod tests {
             let repository = self.root.join("repo");
             let repository_of =
                 |link: &Path| link.starts_with(&repository).then(|| repository.clone());
-            write(&self.root.join(path), "new", files::PRIVATE, &repository_of)
+            write(
+                &self.root.join(path),
+                &NewText,
+                files::PRIVATE,
+                &repository_of,
+            )
         }
 
         fn read(&self, path: &str) -> String {

@@ -102,13 +102,24 @@ fn make_folder_of(path: &Path) -> io::Result<&Path> {
     Ok(folder)
 }
 
+/// A text that may leave the process. Only the mask's own type is one.
+pub trait Printable {
+    fn text(&self) -> &str;
+}
+
 /// Writes to standard output. A closed pipe, as with `| head`, is the reader's choice and no error.
-pub fn print(text: &str) -> io::Result<()> {
+pub fn print(printable: &impl Printable) -> io::Result<()> {
+    let text = printable.text();
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// Writes to standard error.
+pub fn print_error(printable: &impl Printable) -> io::Result<()> {
+    io::stderr().write_all(printable.text().as_bytes())
 }
 
 /// Where kubevet keeps what it has downloaded. A user without a home has no cache.

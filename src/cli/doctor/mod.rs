@@ -8,7 +8,7 @@ use std::fmt;
 use anyhow::Result;
 
 use super::{connect, options::ConnectionOptions};
-use crate::{model::Outcome, report, system::files};
+use crate::{model::Outcome, report::mask, system::files};
 
 /// What is right or wrong with one part of the set-up.
 enum Diagnosis {
@@ -38,7 +38,7 @@ pub async fn doctor(connection: &ConnectionOptions, namespace: Option<&str>) -> 
     lines.extend(machine::examine(cluster_version.map(String::as_str)).await);
 
     let text: String = lines.iter().map(DoctorLine::to_string).collect();
-    files::print(&report::for_logs(&text))?;
+    files::print(&mask::message(&text))?;
 
     match target {
         Ok(_) => Ok(Outcome::Pass),

@@ -8,7 +8,12 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use self::pre_push::PrePushArguments;
-use crate::{model::Outcome, repo::Git, report::Detail, system::files};
+use crate::{
+    model::Outcome,
+    repo::Git,
+    report::{Detail, mask},
+    system::files,
+};
 
 /// The subcommands of `kubevet hook`.
 #[derive(Subcommand)]
@@ -30,6 +35,6 @@ pub async fn run(command: HookCommand, detail: Detail) -> Result<Outcome> {
         HookCommand::PrePush(arguments) => return pre_push::run(&git, *arguments, detail).await,
     };
 
-    files::print(&format!("{message}\n"))?;
+    files::print(&mask::message(&format!("{message}\n")))?;
     Ok(Outcome::Pass)
 }
