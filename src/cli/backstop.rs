@@ -113,3 +113,39 @@ fn crashed() -> Finding {
     Finding::no_verdict(Rule::Incomplete, "kubevet failed on a fault of its own")
         .hint("no result is known; report this as a bug, with what standard error says")
 }
+
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+    use crate::{cli::options::CheckOptions, model::Outcome, report::Detail};
+
+    async fn report_of(work: impl Future<Output = Result<Report, Unusable>>) -> Report {
+        let command = CheckOptions::augment_args(Command::new("check"));
+        let delivery = Arc::new(Delivery {
+            options: CheckOptions::from_arg_matches(&command.get_matches_from(["check"])).unwrap(),
+            platform: None,
+            detail: Detail::Normal,
+            checked: Vec::new(),
+        });
+        let backstop = Backstop::start(&delivery).unwrap();
+        backstop.guard(work).await.unwrap_or_else(Report::from)
+    }
+
+    #[tokio::test]
+    async fn a_panic_gives_a_report_without_a_verdict_and_without_its_text() {
+        let report = report_of(async { panic!("walnut") }).await;
+
+        assert_eq!(report.outcome(), Outcome::Undecided);
+        assert_eq!(report.findings[0].message, crashed().message);
+    }
+
+    #[tokio::test]
+    async fn an_error_keeps_its_own_words() {
+        let report = report_of(async { Err(anyhow!("no such commit").into()) }).await;
+
+        assert_eq!(report.findings[0].message, "no such commit");
+    }
+}

@@ -111,3 +111,22 @@ fn no_secret_value_shows_in_any_format_or_log(#[case] mode: &str) {
         vault.assert_hidden_in(&report(&project, format));
     }
 }
+
+#[test]
+fn a_webhook_cannot_quote_the_password_of_a_url() {
+    let project = Project::new();
+    let metadata = "name: web, labels: {echo: a}, annotations: {say: walnut42 fails at shop-db}";
+    let data = "stringData: {url: 'postgres://web:walnut42@shop-db/orders'}";
+    let manifests = [
+        object("v1", "Secret", "name: login", data),
+        object("v1", "ConfigMap", metadata, ""),
+    ];
+    project.write_all("a.yaml", &manifests);
+
+    let run = check_in_all_formats(&project, &["-vv"]).exits(1);
+
+    run.says("*** fails at shop-db").never_says("walnut");
+    for format in FORMATS {
+        assert!(!report(&project, format).contains("walnut"), "{format}");
+    }
+}
