@@ -35,8 +35,8 @@ pub struct ChartTemplate {
 #[derive(Default)]
 pub struct SecretTemplates {
     pub file_names: HashSet<String>,
-    /// Each path that they use, such as `.db.password`, with the depth of the subchart that does.
-    used: HashSet<(usize, String)>,
+    /// Each path that they use, such as `.db.password`, with the deepest subchart that does.
+    used: HashMap<String, usize>,
 }
 
 impl SecretTemplates {
@@ -54,16 +54,19 @@ impl SecretTemplates {
             to_read.push((depth, file.text.as_str()));
         }
 
+        // The deepest is read first, so that no path or helper needs a second look.
+        to_read.sort_by_key(|(depth, _)| *depth);
+
         let helpers = helpers_in(templates);
         let mut included = HashSet::new();
         while let Some((depth, text)) = to_read.pop() {
             let content = NOT_CONTENT.replace_all(text, "");
             for reference in VALUES_REFERENCE.captures_iter(&content) {
-                found.add_use(depth, &reference[1]);
+                found.used.entry(reference[1].into()).or_insert(depth);
             }
             for inclusion in INCLUSION.captures_iter(&content) {
                 if let Some((name, bodies)) = helpers.get_key_value(&inclusion[1])
-                    && included.insert((depth, name))
+                    && included.insert(name)
                 {
                     to_read.extend(bodies.iter().map(|body| (depth, *body)));
                 }
@@ -77,22 +80,15 @@ impl SecretTemplates {
         if keys.iter().map(|key| key.len()).sum::<usize>() > MAX_PATH_BYTES {
             return false;
         }
-        // A subchart's values are under its name or alias, which its templates leave out.
+        // A parent has a subchart's values under a name, which the subchart's templates leave out.
         let mut path = String::new();
-        for (depth, key) in keys.iter().enumerate().rev() {
+        for (left_out, key) in keys.iter().enumerate().rev() {
             path = format!(".{key}{path}");
-            if self.used.contains(&(depth, path.clone())) {
+            if self.used.get(&path).is_some_and(|depth| left_out <= *depth) {
                 return true;
             }
         }
         false
-    }
-
-    /// A subchart's own `values.yaml`, and `global`, have the path without the names above it.
-    fn add_use(&mut self, depth: usize, path: &str) {
-        for depth in 0..=depth {
-            self.used.insert((depth, path.into()));
-        }
     }
 }
 
