@@ -70,29 +70,29 @@ pub struct SharedOptions {
     pub apps_from_cluster: Option<bool>,
 
     /// Ask the cluster about objects of a new namespace by sending them to this empty one
-    #[arg(long, value_name = "NS", help_heading = "ReviewOptions")]
+    #[arg(long, value_name = "NS", help_heading = "Checks")]
     pub stand_in_namespace: Option<String>,
 
     /// Really deploy what the cluster cannot answer, in a sandbox modelled on it
-    #[arg(long, switch = (), help_heading = "ReviewOptions")]
+    #[arg(long, switch = (), help_heading = "Checks")]
     pub rehearse: Option<bool>,
 
     /// Do not dry-run the Pods that workloads would create
-    #[arg(long, switch = (), help_heading = "ReviewOptions")]
+    #[arg(long, switch = (), help_heading = "Checks")]
     pub no_pod_probes: Option<bool>,
 
     /// The cluster's range of node ports [default: 30000-32767]
-    #[arg(long, value_name = "FROM-TO", help_heading = "ReviewOptions")]
+    #[arg(long, value_name = "FROM-TO", help_heading = "Checks")]
     #[schemars(regex(pattern = "^[0-9]+-[0-9]+$"))]
     pub node_port_range: Option<String>,
 
     /// The largest object that the cluster's etcd stores [default: 1572864]
-    #[arg(long, value_name = "N", help_heading = "ReviewOptions")]
+    #[arg(long, value_name = "N", help_heading = "Checks")]
     #[schemars(range(min = 1))]
     pub max_object_bytes: Option<usize>,
 
     /// Objects that admission must deny before and after the run, or there is no verdict
-    #[arg(long, value_name = "FILE", help_heading = "ReviewOptions")]
+    #[arg(long, value_name = "FILE", help_heading = "Checks")]
     pub canary: Option<PathBuf>,
 
     /// What a fallback does to the exit code [default: warn]
