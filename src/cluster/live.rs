@@ -7,6 +7,11 @@ use crate::model::{ClusterRef, Lookup, ObjectKey, Unread};
 
 /// The clusters of a run, each connected to when it is first asked.
 pub trait LiveClusters {
+    /// Whether an empty sandbox stands for them, so that what it lacks proves nothing.
+    fn are_blank(&self) -> bool {
+        false
+    }
+
     /// `None` if the cluster cannot be reached, which is reported with its objects.
     fn capabilities<'a>(
         &'a self,

@@ -24,7 +24,7 @@ use serde_json::Value;
 
 pub use self::{
     conduct::{Advice, Conduct, Duplicates, Position},
-    declare::{Catalog, DeclareContext, Declarer, Holder, LiveDeclarations, UnitDraft},
+    declare::{Catalog, DeclareContext, Declarer, Dependency, Holder, LiveDeclarations, UnitDraft},
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Unit, implied_namespace},

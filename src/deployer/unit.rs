@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::{Deployer, auto::Auto};
-use crate::model::{Manifest, Origin, Role, UnitId, bare_namespace};
+use crate::model::{Manifest, Object, ObjectKey, Origin, Role, UnitId, bare_namespace};
 
 /// What one sync or one apply deploys.
 #[derive(Clone, Debug)]
@@ -53,6 +55,23 @@ impl Unit {
     /// The namespace that it gives to objects that name none, if it is known to give one.
     pub fn default_namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// The key of one of its objects before a cluster is asked. A cluster-scoped kind that does not
+    /// show in its name gets a namespace too, but the same one at both revisions.
+    pub fn likely_key_of(&self, object: &Value) -> ObjectKey {
+        let mut key = ObjectKey::of(object);
+        let is_cluster_scoped = object.is_crd()
+            || key.kind == "Namespace"
+            || key.kind.starts_with("Cluster")
+            || key.group == "admissionregistration.k8s.io";
+
+        if is_cluster_scoped {
+            key.namespace = None;
+        } else if key.namespace.is_none() {
+            key.namespace = self.default_namespace().map(Into::into);
+        }
+        key
     }
 }
 

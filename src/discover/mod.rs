@@ -8,6 +8,7 @@ mod bare;
 mod graph;
 mod loaded;
 mod plain;
+mod reach;
 #[cfg(test)]
 mod tests;
 mod walk;

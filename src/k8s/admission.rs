@@ -1,5 +1,6 @@
 //! Which webhooks and policies apply to an object.
 
+use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -38,6 +39,10 @@ pub fn covers(rules: &[Value], resource: &Resource) -> bool {
             // What cannot be read may cover anything.
             Err(_) => true,
         })
+}
+
+pub fn covers_pods(rules: &[Value]) -> bool {
+    covers(rules, &Resource::of::<Pod>())
 }
 
 /// Each webhook of these configurations, and whether it mutates.

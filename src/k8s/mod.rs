@@ -2,6 +2,7 @@
 
 pub mod admission;
 mod cel_cost;
+pub mod data;
 pub mod diff;
 pub mod generated;
 pub mod limit_range;

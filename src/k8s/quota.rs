@@ -60,6 +60,14 @@ impl Quota {
             .all(|scope| pod.is_some_and(|pod| is_in(scope, pod)))
     }
 
+    /// Whether it may refuse something that `other` allows.
+    pub fn is_tighter_than(&self, other: &Self) -> bool {
+        let is_lower = |(resource, limit): (&String, &Quantity)| {
+            other.hard.get(resource).is_none_or(|theirs| limit < theirs)
+        };
+        self.scopes != other.scopes || self.hard.iter().any(is_lower)
+    }
+
     pub fn has_scopes(&self) -> bool {
         !self.scopes.is_empty()
     }

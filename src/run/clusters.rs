@@ -226,6 +226,11 @@ impl Drop for Clusters<'_> {
 }
 
 impl LiveClusters for Clusters<'_> {
+    fn are_blank(&self) -> bool {
+        let sandbox = self.settings.sandbox.as_ref();
+        sandbox.is_some_and(|sandbox| sandbox.state.is_none())
+    }
+
     fn capabilities<'a>(
         &'a self,
         cluster: &'a ClusterRef,

@@ -1,10 +1,10 @@
 //! Tells the rejections that a change brings from those that its merge base has too.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     deployer::Unit,
-    model::{Finding, ObjectKey, Report, Role, Rule, UnitId},
+    model::{Finding, Object, ObjectKey, Report, Role, Rule, UnitId},
 };
 
 /// What makes two findings the same, whichever line they have moved to.
@@ -22,18 +22,28 @@ enum Subject {
     Run,
 }
 
-/// Of the merge base, only the units that fail at the head need an answer.
+/// Of the merge base, only the units that fail at the head need an answer. An object that fails is
+/// asked about even where the change only governs it.
 pub fn narrow_to_failures(base: &mut [Unit], head: &Report) {
-    let mut failing = HashSet::new();
+    let mut failing = HashMap::<_, HashSet<_>>::new();
     for result in &head.results {
         if result.findings.iter().any(Finding::rejects) {
-            failing.insert(&result.unit_id);
+            let objects = failing.entry(&result.unit_id).or_default();
+            objects.insert((result.key.kind.as_str(), result.key.name.as_str()));
         }
     }
 
-    for unit in base.iter_mut().filter(|unit| !failing.contains(&unit.id)) {
+    for unit in base {
+        let objects = failing.get(&unit.id);
         for manifest in &mut unit.manifests {
-            manifest.role = Role::Context;
+            let object = (manifest.object.kind(), manifest.object.name());
+            match objects {
+                None => manifest.role = Role::Context,
+                Some(objects) if manifest.role == Role::Context && objects.contains(&object) => {
+                    manifest.role = Role::Check;
+                }
+                Some(_) => {}
+            }
         }
     }
 }

@@ -1,14 +1,18 @@
 //! Steps that alter the rules for other steps: policies and their parameters, quotas, LimitRanges
 //! and the labels of namespaces. The cluster still judges those others by the old rules.
 
-use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
 use super::{Order, Step, Timeline};
 use crate::{
     deployer::Conduct,
-    k8s::{admission::covers, selector::picks_parameter, wording::Cause, workload::Workload},
-    model::{Lookup, Object, ObjectKey, Resource},
+    k8s::{
+        admission::{covers, covers_pods},
+        selector::picks_parameter,
+        wording::Cause,
+        workload::Workload,
+    },
+    model::{Lookup, Object, ObjectKey},
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -139,7 +143,7 @@ fn reaches(rules: &[Value], step: &Step<'_>) -> bool {
     let covers_object = step
         .resource()
         .is_some_and(|resource| covers(rules, resource));
-    covers_object || (has_pods(step) && covers(rules, &Resource::of::<Pod>()))
+    covers_object || (has_pods(step) && covers_pods(rules))
 }
 
 fn is_parameter(step: &Step<'_>, admission: &[Value]) -> bool {

@@ -32,7 +32,7 @@ pub fn removals(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Finding
     let mut kept: HashSet<(&ClusterRef, ObjectKey)> = HashSet::new();
     for unit in head {
         for manifest in &unit.manifests {
-            kept.insert((&unit.id.cluster, key_in(unit, manifest)));
+            kept.insert((&unit.id.cluster, unit.likely_key_of(&manifest.object)));
         }
     }
 
@@ -46,7 +46,7 @@ pub fn removals(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Finding
             .iter()
             .filter(|manifest| manifest.role == Role::Check)
         {
-            let key = key_in(unit, manifest);
+            let key = unit.likely_key_of(&manifest.object);
             if !key.name.is_empty() && !kept.contains(&(&unit.id.cluster, key.clone())) {
                 let successor = successors
                     .get(&unit.id)
@@ -65,18 +65,6 @@ pub fn removals(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Finding
         }
     }
     findings
-}
-
-/// No cluster is asked, so most cluster-scoped objects get their unit's namespace too. They do so
-/// on both sides.
-fn key_in(unit: &Unit, manifest: &Manifest) -> ObjectKey {
-    let mut key = ObjectKey::of(&manifest.object);
-    if manifest.object.is_crd() || key.kind == "Namespace" || key.kind.starts_with("Cluster") {
-        key.namespace = None;
-    } else if key.namespace.is_none() {
-        key.namespace.clone_from(&unit.namespace);
-    }
-    key
 }
 
 impl Removed<'_> {

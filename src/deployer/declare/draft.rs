@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Consulted, DeclareContext};
 use crate::{
     deployer::Unit,
-    model::{Finding, ObjectKey, Rule},
+    model::{FieldPath, Finding, ObjectKey, Rule},
     repo::Obstacle,
     source::{Input, Rendered, Source, not_rendered},
     yaml,
@@ -24,6 +24,8 @@ pub struct UnitDraft {
     /// The `spec` that declares it. Drafts with one identity that say the same are one unit.
     pub spec: Option<Value>,
     pub consulted: Consulted,
+    /// The declarations that must be ready before it starts.
+    pub waits_for: Vec<Dependency>,
 
     /// The folders of its sources. What lies there is not checked again, as if nothing declared it.
     pub folders: Vec<PathBuf>,
@@ -37,6 +39,13 @@ pub struct UnitDraft {
     pub may_configure_others: bool,
     /// Whatever depends on the unit that declares it, depends on it too.
     pub is_awaited_with_parent: bool,
+}
+
+/// One declaration that another waits for.
+pub struct Dependency {
+    pub key: ObjectKey,
+    /// Where the one that waits names it.
+    pub field: FieldPath,
 }
 
 /// What a deployer does to a unit's manifests once they are rendered.
@@ -84,14 +93,18 @@ impl UnitDraft {
         });
     }
 
+    pub fn report(&mut self, finding: Finding) {
+        self.findings.push(self.placed(finding));
+    }
+
     /// A finding without a place gets that of the declaration. It names the unit, unless its place
     /// does.
-    pub fn report(&mut self, mut finding: Finding) {
+    pub fn placed(&self, mut finding: Finding) -> Finding {
         let declared_at = self.unit.declared_at.as_ref();
         yaml::place_findings(slice::from_mut(&mut finding), declared_at);
         if declared_at.is_some() || finding.place.is_none() {
             finding = finding.prefixed(&self.unit.label);
         }
-        self.findings.push(finding);
+        finding
     }
 }

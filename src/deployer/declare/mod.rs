@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::{
     catalog::{Catalog, Holder},
     context::{Consulted, DeclareContext, Referent},
-    draft::{PostRender, UnitDraft},
+    draft::{Dependency, PostRender, UnitDraft},
 };
 use crate::{
     cluster::rbac::DeclarationRead,

@@ -8,11 +8,11 @@ use crate::{
     deployer::{
         Unit,
         declare::{
-            DeclareContext, UnitDraft,
+            DeclareContext, Dependency, UnitDraft,
             typed::{self, Unquoted},
         },
     },
-    model::{ClusterRef, Manifest, Object, ObjectKey, UnitId},
+    model::{ClusterRef, FieldPath, Manifest, Object, ObjectKey, UnitId},
 };
 
 /// Matches the `apiVersion` of any of Flux's objects.
@@ -99,7 +99,7 @@ pub fn start_draft(manifest: &Manifest, label: String, context: &DeclareContext<
 
 /// Sets the unit's cluster and dependencies.
 pub fn place(
-    unit: &mut Unit,
+    draft: &mut UnitDraft,
     manifest: &Manifest,
     context: &DeclareContext<'_>,
 ) -> Result<(), typed::Malformed> {
@@ -107,13 +107,19 @@ pub fn place(
     let cluster = spec.kube_config.cluster(context);
 
     // An object can depend only on others of its own kind.
-    for dependency in spec.depends_on {
+    for (index, dependency) in spec.depends_on.into_iter().enumerate() {
         let mut key = key_of(manifest);
         key.name = dependency.name;
         key.namespace = dependency.namespace.or(key.namespace);
-        unit.depends_on.push(UnitId::declared(cluster.clone(), key));
+
+        let field = FieldPath::of("spec.dependsOn").index(index);
+        draft
+            .unit
+            .depends_on
+            .push(UnitId::declared(cluster.clone(), key.clone()));
+        draft.waits_for.push(Dependency { key, field });
     }
-    unit.id.cluster = cluster;
+    draft.unit.id.cluster = cluster;
     Ok(())
 }
 

@@ -13,7 +13,6 @@ use super::{
 use crate::{
     cluster::rbac::DeclarationRead,
     deployer::{
-        Unit,
         declare::{
             DeclareContext, Declarer, ObjectKind, Referent, UnitDraft,
             typed::{self, Malformed, Unquoted},
@@ -145,7 +144,7 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     draft.is_awaited_with_parent = true;
     draft.unit.is_opaque = true;
 
-    let spec = match configure_unit(&mut draft.unit, manifest, context) {
+    let spec = match configure_unit(&mut draft, manifest, context) {
         Ok(spec) => spec,
         Err(malformed) => {
             draft.report(malformed.finding());
@@ -180,11 +179,12 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
 }
 
 fn configure_unit(
-    unit: &mut Unit,
+    draft: &mut UnitDraft,
     manifest: &Manifest,
     context: &DeclareContext<'_>,
 ) -> Result<ReleaseSpec, Malformed> {
-    common::place(unit, manifest, context)?;
+    common::place(draft, manifest, context)?;
+    let unit = &mut draft.unit;
     let HelmRelease { spec } = typed::read(&manifest.object)?;
     if spec.chart.is_none() && spec.chart_ref.is_none() {
         return Err(Malformed::missing("spec", "chart"));

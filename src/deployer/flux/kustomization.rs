@@ -20,12 +20,9 @@ use super::{
 };
 use crate::{
     cluster::rbac::DeclarationRead,
-    deployer::{
-        Unit,
-        declare::{
-            DeclareContext, Declarer, ObjectKind, UnitDraft,
-            typed::{self, Malformed},
-        },
+    deployer::declare::{
+        DeclareContext, Declarer, ObjectKind, UnitDraft,
+        typed::{self, Malformed},
     },
     model::{Manifest, Object},
     repo::{Listing, Obstacle, Tree},
@@ -87,6 +84,7 @@ impl Declarer for Kustomizations {
     fn reads(&self) -> &'static [DeclarationRead] {
         const READS: &[DeclarationRead] = &[
             DeclarationRead::anywhere("source.toolkit.fluxcd.io", "gitrepositories"),
+            DeclarationRead::anywhere("kustomize.toolkit.fluxcd.io", "kustomizations"),
             DeclarationRead {
                 namespace: Some("flux-system"),
                 ..DeclarationRead::anywhere("", "configmaps")
@@ -115,7 +113,7 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     // A generator of its may make the ConfigMap that another unit takes its values from.
     draft.may_configure_others = true;
 
-    let spec = match configure_unit(&mut draft.unit, manifest, context) {
+    let spec = match configure_unit(&mut draft, manifest, context) {
         Ok(spec) => spec,
         Err(malformed) => {
             draft.report(malformed.finding());
@@ -144,11 +142,12 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
 }
 
 fn configure_unit(
-    unit: &mut Unit,
+    draft: &mut UnitDraft,
     manifest: &Manifest,
     context: &DeclareContext<'_>,
 ) -> Result<KustomizationSpec, Malformed> {
-    common::place(unit, manifest, context)?;
+    common::place(draft, manifest, context)?;
+    let unit = &mut draft.unit;
     let FluxKustomization { spec } = typed::read(&manifest.object)?;
 
     // Flux has no default namespace.

@@ -121,8 +121,10 @@ fn into_unit(node: Node, depends_on: Vec<UnitId>) -> Unit {
 
     // With nothing else to check, the Namespace that the deployer creates needs no check either.
     if !node.is_selected || !has_objects_to_check(&unit) {
-        for manifest in &mut unit.manifests {
-            manifest.role = Role::Context;
+        for (index, manifest) in unit.manifests.iter_mut().enumerate() {
+            if !node.governed.contains(&index) {
+                manifest.role = Role::Context;
+            }
         }
     }
     unit

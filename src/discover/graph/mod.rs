@@ -3,9 +3,10 @@
 //!
 //! `render` and `follow` take turns, as `schedule` says: rendering a unit turns up declarations, and
 //! following those turns up units. With a change there is one graph for each revision: `touch` says
-//! which units may differ between them, and `select` which really do.
+//! which units may differ between them, `select` which really do, and `widen` what else that bears on.
 
 mod coverage;
+mod dependencies;
 mod finish;
 mod follow;
 mod node;
@@ -17,6 +18,7 @@ mod select;
 mod strays;
 mod touch;
 mod twins;
+mod widen;
 
 use std::path::PathBuf;
 
@@ -84,6 +86,7 @@ impl<'a> Discovery<'a> {
         self.render_touched(None).await;
 
         self.select_touched();
+        self.report_endless_waits(None).await;
         self.finish()
     }
 
@@ -101,7 +104,10 @@ impl<'a> Discovery<'a> {
 
         self.select_what_differs(&base);
         base.select_touched();
+        self.widen(&mut base).await;
+
         self.report_strays(&base);
+        self.report_endless_waits(Some(&base)).await;
         (self.finish(), base.finish())
     }
 

@@ -2,6 +2,7 @@
 //! got.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -28,6 +29,8 @@ pub struct Node {
     pub is_touched: bool,
     /// All of it is judged.
     pub is_selected: bool,
+    /// Otherwise, the indices of the manifests that are judged since the change governs them.
+    pub governed: BTreeSet<usize>,
     /// Something else deploys the same files, or nothing does.
     pub is_dropped: bool,
 }
@@ -91,6 +94,7 @@ impl Node {
             has_unknown_inputs: false,
             is_touched: false,
             is_selected: false,
+            governed: BTreeSet::new(),
             is_dropped: false,
         };
         node.is_touched = loader.changed.is_none() || node.has_changed_input(loader);

@@ -25,6 +25,11 @@ impl Discovery<'_> {
         self.findings.extend(findings);
     }
 
+    /// Whether the repository may declare units that are not known.
+    pub(super) fn has_unread_sources(&self) -> bool {
+        self.units().any(may_read_anything)
+    }
+
     fn new_files_that_nothing_lists(&self, base: &Discovery<'_>) -> Vec<Finding> {
         let mut files = self.unlisted.clone();
         files.extend(self.files_beside_a_deployed_root());

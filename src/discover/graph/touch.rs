@@ -45,9 +45,13 @@ impl Discovery<'_> {
 
     /// The same unit at the other revision.
     pub(super) fn counterpart<'o>(&self, id: NodeId, other: &'o Discovery<'_>) -> Option<&'o Node> {
+        Some(&other.nodes[self.counterpart_id(id, other)?])
+    }
+
+    pub(super) fn counterpart_id(&self, id: NodeId, other: &Discovery<'_>) -> Option<NodeId> {
         let node = &self.nodes[id];
         if node.parent().is_none() {
-            return Some(&other.nodes[other.nodes.bare_at(node.bare_file()?)?]);
+            return other.nodes.bare_at(node.bare_file()?);
         }
 
         // Two overlays may each make their own unit of one declaration.
@@ -61,7 +65,7 @@ impl Discovery<'_> {
                 namesake_node.declaration() != node.declaration(),
             )
         });
-        Some(&other.nodes[*best?])
+        best.copied()
     }
 
     /// Whether the change alters, adds or removes one of these objects.

@@ -2,11 +2,13 @@
 //! the sources are directories, or are not selected.
 
 mod declarations;
+mod dependencies;
 mod identity;
 mod limits;
 mod reads;
 mod selection;
 mod strays;
+mod widening;
 
 use std::{cell::RefCell, path::PathBuf, sync::Arc, time::Duration};
 

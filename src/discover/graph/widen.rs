@@ -1,0 +1,159 @@
+//! Widens the selection to what the change governs in units that it leaves alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Discovery, Node, NodeId, Progress};
+use crate::{
+    discover::reach::{Reach, Versions, may_govern},
+    model::{ClusterRef, Finding, Object, ObjectKey, Role, Rule, list_some},
+};
+
+const MOST_UNITS_SHOWN: usize = 5;
+
+/// A reach, and the cluster in which it holds.
+type Reaches = Vec<(ClusterRef, Reach)>;
+
+impl Discovery<'_> {
+    pub(super) async fn widen(&mut self, base: &mut Discovery<'_>) {
+        let reaches = self.reaches(base);
+        if reaches.is_empty() {
+            return;
+        }
+
+        // A unit that is rendered for this may declare further ones.
+        let mut looked_at = 0;
+        let mut candidates = BTreeSet::new();
+        while looked_at < self.nodes.count() {
+            let new = self.nodes.iter().skip(looked_at);
+            let reached = new.filter(|(_, node)| may_be_reached(node, &reaches));
+            candidates.extend(reached.map(|(id, _)| id));
+            looked_at = self.nodes.count();
+            self.render_all(None, |id, _| candidates.contains(&id))
+                .await;
+        }
+        self.findings.extend(self.not_looked_into(&candidates));
+
+        // At the merge base too, to tell which of their failures are old.
+        let mut counterparts = BTreeSet::new();
+        for id in candidates {
+            self.nodes[id].governed = governed_in(&self.nodes[id], &reaches);
+            if !self.nodes[id].governed.is_empty() {
+                counterparts.extend(self.counterpart_id(id, base));
+            }
+        }
+        base.render_all(None, |id, _| counterparts.contains(&id))
+            .await;
+    }
+
+    fn reaches(&self, base: &Discovery<'_>) -> Reaches {
+        let before = base.governors();
+        let after = self.governors();
+        let policy_named = |name: &str| {
+            let mut objects = self.units().flat_map(objects_of);
+            objects.find(|object| {
+                object.kind() == "ValidatingAdmissionPolicy" && object.name() == name
+            })
+        };
+
+        let mut reaches = Vec::new();
+        for place in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+            let (cluster, key) = place;
+            let versions = Versions {
+                before: before.get(place).copied(),
+                after: after.get(place).copied(),
+                namespace: key.namespace.as_deref(),
+            };
+            if let Some(reach) = Reach::of(&versions, policy_named) {
+                reaches.push(((*cluster).clone(), reach));
+            }
+        }
+        reaches
+    }
+
+    /// The objects of the touched units that may govern others.
+    fn governors(&self) -> BTreeMap<(&ClusterRef, ObjectKey), &Value> {
+        let mut governors = BTreeMap::new();
+        for node in self.units().filter(|node| node.is_touched) {
+            let unit = &node.draft.unit;
+            for object in objects_of(node).filter(|object| may_govern(object)) {
+                governors.insert((&unit.id.cluster, unit.likely_key_of(object)), object);
+            }
+        }
+        governors
+    }
+
+    fn not_looked_into(&self, candidates: &BTreeSet<NodeId>) -> Option<Finding> {
+        let mut labels = Vec::new();
+        for node in candidates.iter().map(|id| &self.nodes[*id]) {
+            if node.progress == Progress::Failed && !node.is_plain_file() {
+                labels.push(format!("`{}`", node.draft.unit.label));
+            }
+        }
+        if labels.is_empty() {
+            return None;
+        }
+
+        let message = format!(
+            "the change may bear on {}, which could not be rendered",
+            list_some(&labels, MOST_UNITS_SHOWN)
+        );
+        let hint = "a run without --changed-since says why";
+        Some(Finding::warning(Rule::PartlyChecked, message).hint(hint))
+    }
+}
+
+fn objects_of(node: &Node) -> impl Iterator<Item = &Value> {
+    let manifests = node.draft.unit.manifests.iter();
+    manifests.map(|manifest| &manifest.object)
+}
+
+fn may_be_reached(node: &Node, reaches: &Reaches) -> bool {
+    if node.is_dropped || node.is_selected {
+        return false;
+    }
+    // Looking at its objects costs nothing.
+    if node.progress == Progress::Rendered {
+        return true;
+    }
+
+    let text = text_of(node);
+    let mut reaches = reaches_of(node, reaches);
+    reaches.any(|reach| reach.clues().iter().all(|clue| text.contains(clue)))
+}
+
+fn reaches_of<'a>(node: &'a Node, reaches: &'a Reaches) -> impl Iterator<Item = &'a Reach> {
+    let own = reaches
+        .iter()
+        .filter(|(cluster, _)| *cluster == node.draft.unit.id.cluster);
+    own.map(|(_, reach)| reach)
+}
+
+/// All that is written of a unit: its destination, its declaration and its files.
+fn text_of(node: &Node) -> String {
+    let mut text = node.draft.unit.namespace.clone().unwrap_or_default();
+    text.extend(node.declaration().map(Value::to_string));
+    for input in node.draft.inputs() {
+        // An input may be a folder, or absent.
+        let bytes = input.tree.read_bytes(input.path).unwrap_or_default();
+        text.push_str(&String::from_utf8_lossy(&bytes));
+    }
+    text
+}
+
+fn governed_in(node: &Node, reaches: &Reaches) -> BTreeSet<usize> {
+    let unit = &node.draft.unit;
+
+    let mut governed = BTreeSet::new();
+    for (index, manifest) in unit.manifests.iter().enumerate() {
+        let namespace = unit.likely_key_of(&manifest.object).namespace;
+        let mut reaches = reaches_of(node, reaches);
+        if manifest.role == Role::Check
+            && reaches.any(|reach| reach.selects(&manifest.object, namespace.as_deref()))
+        {
+            governed.insert(index);
+        }
+    }
+    governed
+}
