@@ -15,7 +15,7 @@ use crate::{
     deployer::{Unit, argocd, clusters::Mapping},
     discover,
     dry_run::ReviewOptions,
-    model::{Gates, Manifest},
+    model::{ExitRules, Manifest},
     repo::Tree,
     report::Detail,
     run::{SandboxTarget, Settings},
@@ -51,7 +51,7 @@ pub fn settings(
         access,
         sandbox: sandbox(options, state.clone()),
         review,
-        gates: gates(&shared),
+        exit_rules: exit_rules(&shared),
         waivers: config.waivers,
         findings,
         load: discovery(options, shared, config.clusters, state)?,
@@ -126,9 +126,9 @@ fn read_canaries(path: &Path, tree: &Tree) -> Result<Vec<Manifest>> {
     Ok(contents.manifests)
 }
 
-fn gates(shared: &SharedOptions) -> Gates {
-    let defaults = Gates::default();
-    Gates {
+fn exit_rules(shared: &SharedOptions) -> ExitRules {
+    let defaults = ExitRules::default();
+    ExitRules {
         fallback: shared.on_fallback.unwrap_or(defaults.fallback),
         unchecked: shared.on_unchecked.unwrap_or(defaults.unchecked),
         warning: shared.on_warning.unwrap_or(defaults.warning),

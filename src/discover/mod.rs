@@ -6,9 +6,9 @@
 
 mod bare;
 mod graph;
+mod influence;
 mod loaded;
 mod plain;
-mod reach;
 #[cfg(test)]
 mod tests;
 mod walk;

@@ -15,7 +15,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Files in directories that are plainly not manifests.
     pub files_passed_over: usize,
-    pub gates: Gates,
+    pub exit_rules: ExitRules,
 }
 
 /// What a report says of one object.
@@ -81,19 +81,19 @@ pub struct FieldChange {
 /// Whether a kind of finding keeps the run from passing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Gate {
+pub enum ExitRule {
     Warn,
     Fail,
 }
 
 /// What each kind of finding does to the outcome.
 #[derive(Clone, Copy, Debug)]
-pub struct Gates {
-    pub fallback: Gate,
-    pub unchecked: Gate,
-    pub warning: Gate,
+pub struct ExitRules {
+    pub fallback: ExitRule,
+    pub unchecked: ExitRule,
+    pub warning: ExitRule,
     /// For a finding that the merge base has too.
-    pub existing: Gate,
+    pub existing: ExitRule,
 }
 
 /// What a run comes to, from best to worst.
@@ -120,29 +120,29 @@ pub struct Summary {
     pub already_failing: usize,
 }
 
-impl Default for Gates {
+impl Default for ExitRules {
     fn default() -> Self {
         Self {
-            fallback: Gate::Warn,
-            unchecked: Gate::Fail,
-            warning: Gate::Warn,
-            existing: Gate::Fail,
+            fallback: ExitRule::Warn,
+            unchecked: ExitRule::Fail,
+            warning: ExitRule::Warn,
+            existing: ExitRule::Fail,
         }
     }
 }
 
-impl Gates {
+impl ExitRules {
     /// The outcome that this finding alone would give.
     pub fn outcome_of(&self, finding: &Finding) -> Outcome {
-        if finding.waived.is_some() || (finding.existing && self.existing == Gate::Warn) {
+        if finding.waived.is_some() || (finding.existing && self.existing == ExitRule::Warn) {
             return Outcome::Pass;
         }
         match finding.effect {
             Effect::Rejects => Outcome::Fail,
             Effect::NoVerdict => Outcome::Undecided,
-            Effect::Unchecked if self.unchecked == Gate::Fail => Outcome::Undecided,
-            Effect::Fallback if self.fallback == Gate::Fail => Outcome::Fail,
-            Effect::Warning if self.warning == Gate::Fail => Outcome::Fail,
+            Effect::Unchecked if self.unchecked == ExitRule::Fail => Outcome::Undecided,
+            Effect::Fallback if self.fallback == ExitRule::Fail => Outcome::Fail,
+            Effect::Warning if self.warning == ExitRule::Fail => Outcome::Fail,
             Effect::Unchecked | Effect::Fallback | Effect::Warning | Effect::Note => Outcome::Pass,
         }
     }
@@ -167,7 +167,7 @@ impl Report {
         }
 
         self.all_findings()
-            .map(|(_, finding)| self.gates.outcome_of(finding))
+            .map(|(_, finding)| self.exit_rules.outcome_of(finding))
             .max()
             .unwrap_or(Outcome::Pass)
     }
@@ -316,14 +316,14 @@ mod tests {
     }
 
     #[test]
-    fn a_waived_warning_is_counted_once_and_fails_no_gate() {
+    fn a_waived_warning_is_counted_once_and_fails_no_run() {
         let mut warning = finding(Effect::Warning);
         warning.waived = Some(Waived {
             reason: "known".into(),
             expires: None,
         });
         let mut report = report_of(vec![warning]);
-        report.gates.warning = Gate::Fail;
+        report.exit_rules.warning = ExitRule::Fail;
 
         assert_eq!(report.outcome(), Outcome::Pass);
         assert_eq!(report.summary().waived, 1);

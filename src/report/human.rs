@@ -40,7 +40,7 @@ pub fn human(report: &Report, terminal: Terminal) -> String {
 fn is_shown(group: &CauseGroup<'_>, report: &Report, detail: Detail) -> bool {
     match detail {
         Detail::Quiet => {
-            let decides = report.gates.outcome_of(group.finding()) != Outcome::Pass;
+            let decides = report.exit_rules.outcome_of(group.finding()) != Outcome::Pass;
             decides || group.topic() == Topic::Fallback
         }
         Detail::Normal => group.topic() != Topic::Note,

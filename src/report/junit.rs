@@ -10,7 +10,7 @@ use super::{
     text::{for_logs, one_line, shortened},
 };
 use crate::model::{
-    Checker, ClusterInfo, Effect, Finding, Gates, ObjectResult, Outcome, Place, Report, Verdict,
+    Checker, ClusterInfo, Effect, ExitRules, Finding, ObjectResult, Outcome, Place, Report, Verdict,
 };
 
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -42,7 +42,7 @@ pub fn junit(report: &Report) -> String {
         suite.timestamp = OffsetDateTime::UNIX_EPOCH;
         suite.set_system_out(&clusters);
         for case in of_one_suite {
-            suite.add_testcase(case.test_case(report.gates));
+            suite.add_testcase(case.test_case(report.exit_rules));
         }
         document.add_testsuite(suite);
     }
@@ -95,10 +95,10 @@ impl<'a> JunitCase<'a> {
         }
     }
 
-    fn test_case(&self, gates: Gates) -> TestCase {
+    fn test_case(&self, exit_rules: ExitRules) -> TestCase {
         let findings: String = self.findings.iter().map(finding_line).collect();
 
-        let mut case = match self.unsuccessful(gates) {
+        let mut case = match self.unsuccessful(exit_rules) {
             Some(mut builder) => builder.set_trace(&cdata(&findings)).build(),
             None => TestCase::success(&self.name, Duration::ZERO),
         };
@@ -116,11 +116,12 @@ impl<'a> JunitCase<'a> {
     }
 
     /// The case as a failure, an error or a skip, by its gravest finding.
-    fn unsuccessful(&self, gates: Gates) -> Option<TestCaseBuilder> {
+    fn unsuccessful(&self, exit_rules: ExitRules) -> Option<TestCaseBuilder> {
         let name = &self.name;
         let time = Duration::ZERO;
 
-        if let Some(finding) = self.first(|finding| gates.outcome_of(finding) == Outcome::Fail) {
+        if let Some(finding) = self.first(|finding| exit_rules.outcome_of(finding) == Outcome::Fail)
+        {
             let rule = finding.rule.name();
             return Some(TestCaseBuilder::failure(
                 name,

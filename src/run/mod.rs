@@ -90,7 +90,7 @@ async fn judge(run: Run<'_>, loaded: Loaded) -> Report {
     let mut report = Report {
         findings: loaded.findings,
         files_passed_over: loaded.files_passed_over,
-        gates: run.settings.gates,
+        exit_rules: run.settings.exit_rules,
         ..Report::default()
     };
     for part in join_all(checks).await {

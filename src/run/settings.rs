@@ -6,7 +6,7 @@ use crate::{
     cluster::Access,
     discover,
     dry_run::ReviewOptions,
-    model::{Finding, Gates},
+    model::{ExitRules, Finding},
     report::waivers::Waiver,
 };
 
@@ -17,7 +17,7 @@ pub struct Settings {
     pub sandbox: Option<SandboxTarget>,
     pub load: discover::Options,
     pub review: ReviewOptions,
-    pub gates: Gates,
+    pub exit_rules: ExitRules,
     pub waivers: Vec<Waiver>,
     /// What is amiss with the options, short of stopping the run.
     pub findings: Vec<Finding>,

@@ -21,7 +21,7 @@ use super::options::SharedOptions;
 use crate::{
     deployer::clusters::Mapping,
     k8s::schema::{Problem, Violation, check_document},
-    model::{Effect, FieldPath, Finding, Gate, Manifest, Object, Origin, Rule, SourceFile},
+    model::{Effect, ExitRule, FieldPath, Finding, Manifest, Object, Origin, Rule, SourceFile},
     repo::Tree,
     report::waivers::{Waiver, WrittenWaiver},
     yaml::{self, Dialect},
@@ -56,7 +56,7 @@ pub struct Config {
     pub waivers: Vec<Waiver>,
 
     /// What a cluster that cannot be reached does to a push [default: warn]
-    pub on_unreachable: Option<Gate>,
+    pub on_unreachable: Option<ExitRule>,
 
     #[serde(skip)]
     origin: Option<Origin>,

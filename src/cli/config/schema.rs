@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::Config;
 use crate::{
     cli::options::{DeployerName, parse::choices},
-    model::Gate,
+    model::ExitRule,
 };
 
 pub fn schema() -> Schema {
@@ -58,9 +58,9 @@ fn one_of_the_choices<T: ValueEnum>() -> Schema {
     json_schema!({"type": "string", "enum": choices::<T>()})
 }
 
-impl JsonSchema for Gate {
+impl JsonSchema for ExitRule {
     fn schema_name() -> Cow<'static, str> {
-        "Gate".into()
+        "ExitRule".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {

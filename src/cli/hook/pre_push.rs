@@ -22,7 +22,7 @@ use crate::{
         settings::settings,
         unusable::Unusable,
     },
-    model::{Finding, Gate, Outcome, Report, Rule},
+    model::{ExitRule, Finding, Outcome, Report, Rule},
     repo::{Git, Tree},
     report::Detail,
     run::{self, Revisions, Scope},
@@ -43,7 +43,7 @@ pub struct PrePushArguments {
 
     /// What a cluster that cannot be reached does to the push [default: warn]
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
-    on_unreachable: Option<Gate>,
+    on_unreachable: Option<ExitRule>,
 
     #[command(flatten)]
     options: CheckOptions,
@@ -53,7 +53,7 @@ pub struct PrePushArguments {
 struct CheckedPush {
     report: Report,
     /// From the flag, or else from that commit's configuration.
-    on_unreachable: Option<Gate>,
+    on_unreachable: Option<ExitRule>,
 }
 
 pub async fn run(git: &Git, arguments: PrePushArguments, detail: Detail) -> Result<Outcome> {
@@ -99,7 +99,7 @@ async fn find_pushes(
 async fn check_all(
     git: &Git,
     pushes: &[Push],
-    on_unreachable: Option<Gate>,
+    on_unreachable: Option<ExitRule>,
     delivery: &Delivery,
     backstop: &Backstop,
 ) -> Result<Outcome> {
@@ -140,7 +140,7 @@ fn read_input() -> io::Result<String> {
 async fn check_push(
     git: &Git,
     push: &Push,
-    on_unreachable: Option<Gate>,
+    on_unreachable: Option<ExitRule>,
     delivery: &Delivery,
     stop: &Stop,
 ) -> Result<CheckedPush, Unusable> {
@@ -178,7 +178,9 @@ async fn check_push(
 impl CheckedPush {
     /// Why the cluster could not be asked, if nothing was rejected and that is not to block a push.
     fn tolerated_outage(&self) -> Option<&Finding> {
-        if self.on_unreachable == Some(Gate::Fail) || self.report.outcome() != Outcome::Undecided {
+        if self.on_unreachable == Some(ExitRule::Fail)
+            || self.report.outcome() != Outcome::Undecided
+        {
             return None;
         }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::DeployerName;
-use crate::{cli::paths::canonical, model::Gate};
+use crate::{cli::paths::canonical, model::ExitRule};
 
 // The file comes with the change, so nothing here may name a credential, a program or an output.
 // Nor may a field have a `default_value`, which would override the file.
@@ -97,19 +97,19 @@ pub struct SharedOptions {
 
     /// What a fallback does to the exit code [default: warn]
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
-    pub on_fallback: Option<Gate>,
+    pub on_fallback: Option<ExitRule>,
 
     /// What something unchecked does [default: fail]
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
-    pub on_unchecked: Option<Gate>,
+    pub on_unchecked: Option<ExitRule>,
 
     /// What a warning does [default: warn]
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
-    pub on_warning: Option<Gate>,
+    pub on_warning: Option<ExitRule>,
 
     /// What a rejection does that the merge base has too [default: fail]
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
-    pub on_existing: Option<Gate>,
+    pub on_existing: Option<ExitRule>,
 
     /// Show what would change in the cluster
     #[arg(long, switch = (), help_heading = "Output")]

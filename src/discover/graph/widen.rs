@@ -6,19 +6,19 @@ use serde_json::Value;
 
 use super::{Discovery, Node, NodeId, Progress};
 use crate::{
-    discover::reach::{Reach, Versions, may_govern},
+    discover::influence::{BeforeAndAfter, Influence, may_govern},
     model::{ClusterRef, Finding, Object, ObjectKey, Role, Rule, list_some},
 };
 
 const MOST_UNITS_SHOWN: usize = 5;
 
-/// A reach, and the cluster in which it holds.
-type Reaches = Vec<(ClusterRef, Reach)>;
+/// A influence, and the cluster in which it holds.
+type Influences = Vec<(ClusterRef, Influence)>;
 
 impl Discovery<'_> {
     pub(super) async fn widen(&mut self, base: &mut Discovery<'_>) {
-        let reaches = self.reaches(base);
-        if reaches.is_empty() {
+        let influences = self.influences(base);
+        if influences.is_empty() {
             return;
         }
 
@@ -27,7 +27,7 @@ impl Discovery<'_> {
         let mut candidates = BTreeSet::new();
         while looked_at < self.nodes.count() {
             let new = self.nodes.iter().skip(looked_at);
-            let reached = new.filter(|(_, node)| may_be_reached(node, &reaches));
+            let reached = new.filter(|(_, node)| may_be_reached(node, &influences));
             candidates.extend(reached.map(|(id, _)| id));
             looked_at = self.nodes.count();
             self.render_all(None, |id, _| candidates.contains(&id))
@@ -38,7 +38,7 @@ impl Discovery<'_> {
         // At the merge base too, to tell which of their failures are old.
         let mut counterparts = BTreeSet::new();
         for id in candidates {
-            self.nodes[id].governed = governed_in(&self.nodes[id], &reaches);
+            self.nodes[id].governed = governed_in(&self.nodes[id], &influences);
             if !self.nodes[id].governed.is_empty() {
                 counterparts.extend(self.counterpart_id(id, base));
             }
@@ -47,7 +47,7 @@ impl Discovery<'_> {
             .await;
     }
 
-    fn reaches(&self, base: &Discovery<'_>) -> Reaches {
+    fn influences(&self, base: &Discovery<'_>) -> Influences {
         let before = base.governors();
         let after = self.governors();
         let policy_named = |name: &str| {
@@ -57,19 +57,19 @@ impl Discovery<'_> {
             })
         };
 
-        let mut reaches = Vec::new();
+        let mut influences = Vec::new();
         for place in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
             let (cluster, key) = place;
-            let versions = Versions {
+            let versions = BeforeAndAfter {
                 before: before.get(place).copied(),
                 after: after.get(place).copied(),
                 namespace: key.namespace.as_deref(),
             };
-            if let Some(reach) = Reach::of(&versions, policy_named) {
-                reaches.push(((*cluster).clone(), reach));
+            if let Some(influence) = Influence::of(&versions, policy_named) {
+                influences.push(((*cluster).clone(), influence));
             }
         }
-        reaches
+        influences
     }
 
     /// The objects of the touched units that may govern others.
@@ -109,7 +109,7 @@ fn objects_of(node: &Node) -> impl Iterator<Item = &Value> {
     manifests.map(|manifest| &manifest.object)
 }
 
-fn may_be_reached(node: &Node, reaches: &Reaches) -> bool {
+fn may_be_reached(node: &Node, influences: &Influences) -> bool {
     if node.is_dropped || node.is_selected {
         return false;
     }
@@ -119,15 +119,18 @@ fn may_be_reached(node: &Node, reaches: &Reaches) -> bool {
     }
 
     let text = text_of(node);
-    let mut reaches = reaches_of(node, reaches);
-    reaches.any(|reach| reach.clues().iter().all(|clue| text.contains(clue)))
+    let mut influences = influences_on(node, influences);
+    influences.any(|influence| influence.clues().iter().all(|clue| text.contains(clue)))
 }
 
-fn reaches_of<'a>(node: &'a Node, reaches: &'a Reaches) -> impl Iterator<Item = &'a Reach> {
-    let own = reaches
+fn influences_on<'a>(
+    node: &'a Node,
+    influences: &'a Influences,
+) -> impl Iterator<Item = &'a Influence> {
+    let own = influences
         .iter()
         .filter(|(cluster, _)| *cluster == node.draft.unit.id.cluster);
-    own.map(|(_, reach)| reach)
+    own.map(|(_, influence)| influence)
 }
 
 /// All that is written of a unit: its destination, its declaration and its files.
@@ -142,15 +145,15 @@ fn text_of(node: &Node) -> String {
     text
 }
 
-fn governed_in(node: &Node, reaches: &Reaches) -> BTreeSet<usize> {
+fn governed_in(node: &Node, influences: &Influences) -> BTreeSet<usize> {
     let unit = &node.draft.unit;
 
     let mut governed = BTreeSet::new();
     for (index, manifest) in unit.manifests.iter().enumerate() {
         let namespace = unit.likely_key_of(&manifest.object).namespace;
-        let mut reaches = reaches_of(node, reaches);
+        let mut influences = influences_on(node, influences);
         if manifest.role == Role::Check
-            && reaches.any(|reach| reach.selects(&manifest.object, namespace.as_deref()))
+            && influences.any(|influence| influence.selects(&manifest.object, namespace.as_deref()))
         {
             governed.insert(index);
         }

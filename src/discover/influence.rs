@@ -11,7 +11,7 @@ use crate::{
 
 /// The objects that a change to one object bears on.
 #[derive(Debug, PartialEq)]
-pub enum Reach {
+pub enum Influence {
     /// Those of a kind, in the versions that its CRD no longer serves.
     Versions {
         kind: String,
@@ -29,7 +29,7 @@ pub enum Reach {
 }
 
 /// One object at the merge base and at the head.
-pub struct Versions<'a> {
+pub struct BeforeAndAfter<'a> {
     pub before: Option<&'a Value>,
     pub after: Option<&'a Value>,
     pub namespace: Option<&'a str>,
@@ -53,10 +53,10 @@ pub fn may_govern(object: &Value) -> bool {
         || declarers.any(|declarer| declarer.kind().matches(object))
 }
 
-impl Reach {
+impl Influence {
     /// `policy_named` finds a policy of the repository, for a binding.
     pub fn of<'a>(
-        versions: &Versions<'a>,
+        versions: &BeforeAndAfter<'a>,
         policy_named: impl Fn(&str) -> Option<&'a Value>,
     ) -> Option<Self> {
         let Some(after) = versions.after else {
@@ -220,15 +220,15 @@ mod tests {
         #[case] after: Value,
         #[case] clues: Option<Vec<&str>>,
     ) {
-        let versions = Versions {
+        let versions = BeforeAndAfter {
             before: Some(&before),
             after: Some(&after),
             namespace: Some("shop"),
         };
 
-        let reach = Reach::of(&versions, |_| None);
+        let influence = Influence::of(&versions, |_| None);
 
-        assert_eq!(reach.as_ref().map(Reach::clues), clues);
+        assert_eq!(influence.as_ref().map(Influence::clues), clues);
     }
 
     #[rstest]
@@ -245,7 +245,7 @@ mod tests {
         let object = json!({"apiVersion": api_version, "kind": kind});
 
         assert_eq!(
-            Reach::Admission(Some(vec![rule])).selects(&object, None),
+            Influence::Admission(Some(vec![rule])).selects(&object, None),
             expected
         );
     }
