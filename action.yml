@@ -39,6 +39,8 @@ inputs:
     description: warn or fail.
   on-warning:
     description: warn or fail.
+  on-deletion:
+    description: warn or fail, for a deletion that loses data or a whole unit.
   on-existing:
     description: warn or fail.
   config:
@@ -76,6 +78,12 @@ outputs:
   fell-back:
     description: The number of objects checked by a fallback.
     value: ${{ steps.check.outputs.fell-back }}
+  removed:
+    description: The number of objects that the change removes from the repository.
+    value: ${{ steps.check.outputs.removed }}
+  left-behind:
+    description: The number of those that stay in the cluster.
+    value: ${{ steps.check.outputs.left-behind }}
   warnings:
     description: The number of warnings.
     value: ${{ steps.check.outputs.warnings }}
@@ -128,6 +136,7 @@ runs:
         WITH_ON_FALLBACK: ${{ inputs.on-fallback }}
         WITH_ON_UNCHECKED: ${{ inputs.on-unchecked }}
         WITH_ON_WARNING: ${{ inputs.on-warning }}
+        WITH_ON_DELETION: ${{ inputs.on-deletion }}
         WITH_ON_EXISTING: ${{ inputs.on-existing }}
         WITH_CONFIG: ${{ inputs.config }}
         WITH_COMMENT: ${{ inputs.comment }}

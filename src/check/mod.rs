@@ -9,6 +9,7 @@ mod fields_taken;
 mod inactive_webhooks;
 mod quota;
 mod references;
+pub mod removals;
 mod rules_changed;
 mod size;
 

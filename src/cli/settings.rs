@@ -132,6 +132,7 @@ fn exit_rules(shared: &SharedOptions) -> ExitRules {
         fallback: shared.on_fallback.unwrap_or(defaults.fallback),
         unchecked: shared.on_unchecked.unwrap_or(defaults.unchecked),
         warning: shared.on_warning.unwrap_or(defaults.warning),
+        deletion: shared.on_deletion.unwrap_or(defaults.deletion),
         existing: shared.on_existing.unwrap_or(defaults.existing),
     }
 }

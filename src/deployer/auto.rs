@@ -6,7 +6,7 @@ use super::{
     Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, UnknownFields, Write,
     WriteContext,
     argocd::{self, ArgoCd},
-    conduct::is_definition,
+    conduct::{Stage, is_definition},
     flux::{self, Flux},
     helm,
     kubectl::{self, Kubectl},
@@ -57,10 +57,13 @@ impl Deployer for Auto {
 
 fn position(object: &Value, index: usize) -> Position {
     if is_definition(object) {
-        Position::DEFINITIONS
-    } else {
-        helm::position(object, index)
+        return Position::DEFINITIONS;
     }
+    let mut position = helm::position(object, index);
+    if let Stage::Wave { wave, .. } = &mut position.stage {
+        *wave = argocd::wave(object);
+    }
+    position
 }
 
 struct Guess {

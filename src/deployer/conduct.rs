@@ -29,7 +29,8 @@ pub struct Conduct {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub stage: Stage,
-    pub rank: usize,
+    /// `None` comes before every write of the stage.
+    pub rank: Option<usize>,
 }
 
 /// A part of a sync, in the order in which they come.
@@ -86,17 +87,36 @@ impl Advice {
 impl Position {
     pub const DESTINATION: Self = Self {
         stage: Stage::Destination,
-        rank: 0,
+        rank: Some(0),
     };
     pub const DEFINITIONS: Self = Self {
         stage: Stage::Definitions,
-        rank: 0,
+        rank: Some(0),
+    };
+    /// After all waves of the sync itself, and before the hooks that follow it.
+    pub const LAST: Self = Self {
+        stage: Stage::Wave {
+            phase: Phase::Main as i8,
+            wave: i64::MAX,
+        },
+        rank: None,
     };
 
     pub fn in_wave(phase: i8, wave: i64, rank: usize) -> Self {
         Self {
             stage: Stage::Wave { phase, wave },
-            rank,
+            rank: Some(rank),
+        }
+    }
+
+    /// Before the writes of a wave of the sync itself.
+    pub fn opening_wave(wave: i64) -> Self {
+        Self {
+            stage: Stage::Wave {
+                phase: Phase::Main as i8,
+                wave,
+            },
+            rank: None,
         }
     }
 }

@@ -6,7 +6,6 @@ use super::{
     Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, Removal, Write,
     WriteContext,
     annotations::comma_list,
-    argocd,
     conduct::{Phase, rank_by_kind},
 };
 use crate::model::Object;
@@ -46,7 +45,7 @@ impl Deployer for HelmController {
     }
 
     fn spares(&self, object: &Value, _: Removal) -> bool {
-        is_kept(object)
+        is_kept(object) || object.annotation(HOOK).is_some()
     }
 }
 
@@ -64,7 +63,15 @@ pub(super) fn position(object: &Value, _: usize) -> Position {
     } else {
         rank_by_kind(object)
     };
-    Position::in_wave(phase as i8, argocd::wave(object), rank)
+    Position::in_wave(phase as i8, weight(object), rank)
+}
+
+/// Only hooks have one.
+fn weight(object: &Value) -> i64 {
+    let weight = object
+        .annotation(HOOK)
+        .and(object.annotation("helm.sh/hook-weight"));
+    weight.and_then(|weight| weight.parse().ok()).unwrap_or(0)
 }
 
 /// A hook is created and never applied, and only if it runs on an install or an upgrade.

@@ -54,9 +54,15 @@ pub trait Deployer: Debug + Send + Sync {
     /// The field manager of its ordinary writes.
     fn manager(&self) -> &'static str;
 
-    /// Whether the object is marked to stay in the cluster when it leaves the repository.
+    /// Whether the object stays in the cluster when it leaves the repository, although the unit
+    /// deletes others.
     fn spares(&self, _object: &Value, _removal: Removal) -> bool {
         false
+    }
+
+    /// When in a sync it deletes each of the objects that have left the unit.
+    fn prune_positions(&self, objects: &[&Value]) -> Vec<Position> {
+        vec![Position::LAST; objects.len()]
     }
 
     /// How it reads plain files.

@@ -25,9 +25,15 @@ pub struct Unit {
     pub prunes: bool,
     /// Whether its objects are deleted when the unit itself is.
     pub cascades: bool,
-    /// A chart that is not or could not be rendered, and so may bring any kind or namespace.
+    /// It stays when the object that generates it no longer does.
+    pub outlives_its_generation: bool,
+    /// It is not or could not be rendered, and so may hold any kind or namespace.
     pub is_opaque: bool,
-    /// The object that declares the unit.
+    /// The unit that deploys its declaration.
+    pub parent: Option<UnitId>,
+    /// The object that the parent deploys: the declaration, or the one that generates that.
+    pub declared_by: Option<ObjectKey>,
+    /// Where that object is written.
     pub declared_at: Option<Origin>,
     pub manifests: Vec<Manifest>,
 }
@@ -44,7 +50,10 @@ impl Default for Unit {
             depends_on: Vec::new(),
             prunes: false,
             cascades: false,
+            outlives_its_generation: false,
             is_opaque: false,
+            parent: None,
+            declared_by: None,
             declared_at: None,
             manifests: Vec::new(),
         }
@@ -52,6 +61,17 @@ impl Default for Unit {
 }
 
 impl Unit {
+    pub fn is_declared(&self) -> bool {
+        self.id.declaration().is_some()
+    }
+
+    pub fn without_manifests(&self) -> Self {
+        Self {
+            manifests: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     /// The namespace that it gives to objects that name none, if it is known to give one.
     pub fn default_namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|name| !name.is_empty())
@@ -79,6 +99,7 @@ impl Unit {
 pub fn implied_namespace(name: &str, origin: Option<Origin>) -> Manifest {
     Manifest {
         role: Role::Implied,
+        is_never_deleted: true,
         ..Manifest::new(bare_namespace(name), origin)
     }
 }

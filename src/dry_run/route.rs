@@ -156,9 +156,8 @@ fn version_not_in_crd(crd: &Provider<'_>, object: &Value) -> Finding {
 
 fn missing_namespace(timeline: &Timeline<'_>, step: &Step<'_>, name: &str) -> Finding {
     let field = FieldPath::of("metadata.namespace");
-    if let Some(charts) = unknown_kind::opaque_charts_before(timeline, step) {
-        let message =
-            format!("the namespace {name} does not exist yet, and {charts} may create it");
+    if let Some(units) = unknown_kind::opaque_units_before(timeline, step) {
+        let message = format!("the namespace {name} does not exist yet, and {units} may create it");
         return Finding::unchecked(Rule::NamespaceMissing, message)
             .hint("add the Namespace to the repository")
             .field(field);

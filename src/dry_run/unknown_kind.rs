@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     deployer::Write,
     k8s::schema::KindSchema,
-    model::{FieldPath, Finding, Kinds, Object, Rule, did_you_mean, list_some},
+    model::{FieldPath, Finding, Kinds, Object, Rule, UnitId, did_you_mean, list_some},
     timeline::{Ground, Step, Timeline},
 };
 
@@ -40,11 +40,13 @@ pub fn not_served(object: &Value) -> Finding {
     Finding::error(Rule::KindNotServed, message).field(FieldPath::of("apiVersion"))
 }
 
-/// The charts that are deployed before the step, and whose contents are not known.
-pub fn opaque_charts_before(timeline: &Timeline<'_>, step: &Step<'_>) -> Option<String> {
+/// The units that the step's own waits for, or that those declare, whose contents are not known.
+pub fn opaque_units_before(timeline: &Timeline<'_>, step: &Step<'_>) -> Option<String> {
+    let is_awaited = |id: &UnitId| timeline.waits_for(step.unit, id);
+
     let mut labels = Vec::new();
-    for unit in &timeline.units {
-        if unit.is_opaque && step.unit.depends_on.contains(&unit.id) {
+    for unit in timeline.units.iter().filter(|unit| unit.is_opaque) {
+        if is_awaited(&unit.id) || unit.parent.as_ref().is_some_and(is_awaited) {
             labels.push(unit.label.as_str());
         }
     }
@@ -88,10 +90,10 @@ fn may_yet_be_installed(
             "an empty sandbox has no CRDs".into(),
             "give the sandbox the CRD with --cluster-state",
         )
-    } else if let Some(charts) = opaque_charts_before(timeline, step) {
+    } else if let Some(units) = opaque_units_before(timeline, step) {
         (
-            format!("{charts} may install it"),
-            "run again once that chart is installed, or make it renderable",
+            format!("{units} may install it"),
+            "run again once that is deployed, or make it renderable",
         )
     } else {
         let option = write.expects_kind_by?;

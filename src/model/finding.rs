@@ -4,7 +4,7 @@ use std::{fmt, ops::Range};
 
 use serde::Serialize;
 
-use super::{Effect, FieldPath, Rule};
+use super::{Effect, FieldPath, ObjectKey, Rule};
 
 /// One thing that kubevet has to say. Its `rule` tells what it is about, and its `effect` what it
 /// does to the verdict.
@@ -15,6 +15,8 @@ pub struct Finding {
     pub message: String,
     /// The next step.
     pub hint: Option<String>,
+    /// What it is about, if it is among no object's findings. Waivers go by this.
+    pub object: Option<Box<ObjectKey>>,
     /// The field of the object that is at fault.
     pub field: Option<FieldPath>,
     /// Worked out from `field` once the verdict is in, unless set before.
@@ -57,6 +59,7 @@ impl Finding {
             rule,
             message: message.into(),
             hint: None,
+            object: None,
             field: None,
             place: None,
             waived: None,
@@ -91,6 +94,13 @@ impl Finding {
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self {
             hint: Some(hint.into()),
+            ..self
+        }
+    }
+
+    pub fn about(self, object: &ObjectKey) -> Self {
+        Self {
+            object: Some(object.clone().into()),
             ..self
         }
     }

@@ -74,6 +74,9 @@ pub struct Manifest {
     /// `None` if no file holds it.
     pub origin: Option<Origin>,
     pub role: Role,
+    /// The deployer creates it without keeping track of it, as with a destination's Namespace, or
+    /// what a chart has in `crds/`.
+    pub is_never_deleted: bool,
     /// What reading or rendering it turned up.
     pub findings: Vec<Finding>,
 }
@@ -84,8 +87,14 @@ impl Manifest {
             object,
             origin,
             role: Role::Check,
+            is_never_deleted: false,
             findings: Vec::new(),
         }
+    }
+
+    /// Whether a later manifest of the same object keeps this one from being pruned.
+    pub fn is_kept_by(&self, later: &Self) -> bool {
+        self.is_never_deleted || !later.is_never_deleted
     }
 }
 

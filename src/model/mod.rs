@@ -26,8 +26,8 @@ pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
 pub use object::{Object, ObjectKey, bare_namespace, is_addressable, merge, plain};
 pub use pattern::pattern;
 pub use report::{
-    Action, Checker, ExitRule, ExitRules, FieldChange, ObjectResult, Outcome, Report, Summary,
-    Verdict,
+    Action, Checker, ExitRule, ExitRules, Fate, FieldChange, ObjectResult, Outcome, RemovedObject,
+    Report, Summary, Verdict,
 };
 pub use request::{Request, Verb};
 pub use resource::{ClusterInfo, Kinds, Resource};

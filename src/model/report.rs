@@ -11,6 +11,7 @@ pub struct Report {
     pub clusters: Vec<ClusterInfo>,
     pub commit: Option<String>,
     pub results: Vec<ObjectResult>,
+    pub removed: Vec<RemovedObject>,
     /// Findings that belong to no object.
     pub findings: Vec<Finding>,
     /// Files in directories that are plainly not manifests.
@@ -35,6 +36,25 @@ pub struct ObjectResult {
     pub is_deployer_inferred: bool,
     pub diff: Option<Vec<FieldChange>>,
     pub findings: Vec<Finding>,
+}
+
+/// An object that the merge base deploys, and the change does not.
+#[derive(Clone, Debug)]
+pub struct RemovedObject {
+    /// The label of the unit that it leaves.
+    pub unit: String,
+    pub key: ObjectKey,
+    pub fate: Fate,
+}
+
+/// What the deploy does to an object that has left the repository.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    Deleted,
+    /// Nothing in the repository says whether its deployer prunes.
+    MayBeDeleted,
+    LeftBehind,
 }
 
 /// Whether an object would deploy.
@@ -92,6 +112,8 @@ pub struct ExitRules {
     pub fallback: ExitRule,
     pub unchecked: ExitRule,
     pub warning: ExitRule,
+    /// For a warning that data or a whole unit is deleted.
+    pub deletion: ExitRule,
     /// For a finding that the merge base has too.
     pub existing: ExitRule,
 }
@@ -113,6 +135,9 @@ pub struct Summary {
     pub skipped: usize,
     /// Objects that got a weaker check than usual.
     pub fell_back: usize,
+    /// Objects that leave the repository, and those of them that stay in the cluster.
+    pub removed: usize,
+    pub left_behind: usize,
     /// Those that are not waived.
     pub warnings: usize,
     pub waived: usize,
@@ -126,6 +151,7 @@ impl Default for ExitRules {
             fallback: ExitRule::Warn,
             unchecked: ExitRule::Fail,
             warning: ExitRule::Warn,
+            deletion: ExitRule::Warn,
             existing: ExitRule::Fail,
         }
     }
@@ -143,6 +169,11 @@ impl ExitRules {
             Effect::Unchecked if self.unchecked == ExitRule::Fail => Outcome::Undecided,
             Effect::Fallback if self.fallback == ExitRule::Fail => Outcome::Fail,
             Effect::Warning if self.warning == ExitRule::Fail => Outcome::Fail,
+            Effect::Warning
+                if finding.rule == Rule::Deletion && self.deletion == ExitRule::Fail =>
+            {
+                Outcome::Fail
+            }
             Effect::Unchecked | Effect::Fallback | Effect::Warning | Effect::Note => Outcome::Pass,
         }
     }
@@ -181,6 +212,10 @@ impl Report {
         let mut summary = Summary::default();
         for result in &self.results {
             summary.count_object(result);
+        }
+        for object in &self.removed {
+            summary.removed += 1;
+            summary.left_behind += usize::from(object.fate == Fate::LeftBehind);
         }
         for (_, finding) in self.all_findings() {
             summary.count_finding(finding);
@@ -236,6 +271,17 @@ impl Outcome {
             Self::Fail => "fail",
             Self::Undecided => "undecided",
         }
+    }
+}
+
+impl Fate {
+    /// This fate if the condition holds, and else the object stays.
+    #[expect(
+        clippy::fn_params_excessive_bools,
+        reason = "the name reads as a sentence"
+    )]
+    pub fn only_if(self, condition: bool) -> Self {
+        if condition { self } else { Self::LeftBehind }
     }
 }
 

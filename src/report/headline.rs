@@ -44,6 +44,7 @@ pub fn counts(report: &Report) -> String {
     tally.add(summary.rejected, "rejected");
     tally.add(summary.unchecked, "unchecked");
     tally.add(summary.skipped, "skipped");
+    tally.add(summary.removed, &removed_label(summary.left_behind));
     tally.add_noun(broken_sources, "error", " in sources");
     tally.add_noun(unchecked_sources, "source", " not checked");
     tally.add(summary.fell_back, "fell back");
@@ -83,6 +84,13 @@ fn accepted_label(report: &Report) -> String {
         return "accepted".into();
     }
     format!("accepted ({})", tally.parts.join(", "))
+}
+
+fn removed_label(left_behind: usize) -> String {
+    match left_behind {
+        0 => "removed".into(),
+        some => format!("removed ({some} left behind)"),
+    }
 }
 
 /// Numbers with their labels. It leaves out each zero.

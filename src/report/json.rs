@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::text::json_text;
 use crate::model::{
-    Action, Checker, ClusterInfo, Effect, FieldChange, Finding, ObjectResult, Report, Summary,
-    Waived,
+    Action, Checker, ClusterInfo, Effect, Fate, FieldChange, Finding, ObjectResult, RemovedObject,
+    Report, Summary, Waived,
 };
 
 const SCHEMA_VERSION: u32 = 1;
@@ -20,6 +20,7 @@ struct JsonReport<'a> {
     commit: &'a Option<String>,
     files_passed_over: usize,
     results: Vec<JsonObject<'a>>,
+    removed: Vec<JsonRemoved<'a>>,
     findings: Vec<JsonFinding<'a>>,
 }
 
@@ -39,6 +40,15 @@ struct JsonObject<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: &'a Option<Vec<FieldChange>>,
     findings: Vec<JsonFinding<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonRemoved<'a> {
+    unit: &'a str,
+    kind: &'a str,
+    namespace: &'a Option<String>,
+    name: &'a str,
+    fate: Fate,
 }
 
 #[derive(Serialize)]
@@ -65,6 +75,7 @@ pub fn json(report: &Report) -> String {
         commit: &report.commit,
         files_passed_over: report.files_passed_over,
         results: report.results.iter().map(json_object).collect(),
+        removed: report.removed.iter().map(json_removed).collect(),
         findings: report.findings.iter().map(json_finding).collect(),
     })
 }
@@ -84,6 +95,16 @@ fn json_object(result: &ObjectResult) -> JsonObject<'_> {
         deployer: &result.deployer,
         diff: &result.diff,
         findings: result.findings.iter().map(json_finding).collect(),
+    }
+}
+
+fn json_removed(object: &RemovedObject) -> JsonRemoved<'_> {
+    JsonRemoved {
+        unit: &object.unit,
+        kind: &object.key.kind,
+        namespace: &object.key.namespace,
+        name: &object.key.name,
+        fate: object.fate,
     }
 }
 

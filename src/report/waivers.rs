@@ -67,7 +67,7 @@ pub fn apply(waivers: &[Waiver], today: Date, report: &mut Report) {
     }
 
     for finding in &mut report.findings {
-        finding.waived = waive(&valid, None, finding);
+        finding.waived = waive(&valid, finding.object.as_deref(), finding);
     }
     for result in &mut report.results {
         for finding in &mut result.findings {

@@ -12,18 +12,18 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 
-use self::scope::Sides;
 pub use self::{
     clusters::{Clusters, connect},
     scope::{Revisions, Scope, config_changed},
     settings::{SandboxTarget, Settings},
 };
+use self::{one_cluster::Deploy, scope::Sides};
 use crate::{
     discover::Loaded,
     model::{Effect, Finding, Report, Rule},
     report::{mask, waivers},
     system::stop::Stop,
-    timeline::delta,
+    timeline::delta::{self, Loss},
 };
 
 /// What every part of a run goes by.
@@ -49,20 +49,19 @@ pub async fn check(
     mask::learn_from(settings.review.canaries.iter().map(|canary| &canary.object));
 
     let Sides { head, base } = scope.load(run).await;
-    let removals = delta::removals(&base.units, &head.units, &head.unknown_units);
+    let losses = delta::losses(&base.units, &head.units, &head.unknown_units);
 
-    let mut report = judge(run, head).await;
+    let mut report = judge(run, head, losses).await;
     report.commit = scope.commit();
     report.findings.splice(
         ..0,
         [scope.findings.clone(), settings.findings.clone()].concat(),
     );
-    report.findings.extend(removals);
 
     if scope.is_comparison() && report.all_findings().any(|(_, finding)| finding.rejects()) {
         let mut base = scope.with_context(run, base).await;
         existing::narrow_to_failures(&mut base.units, &report);
-        existing::mark(&mut report, &judge(run, base).await);
+        existing::mark(&mut report, &judge(run, base, Vec::new()).await);
     }
 
     say_if_incomplete(&mut report, scope, stop);
@@ -74,18 +73,22 @@ pub async fn check(
 }
 
 /// Checks the units of each cluster together, and the clusters side by side.
-async fn judge(run: Run<'_>, loaded: Loaded) -> Report {
+async fn judge(run: Run<'_>, loaded: Loaded, losses: Vec<Loss>) -> Report {
     mask::learn(loaded.secrets);
 
-    let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+    let mut by_cluster = BTreeMap::<_, Deploy>::new();
     for unit in loaded.units {
         mask::learn_from(unit.manifests.iter().map(|manifest| &manifest.object));
         let cluster = run.clusters.resolve(&unit.id.cluster).await;
-        by_cluster.entry(cluster).or_default().push(unit);
+        by_cluster.entry(cluster).or_default().units.push(unit);
+    }
+    for loss in losses {
+        let cluster = run.clusters.resolve(&loss.unit.id.cluster).await;
+        by_cluster.entry(cluster).or_default().losses.push(loss);
     }
     let checks = by_cluster
         .into_iter()
-        .map(|(cluster, units)| one_cluster::check(run, cluster, units));
+        .map(|(cluster, deploy)| one_cluster::check(run, cluster, deploy));
 
     let mut report = Report {
         findings: loaded.findings,
@@ -104,6 +107,7 @@ async fn judge(run: Run<'_>, loaded: Loaded) -> Report {
             report.clusters.push(cluster);
         }
         report.results.extend(part.results);
+        report.removed.extend(part.removed);
         report.findings.extend(part.findings);
     }
     report

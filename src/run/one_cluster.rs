@@ -4,21 +4,28 @@ use serde_json::Value;
 
 use super::{Run, clusters::Cluster};
 use crate::{
-    check::{self, CheckContext},
+    check::{self, CheckContext, removals},
     cluster::{Reads, Target},
     deployer::{Unit, implied_namespace},
     dry_run::{self, DryRunner, Moment, ReviewOptions, check_canaries},
     model::{
-        ClusterInfo, ClusterRef, Effect, Finding, Lookup, Object, ObjectKey, ObjectResult, Role,
-        Verdict,
+        ClusterInfo, ClusterRef, Effect, Fate, Finding, Kinds, Lookup, Object, ObjectKey,
+        ObjectResult, RemovedObject, Role, Verdict,
     },
     report::mask,
-    timeline::Timeline,
+    timeline::{Ground, Timeline, delta::Loss},
     yaml,
 };
 
 /// A read may depend on the result of another, as LimitRanges matter only beside a quota.
 const ROUNDS_OF_READS: usize = 2;
+
+/// What a change does to one cluster.
+#[derive(Default)]
+pub struct Deploy {
+    pub units: Vec<Unit>,
+    pub losses: Vec<Loss>,
+}
 
 /// One cluster's part of the report.
 #[derive(Default)]
@@ -26,25 +33,30 @@ pub struct ClusterReport {
     /// Absent if it was not asked.
     pub cluster: Option<ClusterInfo>,
     pub results: Vec<ObjectResult>,
+    pub removed: Vec<RemovedObject>,
     pub findings: Vec<Finding>,
 }
 
-pub async fn check(run: Run<'_>, cluster: ClusterRef, mut units: Vec<Unit>) -> ClusterReport {
-    if !units.iter().any(has_work) {
-        return ClusterReport::default();
+pub async fn check(run: Run<'_>, cluster: ClusterRef, mut deploy: Deploy) -> ClusterReport {
+    let may_delete = deploy
+        .losses
+        .iter()
+        .any(|loss| loss.fate != Fate::LeftBehind);
+    if !may_delete && !deploy.units.iter().any(has_work) {
+        return only_removals(&deploy.losses);
     }
     let cluster = match run.clusters.get(&cluster).await {
         Ok(cluster) => cluster,
-        Err(finding) => return unasked(&units, *finding),
+        Err(finding) => return unasked(&deploy, *finding),
     };
 
-    for unit in &mut units {
+    for unit in &mut deploy.units {
         add_destination_namespace(unit, &cluster.target);
     }
-    check_connected(run, &cluster, &units).await
+    check_connected(run, &cluster, &deploy).await
 }
 
-async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> ClusterReport {
+async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> ClusterReport {
     let target = &cluster.target;
     let options = &run.settings.review.in_context(&target.info.name);
     let canary_namespace = run
@@ -57,7 +69,8 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
     let canaries = |moment| check_canaries(target, &options.canaries, canary_namespace, moment);
 
     let mut timeline = Timeline::new(
-        units.iter().collect(),
+        deploy.units.iter().collect(),
+        &deploy.losses,
         &target.kinds,
         &target.default_namespace,
         cluster.ground(),
@@ -98,9 +111,11 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, units: &[Unit]) -> Clu
     }
 
     findings.extend([canary_failures, failed_reads, reviews.findings].concat());
+    findings.extend(removals::findings_of(&timeline));
     ClusterReport {
         cluster: Some(target.info.clone()),
         results,
+        removed: removals::removed_objects(&timeline),
         findings,
     }
 }
@@ -113,9 +128,11 @@ async fn survey(
 ) -> Vec<Finding> {
     let mut reads = Reads::default();
     for _ in 0..ROUNDS_OF_READS {
+        timeline.needs_deleted_objects(&mut reads);
         dry_run::needs(timeline, options, &mut reads);
         check::needs(timeline, &mut reads);
         reads.make(target, &mut timeline.facts).await;
+        timeline.settle_deletions();
     }
     reads.failures(target, &timeline.facts).await
 }
@@ -149,10 +166,21 @@ fn live_secrets(timeline: &Timeline<'_>) -> Vec<Value> {
     secrets
 }
 
+/// What the repository alone tells of them.
+fn only_removals(losses: &[Loss]) -> ClusterReport {
+    let kinds = Kinds::default();
+    let timeline = Timeline::new(Vec::new(), losses, &kinds, "", Ground::Blank);
+    ClusterReport {
+        removed: removals::removed_objects(&timeline),
+        findings: removals::findings_of(&timeline),
+        ..ClusterReport::default()
+    }
+}
+
 /// Every object is unchecked, for the one reason that the cluster cannot be asked.
-fn unasked(units: &[Unit], why: Finding) -> ClusterReport {
-    let mut report = ClusterReport::default();
-    for unit in units {
+fn unasked(deploy: &Deploy, why: Finding) -> ClusterReport {
+    let mut report = only_removals(&deploy.losses);
+    for unit in &deploy.units {
         for manifest in unit
             .manifests
             .iter()

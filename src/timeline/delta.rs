@@ -1,162 +1,412 @@
-//! The units at the merge base against the units at the head: what the change removes.
+//! The units at the merge base against the units at the head: what the change removes, and whether
+//! that is deleted.
 
 use std::collections::{HashMap, HashSet};
 
+use serde_json::Value;
+
 use crate::{
     deployer::{Removal, Unit},
-    model::{ClusterRef, Finding, Manifest, Object, ObjectKey, Place, Role, Rule, UnitId},
-    yaml,
+    model::{ClusterRef, Fate, Manifest, Object, ObjectKey, Role, UnitId},
 };
 
-/// An object that the merge base deploys and the head does not.
-struct Removed<'a> {
-    key: ObjectKey,
-    manifest: &'a Manifest,
-    unit: &'a Unit,
-    /// The unit as it is at the head, if it is still there.
-    successor: Option<&'a Unit>,
+/// What one unit loses.
+#[derive(Debug)]
+pub struct Loss {
+    /// As it is at the head, if it is still there. It has no manifests.
+    pub unit: Unit,
+    pub removal: Removal,
+    /// Of the objects that are not marked to be spared.
+    pub fate: Fate,
+    pub objects: Vec<Leaving>,
 }
 
-/// A finding for each removed object. `unknown` names the units whose contents at the head are not
-/// known, since they were not or could not be rendered.
-pub fn removals(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Finding> {
-    let unknown: HashSet<_> = unknown.iter().map(UnitId::without_twin).collect();
+/// An object that a unit deploys at the merge base, and not at the head.
+#[derive(Debug)]
+pub struct Leaving {
+    pub manifest: Manifest,
+    /// The label of the unit that deploys it at the head.
+    pub heir: Option<String>,
+    pub stake: Stake,
+}
 
-    // A unit's successor is itself, or else one of its twins.
-    let mut successors = HashMap::new();
-    for unit in head {
-        successors.entry(unit.id.without_twin()).or_insert(unit);
-        successors.insert(unit.id.clone(), unit);
+/// What goes with an object that is deleted, from the most to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stake {
+    Data,
+    /// The objects of the units that it declares.
+    Units,
+    Nothing,
+}
+
+/// The units of the two revisions.
+struct Delta<'a> {
+    base: HashMap<UnitId, &'a Unit>,
+    head: HashMap<UnitId, &'a Unit>,
+    /// Those whose contents at the head are not known.
+    unknown: HashSet<UnitId>,
+    /// Who deploys each object at the head.
+    deployers: HashMap<(&'a ClusterRef, ObjectKey), Vec<(&'a Unit, &'a Manifest)>>,
+    /// What is declared at the head, for whichever cluster.
+    declarations: HashSet<&'a ObjectKey>,
+    /// The objects of the base that take a unit's objects with them.
+    cascading: HashSet<&'a ObjectKey>,
+}
+
+/// `unknown` names the units that were not or could not be rendered at the head.
+pub fn losses(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Loss> {
+    if base.is_empty() {
+        return Vec::new();
     }
+    let delta = Delta::new(base, head, unknown);
+    base.iter().filter_map(|unit| delta.loss_of(unit)).collect()
+}
 
-    let mut kept: HashSet<(&ClusterRef, ObjectKey)> = HashSet::new();
-    for unit in head {
-        for manifest in &unit.manifests {
-            kept.insert((&unit.id.cluster, unit.likely_key_of(&manifest.object)));
-        }
-    }
-
-    let mut findings = Vec::new();
-    for unit in base
-        .iter()
-        .filter(|unit| !unknown.contains(&unit.id.without_twin()))
-    {
-        for manifest in unit
-            .manifests
+impl<'a> Delta<'a> {
+    fn new(base: &'a [Unit], head: &'a [Unit], unknown: &[UnitId]) -> Self {
+        // The live copy of a declaration that the change removes does not keep it.
+        let in_repository: HashSet<_> = base
             .iter()
-            .filter(|manifest| manifest.role == Role::Check)
-        {
-            let key = unit.likely_key_of(&manifest.object);
-            if !key.name.is_empty() && !kept.contains(&(&unit.id.cluster, key.clone())) {
-                let successor = successors
-                    .get(&unit.id)
-                    .or_else(|| successors.get(&unit.id.without_twin()))
-                    .copied();
-                findings.push(
-                    Removed {
-                        key,
-                        manifest,
-                        unit,
-                        successor,
-                    }
-                    .finding(),
-                );
+            .filter(|unit| unit.declared_at.is_some())
+            .map(|unit| &unit.id)
+            .collect();
+        let is_copy = |unit: &&Unit| unit.declared_at.is_none() && in_repository.contains(&unit.id);
+        let (copies, head): (Vec<_>, Vec<_>) = head.iter().partition(is_copy);
+
+        let mut unknown: HashSet<_> = unknown.iter().map(UnitId::without_twin).collect();
+        for copy in copies {
+            unknown.remove(&copy.id);
+        }
+
+        let mut deployers = HashMap::<_, Vec<_>>::new();
+        for &unit in &head {
+            for manifest in &unit.manifests {
+                let key = unit.likely_key_of(&manifest.object);
+                deployers
+                    .entry((&unit.id.cluster, key))
+                    .or_default()
+                    .push((unit, manifest));
             }
         }
+
+        let cascading = base.iter().filter(|unit| unit.cascades);
+        Self {
+            base: by_identity(base),
+            unknown,
+            deployers,
+            declarations: head
+                .iter()
+                .filter_map(|unit| unit.id.declaration())
+                .collect(),
+            cascading: cascading
+                .filter_map(|unit| unit.declared_by.as_ref())
+                .collect(),
+            head: by_identity(head),
+        }
     }
-    findings
-}
 
-impl Removed<'_> {
-    fn finding(&self) -> Finding {
-        let message = format!("{} {}", self.key, self.fate());
-        let finding = if self.holds_data() {
-            Finding::warning(Rule::Deletion, message)
-                .hint("deleting it destroys all that it holds; make sure that this is meant")
-        } else {
-            Finding::note(Rule::Deletion, message)
-        };
+    fn loss_of(&self, unit: &Unit) -> Option<Loss> {
+        let (removal, fate) = self.fate_in(unit)?;
 
-        let Some(origin) = &self.manifest.origin else {
-            return finding;
-        };
-        // The line is one of the merge base, so quoting it could only mislead.
-        finding.at(Place {
-            excerpt: None,
-            ..yaml::locate(origin, None)
+        let mut objects = Vec::new();
+        for manifest in &unit.manifests {
+            if manifest.role == Role::Check && !manifest.object.name().is_empty() {
+                objects.extend(self.leaving(unit, manifest));
+            }
+        }
+        // What an unrendered unit holds is not known, but goes with it all the same.
+        if objects.is_empty() && !(removal == Removal::WithItsUnit && unit.is_opaque) {
+            return None;
+        }
+
+        // Its objects are where the merge base has put them.
+        let mut header = self.successor_of(unit).unwrap_or(unit).without_manifests();
+        header.namespace.clone_from(&unit.namespace);
+        Some(Loss {
+            unit: header,
+            removal,
+            fate,
+            objects,
         })
     }
 
-    fn fate(&self) -> String {
-        let label = &self.unit.label;
-        if self.unit.declared_at.is_none() && self.unit.deployer.conduct().can_prune {
-            "is removed, and will be deleted if its deployer prunes".into()
-        } else if self.is_deleted() {
-            format!("will be pruned from `{label}`")
+    fn leaving(&self, unit: &Unit, manifest: &Manifest) -> Option<Leaving> {
+        let key = unit.likely_key_of(&manifest.object);
+        let stake = if holds_data(manifest) {
+            Stake::Data
+        } else if self.cascading.contains(&key) {
+            Stake::Units
         } else {
-            format!("leaves `{label}`, but is left behind in the cluster, since it is not pruned")
+            Stake::Nothing
+        };
+
+        let mut heir = None;
+        let at_the_head = self.deployers.get(&(&unit.id.cluster, key));
+        for (other, theirs) in at_the_head.into_iter().flatten() {
+            if !manifest.is_kept_by(theirs) {
+                continue;
+            }
+            let is_itself = other.id.without_twin() == unit.id.without_twin();
+            if is_itself || !unit.is_declared() {
+                return None;
+            }
+            // Files that have lost their declaration look bare, but nothing deploys them.
+            if other.is_declared() {
+                heir = Some(other.label.clone());
+            }
+        }
+        Some(Leaving {
+            manifest: manifest.clone(),
+            heir,
+            stake,
+        })
+    }
+
+    /// What becomes of an object that the unit no longer deploys, or `None` if that is not known.
+    fn fate_in(&self, unit: &Unit) -> Option<(Removal, Fate)> {
+        if self.unknown.contains(&unit.id.without_twin()) {
+            return None;
+        }
+        if !unit.is_declared() {
+            let can_prune = unit.deployer.conduct().can_prune;
+            return Some((Removal::FromItsUnit, Fate::MayBeDeleted.only_if(can_prune)));
+        }
+
+        match self.successor_of(unit) {
+            Some(successor) => Some((
+                Removal::FromItsUnit,
+                Fate::Deleted.only_if(successor.prunes),
+            )),
+            None => {
+                let fate = self.fate_of_declaration(unit)?;
+                Some((Removal::WithItsUnit, fate.only_if(unit.cascades)))
+            }
         }
     }
 
-    fn is_deleted(&self) -> bool {
-        let (deletes, removal) = match self.successor {
-            Some(successor) => (successor.prunes, Removal::FromItsUnit),
-            None => (self.unit.cascades, Removal::WithItsUnit),
-        };
-        deletes && !self.unit.deployer.spares(&self.manifest.object, removal)
+    /// Whether the object that declares a unit, which is gone, is deleted itself.
+    fn fate_of_declaration(&self, unit: &Unit) -> Option<Fate> {
+        let declared_by = unit.declared_by.as_ref()?;
+        let is_generated = declared_by != unit.id.declaration()?;
+        // One that manages itself prunes its own declaration.
+        if !is_generated && let Some(object) = object_in(unit, declared_by) {
+            let is_pruned = unit.prunes && !unit.deployer.spares(object, Removal::FromItsUnit);
+            return Some(Fate::Deleted.only_if(is_pruned && !self.declarations.contains(declared_by)));
+        }
+        let parent = self.base.get(unit.parent.as_ref()?)?;
+
+        // A generator that fails has a unit in its own name, and may still generate this one.
+        let as_a_unit = UnitId::declared(parent.id.cluster.clone(), declared_by.clone());
+        if self.unknown.contains(&as_a_unit) {
+            return None;
+        }
+        let (removal, fate) = self.fate_in(parent)?;
+
+        // Pointed at another cluster, a deployer forgets the first.
+        if self.declarations.contains(unit.id.declaration()?) {
+            return Some(Fate::LeftBehind);
+        }
+        if self.deployers.contains_key(&(&parent.id.cluster, declared_by.clone())) {
+            return Some(Fate::Deleted.only_if(is_generated && !unit.outlives_its_generation));
+        }
+
+        let object = object_in(parent, declared_by)?;
+        let deployer = &self.successor_of(parent).unwrap_or(parent).deployer;
+        Some(fate.only_if(!deployer.spares(object, removal)))
     }
 
-    fn holds_data(&self) -> bool {
-        self.manifest.object.is_crd()
-            || self.key.is("", "Namespace")
-            || self.key.is("", "PersistentVolumeClaim")
+    /// The unit itself at the head, or else one of its twins.
+    fn successor_of(&self, unit: &Unit) -> Option<&'a Unit> {
+        let exact = self.head.get(&unit.id);
+        exact
+            .or_else(|| self.head.get(&unit.id.without_twin()))
+            .copied()
     }
+}
+
+fn object_in<'a>(unit: &'a Unit, key: &ObjectKey) -> Option<&'a Value> {
+    let mut objects = unit.manifests.iter().map(|manifest| &manifest.object);
+    objects.find(|object| unit.likely_key_of(object) == *key)
+}
+
+fn by_identity<'a>(units: impl IntoIterator<Item = &'a Unit>) -> HashMap<UnitId, &'a Unit> {
+    let mut by_identity = HashMap::new();
+    for unit in units {
+        by_identity.entry(unit.id.without_twin()).or_insert(unit);
+        by_identity.insert(unit.id.clone(), unit);
+    }
+    by_identity
+}
+
+fn holds_data(manifest: &Manifest) -> bool {
+    let object = &manifest.object;
+    object.is_crd()
+        || object.is("", "Namespace")
+        || object.is("", "PersistentVolumeClaim")
+        || object.at("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete"
 }
 
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
     use super::*;
     use crate::{
+        deployer::implied_namespace,
         model::{Provenance, Twin},
-        timeline::sample::object,
+        timeline::sample::{self, object},
     };
 
-    fn application(twin: Option<Twin>) -> UnitId {
-        let by = ObjectKey::new("argoproj.io", "Application", Some("argocd"), "shop");
-        UnitId {
-            cluster: ClusterRef::Default,
-            provenance: Provenance::Declared { by, twin },
-        }
+    fn key(kind: &str, name: &str) -> ObjectKey {
+        ObjectKey::new("argoproj.io", kind, Some("argocd"), name)
     }
 
-    fn deploying(id: UnitId, name: &str) -> Unit {
+    fn declaration(kind: &str, name: &str) -> Value {
+        let metadata = json!({"name": name, "namespace": "argocd"});
+        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata})
+    }
+
+    /// It prunes and cascades, and `root` deploys it.
+    fn application(name: &str, objects: impl IntoIterator<Item = Value>) -> Unit {
+        let id_of = |name| UnitId::declared(ClusterRef::Default, key("Application", name));
         Unit {
-            id,
-            manifests: vec![Manifest::new(object("ConfigMap", name), None)],
+            id: id_of(name),
+            label: name.into(),
+            deployer: sample::argocd(),
+            prunes: true,
+            cascades: true,
+            parent: Some(id_of("root")),
+            declared_by: Some(key("Application", name)),
+            manifests: objects
+                .into_iter()
+                .map(|object| Manifest::new(object, None))
+                .collect(),
             ..Unit::default()
         }
     }
 
-    #[test]
-    fn an_object_that_no_unit_deploys_any_more_is_removed() {
-        let base = [deploying(application(None), "old")];
-        let head = [deploying(application(None), "new")];
+    fn shop() -> Unit {
+        application("shop", [object("ConfigMap", "a")])
+    }
 
-        assert_eq!(removals(&base, &head, &[]).len(), 1);
+    fn root(children: &[&str]) -> Unit {
+        application(
+            "root",
+            children.iter().map(|name| declaration("Application", name)),
+        )
+    }
+
+    /// What becomes of the objects of `shop`.
+    fn fate_of_shop(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Option<(Removal, Fate)> {
+        let mut losses = losses(base, head, unknown).into_iter();
+        let loss = losses.find(|loss| loss.unit.label == "shop")?;
+        Some((loss.removal, loss.fate))
+    }
+
+    #[rstest]
+    #[case(Unit { prunes: true, ..application("shop", []) }, Fate::Deleted)]
+    #[case(Unit { prunes: false, ..application("shop", []) }, Fate::LeftBehind)]
+    fn an_object_is_pruned_by_the_rules_of_the_head(#[case] head: Unit, #[case] fate: Fate) {
+        assert_eq!(
+            fate_of_shop(&[shop()], &[head], &[]),
+            Some((Removal::FromItsUnit, fate))
+        );
+    }
+
+    #[rstest]
+    #[case::pruned_with_its_finalizer(root(&[]), shop(), Fate::Deleted)]
+    #[case::without_a_finalizer(root(&[]), Unit { cascades: false, ..shop() }, Fate::LeftBehind)]
+    #[case::not_pruned(Unit { prunes: false, ..root(&[]) }, shop(), Fate::LeftBehind)]
+    fn a_unit_takes_its_objects_along_only_if_it_is_deleted_and_cascades(
+        #[case] root_after: Unit,
+        #[case] shop: Unit,
+        #[case] fate: Fate,
+    ) {
+        let found = fate_of_shop(&[root(&["shop"]), shop], &[root_after], &[]);
+
+        assert_eq!(found, Some((Removal::WithItsUnit, fate)));
     }
 
     #[test]
-    fn an_object_that_moves_to_another_unit_is_not_removed() {
-        let base = [deploying(application(None), "a")];
-        let head = [deploying(UnitId::default(), "a")];
+    fn a_renamed_unit_still_deletes_what_the_new_one_deploys() {
+        let store = application("store", [object("ConfigMap", "a")]);
 
-        assert_eq!(removals(&base, &head, &[]), []);
+        let losses = losses(&[root(&["shop"]), shop()], &[root(&["store"]), store], &[]);
+
+        assert_eq!(losses[1].fate, Fate::Deleted);
+        assert_eq!(losses[1].objects[0].heir.as_deref(), Some("store"));
+    }
+
+    #[test]
+    fn a_unit_that_manages_itself_prunes_itself_when_it_is_renamed() {
+        let named = |name| application(name, [declaration("Application", name), object("Secret", "a")]);
+
+        let found = fate_of_shop(&[named("shop")], &[named("store")], &[]);
+
+        assert_eq!(found, Some((Removal::WithItsUnit, Fate::Deleted)));
+    }
+
+    #[test]
+    fn a_namespace_is_pruned_although_the_deployer_would_create_it() {
+        let before = application("shop", [object("Namespace", "shop")]);
+        let mut after = application("shop", []);
+        after.manifests.push(implied_namespace("shop", None));
+
+        assert_eq!(fate_of_shop(&[before], &[after], &[]), Some((Removal::FromItsUnit, Fate::Deleted)));
+    }
+
+    #[test]
+    fn files_that_have_lost_their_declaration_are_no_heir() {
+        let loose = Unit {
+            manifests: shop().manifests,
+            ..Unit::default()
+        };
+
+        let losses = losses(&[root(&["shop"]), shop()], &[root(&[]), loose], &[]);
+
+        assert_eq!(losses[1].objects[0].heir, None);
+    }
+
+    #[test]
+    fn nothing_is_lost_below_a_parent_that_fails_to_render() {
+        let base = [root(&["shop"]), shop()];
+
+        assert!(losses(&base, &[root(&[])], &[root(&[]).id]).is_empty());
+    }
+
+    #[rstest]
+    #[case::no_longer_generated(shop(), vec![], Some(Fate::Deleted))]
+    #[case::by_policy(Unit { outlives_its_generation: true, ..shop() }, vec![], Some(Fate::LeftBehind))]
+    #[case::a_generator_fails(shop(), vec![key("ApplicationSet", "all")], None)]
+    fn a_generated_unit_goes_when_its_generator_is_known_to_drop_it(
+        #[case] mut shop: Unit,
+        #[case] failed: Vec<ObjectKey>,
+        #[case] fate: Option<Fate>,
+    ) {
+        shop.declared_by = Some(key("ApplicationSet", "all"));
+        let root = Unit {
+            prunes: false,
+            ..application("root", [declaration("ApplicationSet", "all")])
+        };
+        let unknown: Vec<_> = failed
+            .into_iter()
+            .map(|key| UnitId::declared(ClusterRef::Default, key))
+            .collect();
+
+        let found = fate_of_shop(&[root.clone(), shop], &[root], &unknown);
+
+        assert_eq!(found.map(|(_, fate)| fate), fate);
     }
 
     #[test]
     fn nothing_is_removed_that_an_unrendered_twin_may_still_deploy() {
-        let base = [deploying(application(Some(Twin::default())), "a")];
+        let mut twin = shop();
+        twin.id.provenance = Provenance::Declared {
+            by: key("Application", "shop"),
+            twin: Some(Twin::default()),
+        };
 
-        assert_eq!(removals(&base, &[], &[application(None)]), []);
+        assert!(losses(&[twin], &[], &[shop().id]).is_empty());
     }
 }

@@ -4,6 +4,7 @@
 
 mod addresses;
 pub mod alterations;
+mod deletion;
 pub mod delta;
 mod limits;
 mod order;
@@ -12,18 +13,20 @@ mod quotas;
 pub mod sample;
 mod step;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, iter};
 
 use serde_json::Value;
 
+use self::delta::Loss;
 pub use self::{
+    deletion::Deletion,
     order::{Order, Provider},
     step::{KindStatus, Step},
 };
 use crate::{
     cluster::Facts,
     deployer::{Conduct, Unit},
-    model::{Kinds, Lookup, Object, ObjectKey, Role},
+    model::{Kinds, Lookup, Object, ObjectKey, Role, UnitId},
 };
 
 /// All that one run deploys to one cluster.
@@ -31,11 +34,15 @@ pub struct Timeline<'a> {
     pub units: Vec<&'a Unit>,
     /// Unit by unit, in the order of their manifests. A step's `index` is its place here.
     pub steps: Vec<Step<'a>>,
+    pub losses: &'a [Loss],
+    /// Loss by loss.
+    pub deletions: Vec<Deletion<'a>>,
     pub kinds: &'a Kinds,
     /// What has been read of the cluster as it is before the deploy.
     pub facts: Facts,
     pub ground: Ground,
     by_key: HashMap<ObjectKey, Vec<usize>>,
+    deletions_by_key: HashMap<ObjectKey, Vec<usize>>,
     /// The core group's steps, by kind and namespace.
     by_place: HashMap<(String, String), Vec<usize>>,
     crds: step::CrdIndex<'a>,
@@ -54,49 +61,99 @@ impl<'a> Timeline<'a> {
     /// The facts are yet to be read.
     pub fn new(
         units: Vec<&'a Unit>,
+        losses: &'a [Loss],
         kinds: &'a Kinds,
         default_namespace: &str,
         ground: Ground,
     ) -> Self {
-        let crds = step::CrdIndex::of(&units);
-        let mut steps = Vec::new();
-        for unit in &units {
-            let destination = unit.namespace.as_deref().unwrap_or(default_namespace);
-            for manifest in &unit.manifests {
-                let kind = KindStatus::of(&manifest.object, kinds, &crds);
-                let key = step::key_of(&manifest.object, &kind, kinds, destination);
-                steps.push(Step {
-                    index: steps.len(),
-                    unit,
-                    manifest,
-                    key,
-                    kind,
-                });
-            }
-        }
-
-        let mut by_key = HashMap::<_, Vec<_>>::new();
-        let mut by_place = HashMap::<_, Vec<_>>::new();
-        for step in steps.iter().filter(|step| step.has_name()) {
-            by_key.entry(step.key.clone()).or_default().push(step.index);
-            if let ("", Some(namespace)) = (step.key.group.as_str(), &step.key.namespace) {
-                by_place
-                    .entry((step.key.kind.clone(), namespace.clone()))
-                    .or_default()
-                    .push(step.index);
-            }
-        }
-
-        Self {
+        let mut timeline = Self {
+            crds: step::CrdIndex::of(&units),
             units,
-            steps,
+            steps: Vec::new(),
+            losses,
+            deletions: Vec::new(),
             kinds,
             facts: Facts::default(),
             ground,
-            by_key,
-            by_place,
-            crds,
+            by_key: HashMap::new(),
+            deletions_by_key: HashMap::new(),
+            by_place: HashMap::new(),
+        };
+
+        for unit in timeline.units.clone() {
+            timeline.add_steps(unit, default_namespace);
         }
+        for loss in losses {
+            timeline.add_deletions(loss, default_namespace);
+        }
+        timeline.settle_deletions();
+        timeline
+    }
+
+    fn add_steps(&mut self, unit: &'a Unit, default_namespace: &str) {
+        let destination = unit.namespace.as_deref().unwrap_or(default_namespace);
+        for manifest in &unit.manifests {
+            let kind = KindStatus::of(&manifest.object, self.kinds, &self.crds);
+            let step = Step {
+                index: self.steps.len(),
+                unit,
+                manifest,
+                key: step::key_of(&manifest.object, &kind, self.kinds, destination),
+                kind,
+            };
+
+            if step.has_name() {
+                self.by_key
+                    .entry(step.key.clone())
+                    .or_default()
+                    .push(step.index);
+                if let ("", Some(namespace)) = (step.key.group.as_str(), &step.key.namespace) {
+                    let place = (step.key.kind.clone(), namespace.clone());
+                    self.by_place.entry(place).or_default().push(step.index);
+                }
+            }
+            self.steps.push(step);
+        }
+    }
+
+    fn add_deletions(&mut self, loss: &'a Loss, default_namespace: &str) {
+        for leaving in &loss.objects {
+            let deletion = Deletion::new(loss, leaving, self.kinds, default_namespace);
+            // Only the cluster can tell that a kind has no namespace, and so that the object stays.
+            let keeps_it = |step: &Step<'_>| step.unit.id == loss.unit.id && leaving.manifest.is_kept_by(step.manifest);
+            if self.writing(&deletion.key).any(keeps_it) {
+                continue;
+            }
+            let indices = self.deletions_by_key.entry(deletion.key.clone());
+            indices.or_default().push(self.deletions.len());
+            self.deletions.push(deletion);
+        }
+    }
+
+    pub fn deletions_of(&self, loss: &Loss) -> &[Deletion<'a>] {
+        let mut of_each = self
+            .deletions
+            .chunk_by(|one, other| one.loss.unit.id == other.loss.unit.id);
+        let found = of_each.find(|deletions| deletions[0].loss.unit.id == loss.unit.id);
+        found.unwrap_or_default()
+    }
+
+    /// The deletions of this object, whatever their fate.
+    pub fn removing(&self, key: &ObjectKey) -> impl Iterator<Item = &Deletion<'a>> + use<'_, 'a> {
+        let indices = self.deletions_by_key.get(key).into_iter().flatten();
+        indices.map(|index| &self.deletions[*index])
+    }
+
+    /// Whether the unit starts only when the other is ready. For those that merely deploy its
+    /// declaration, it does not wait.
+    pub fn waits_for(&self, unit: &Unit, other: &UnitId) -> bool {
+        let parent_of = |id: &&UnitId| {
+            let unit = self.units.iter().find(|unit| unit.id == **id)?;
+            unit.parent.as_ref()
+        };
+        let mut ancestors =
+            iter::successors(unit.parent.as_ref(), parent_of).take(self.units.len());
+        unit.depends_on.contains(other) && !ancestors.any(|ancestor| ancestor == other)
     }
 
     /// The steps that are to be judged, without those that are only their context.

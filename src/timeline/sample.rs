@@ -96,7 +96,8 @@ impl Sample {
 
     /// With every read made.
     pub fn timeline(&self) -> Timeline<'_> {
-        let mut timeline = Timeline::new(vec![&self.unit], &self.kinds, NAMESPACE, Ground::Known);
+        let mut timeline =
+            Timeline::new(vec![&self.unit], &[], &self.kinds, NAMESPACE, Ground::Known);
 
         let mut keys = Vec::new();
         for step in &timeline.steps {

@@ -64,6 +64,7 @@ const KEYS: &[(&str, Reach)] = &[
     ("on-fallback", Reach::Free),
     ("on-unchecked", Reach::Free),
     ("on-warning", Reach::Free),
+    ("on-deletion", Reach::Free),
     ("on-existing", Reach::Free),
     ("on-unreachable", Reach::Free),
     ("waivers", Reach::Free),

@@ -107,6 +107,10 @@ pub struct SharedOptions {
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
     pub on_warning: Option<ExitRule>,
 
+    /// What a deletion does that loses data or a whole unit [default: warn]
+    #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
+    pub on_deletion: Option<ExitRule>,
+
     /// What a rejection does that the merge base has too [default: fail]
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
     pub on_existing: Option<ExitRule>,

@@ -63,7 +63,14 @@ pub struct SyncPolicy {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct AutomatedSync {
-    pub prune: bool,
+    prune: bool,
+    enabled: Option<bool>,
+}
+
+impl AutomatedSync {
+    pub fn prunes(&self) -> bool {
+        self.prune && self.enabled != Some(false)
+    }
 }
 
 impl Application {

@@ -227,7 +227,7 @@ fn configure_unit(unit: &mut Unit, application: &Application, deployer: ArgoCd) 
     unit.namespace = Some(namespace.clone());
     unit.create_namespace = deployer.has("CreateNamespace=true");
     unit.deployer = Arc::new(deployer);
-    unit.prunes = application.spec.sync_policy.automated.prune;
+    unit.prunes = application.spec.sync_policy.automated.prunes();
     unit.cascades = application.cascades();
 
     if unit.create_namespace && !namespace.is_empty() {

@@ -59,7 +59,7 @@ pub fn wave(object: &Value) -> i64 {
         .unwrap_or(0)
 }
 
-fn is_hook(object: &Value) -> bool {
+pub fn is_hook(object: &Value) -> bool {
     let helm_hook = object.annotation(helm::HOOK);
     object.annotation(HOOK).is_some() || helm_hook.is_some_and(|hook| hook != "crd-install")
 }

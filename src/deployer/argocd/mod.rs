@@ -7,6 +7,7 @@ mod hooks;
 mod ignored;
 mod options;
 mod project;
+mod pruning;
 mod settings;
 mod source;
 mod sync;

@@ -9,6 +9,7 @@ use super::{
     ignored::{self, IgnoredFields},
     options::{self, SYNC_OPTIONS, has_option},
     project::AppProject,
+    pruning,
     settings::Exclusion,
     tracking::{self, Tracking},
 };
@@ -17,7 +18,7 @@ use crate::{
         Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Position, Removal,
         Takeover, Timing, Write, WriteContext,
         conduct::{Phase, is_definition, rank_by_kind},
-        helm, kubectl,
+        kubectl,
     },
     model::{FieldPath, Finding, Object, Role, Rule},
 };
@@ -87,10 +88,11 @@ impl Deployer for ArgoCd {
     }
 
     fn spares(&self, object: &Value, removal: Removal) -> bool {
-        match removal {
-            Removal::FromItsUnit => has_option(object, "Prune=false"),
-            Removal::WithItsUnit => has_option(object, "Delete=false") || helm::is_kept(object),
-        }
+        pruning::spares(self, object, removal)
+    }
+
+    fn prune_positions(&self, objects: &[&Value]) -> Vec<Position> {
+        pruning::positions(self, objects)
     }
 }
 

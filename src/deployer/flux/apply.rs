@@ -81,6 +81,8 @@ impl Deployer for Flux {
 
     fn spares(&self, object: &Value, _: Removal) -> bool {
         is_disabled(object, "prune")
+            || is_disabled(object, "reconcile")
+            || says(object, "ssa", "Ignore")
     }
 
     fn dialect(&self) -> Dialect {

@@ -53,6 +53,7 @@ struct ReleaseSpec {
     values_from: Vec<ValuesReference>,
     values: Option<Map<String, Value>>,
     post_renderers: Vec<Value>,
+    suspend: bool,
 }
 
 #[derive(Deserialize)]
@@ -142,7 +143,6 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     let label = format!("HelmRelease {namespace}/{name}");
     let mut draft = common::start_draft(manifest, label, context);
     draft.is_awaited_with_parent = true;
-    draft.unit.is_opaque = true;
 
     let spec = match configure_unit(&mut draft, manifest, context) {
         Ok(spec) => spec,
@@ -195,7 +195,7 @@ fn configure_unit(
     unit.namespace = Some(namespace.into());
     unit.deployer = Arc::new(HelmController);
     unit.prunes = true;
-    unit.cascades = true;
+    unit.cascades = !spec.suspend;
     if spec.install.create_namespace {
         unit.create_namespace = true;
         let origin = manifest.origin.clone();

@@ -66,6 +66,8 @@ struct KustomizationSpec {
     #[serde(default)]
     prune: bool,
     deletion_policy: Option<String>,
+    #[serde(default)]
+    suspend: bool,
 }
 
 /// Only whether it is there matters.
@@ -159,6 +161,7 @@ fn configure_unit(
     });
     unit.prunes = spec.prune;
     unit.cascades = match spec.deletion_policy.as_deref() {
+        _ if spec.suspend => false,
         Some("Delete" | "WaitForTermination") => true,
         Some("Orphan") => false,
         _ => spec.prune,

@@ -6,8 +6,14 @@ use super::{Discovery, Node, NodeId, Progress, node::Lineage, twins};
 use crate::{
     deployer::Unit,
     discover::Loaded,
-    model::{Finding, Role, UnitId},
+    model::{Finding, ObjectKey, Role, UnitId},
 };
+
+/// A node's edges, by the identities of units.
+struct Relatives {
+    parent: Option<UnitId>,
+    depends_on: Vec<UnitId>,
+}
 
 impl Discovery<'_> {
     pub(super) fn finish(mut self) -> Loaded {
@@ -23,11 +29,11 @@ impl Discovery<'_> {
             ..Loaded::default()
         };
 
-        let dependencies: Vec<_> = self.nodes.ids().map(|id| self.depends_on(id)).collect();
+        let relatives: Vec<_> = self.nodes.ids().map(|id| self.relatives_of(id)).collect();
         let mut units = Vec::new();
-        for (node, depends_on) in self.nodes.into_vec().into_iter().zip(dependencies) {
+        for (node, relatives) in self.nodes.into_vec().into_iter().zip(relatives) {
             if is_unit(&node) {
-                units.push(into_unit(node, depends_on));
+                units.push(into_unit(node, relatives));
             }
         }
         loaded.add_units(units);
@@ -94,11 +100,13 @@ impl Discovery<'_> {
         unknown
     }
 
-    fn depends_on(&self, id: NodeId) -> Vec<UnitId> {
+    fn relatives_of(&self, id: NodeId) -> Relatives {
+        let id_of = |id: NodeId| self.nodes[id].draft.unit.id.clone();
         let dependencies = self.nodes.dependencies_of(id).into_iter();
-        dependencies
-            .map(|dependency| self.nodes[dependency].draft.unit.id.clone())
-            .collect()
+        Relatives {
+            parent: self.nodes[id].parent().map(id_of),
+            depends_on: dependencies.map(id_of).collect(),
+        }
     }
 }
 
@@ -112,11 +120,13 @@ fn is_unit(node: &Node) -> bool {
     }
 }
 
-fn into_unit(node: Node, depends_on: Vec<UnitId>) -> Unit {
+fn into_unit(node: Node, relatives: Relatives) -> Unit {
     let mut unit = node.draft.unit;
-    unit.depends_on = depends_on;
-    if node.progress == Progress::Rendered {
-        unit.is_opaque = false;
+    unit.parent = relatives.parent;
+    unit.depends_on = relatives.depends_on;
+    if let Lineage::Declared { by, .. } = &node.lineage {
+        unit.declared_by = Some(ObjectKey::of(by));
+        unit.is_opaque = node.progress != Progress::Rendered;
     }
 
     // With nothing else to check, the Namespace that the deployer creates needs no check either.

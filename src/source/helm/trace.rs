@@ -21,11 +21,13 @@ pub(super) fn trace(
     let fallback = fallback_origin(chart, declared_at);
     let mut contents = Contents::default();
     let mut template_documents = Vec::new();
+    let mut is_from_crds = false;
     for piece in yaml::pieces(output) {
         // A file of several CRDs has the comment only above the first.
         if let Some(name) = template_named_in(piece.text()) {
             let template = chart.template(name);
             template_documents = template.as_ref().map(yaml::pieces).unwrap_or_default();
+            is_from_crds = name.contains("/crds/") && !name.contains("/templates/");
         }
 
         let candidates = if template_documents.is_empty() {
@@ -33,7 +35,11 @@ pub(super) fn trace(
         } else {
             &template_documents
         };
-        contents.extend(read_piece(piece.text(), candidates));
+        let mut read = read_piece(piece.text(), candidates);
+        for manifest in &mut read.manifests {
+            manifest.is_never_deleted = is_from_crds;
+        }
+        contents.extend(read);
     }
     contents
 }

@@ -111,6 +111,10 @@ async fn declare_all(manifest: &Manifest, context: &DeclareContext<'_>) -> Vec<U
             }
         }
     }
+
+    for draft in &mut drafts {
+        draft.unit.outlives_its_generation = set.spec.sync_policy.keeps_applications();
+    }
     drafts
 }
 

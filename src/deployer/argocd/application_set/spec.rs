@@ -35,6 +35,13 @@ pub struct ApplicationSetSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct ApplicationSetPolicy {
     pub preserve_resources_on_deletion: bool,
+    applications_sync: String,
+}
+
+impl ApplicationSetPolicy {
+    pub fn keeps_applications(&self) -> bool {
+        ["create-only", "create-update"].contains(&self.applications_sync.as_str())
+    }
 }
 
 /// A row for each element.
