@@ -8,7 +8,7 @@ use crate::{
     cluster::Reads,
     k8s::service::{Address, NamedAddress, addresses_of},
     model::{Effect, Finding, Lookup, ObjectKey, Rule},
-    timeline::{Step, Timeline},
+    timeline::{Step, Timeline, Viewpoint},
 };
 
 /// Finds addresses that are taken, out of range, or used twice in the change.
@@ -16,7 +16,6 @@ pub struct Addresses;
 
 /// The cluster's addresses, as the steps take them one by one.
 struct Allocator<'a> {
-    timeline: &'a Timeline<'a>,
     range: &'a RangeInclusive<u64>,
     live_holders: HashMap<Address, ObjectKey>,
     first_askers: HashMap<Address, &'a Step<'a>>,
@@ -34,16 +33,25 @@ impl Check for Addresses {
             Lookup::Absent | Lookup::Unknown(_) => HashMap::new(),
         };
         let mut allocator = Allocator {
-            timeline: context.timeline,
             range: &context.options.node_ports,
             live_holders,
             first_askers: HashMap::new(),
         };
 
-        for (step, _) in context.admitted() {
+        for (step, review) in context.admitted() {
+            let viewpoint = Viewpoint::new(context.timeline, step, review.conduct());
             for NamedAddress { address, field } in new_addresses(context.timeline, step) {
-                if let Some(finding) = allocator.allocate(step, &address) {
-                    findings.add(step, finding.field(field));
+                if let Some(finding) = allocator.allocate(step, viewpoint, &address) {
+                    // The dry run may have said the same of the order, without a field.
+                    let is_of_the_order = finding.rule == Rule::ApplyOrder;
+                    findings.add(
+                        step,
+                        if is_of_the_order {
+                            finding
+                        } else {
+                            finding.field(field)
+                        },
+                    );
                 }
             }
         }
@@ -64,7 +72,12 @@ fn new_addresses(timeline: &Timeline<'_>, step: &Step<'_>) -> Vec<NamedAddress> 
 
 impl<'a> Allocator<'a> {
     /// Why the step cannot have the address, if it cannot.
-    fn allocate(&mut self, step: &'a Step<'a>, address: &Address) -> Option<Finding> {
+    fn allocate(
+        &mut self,
+        step: &'a Step<'a>,
+        viewpoint: Viewpoint<'_>,
+        address: &Address,
+    ) -> Option<Finding> {
         let first = *self.first_askers.entry(address.clone()).or_insert(step);
         if first.key != step.key {
             return Some(used_twice(address, first, step));
@@ -72,11 +85,13 @@ impl<'a> Allocator<'a> {
 
         if let Some(holder) = self.live_holders.get(address)
             && *holder != step.key
-            && self.timeline.giving_up(holder, address).is_none()
         {
-            return Some(unavailable(format!(
-                "{address} is already allocated to {holder}"
-            )));
+            return match viewpoint.release_of(holder, address) {
+                Some(release) => release.lateness(),
+                None => Some(unavailable(format!(
+                    "{address} is already allocated to {holder}"
+                ))),
+            };
         }
 
         if self.is_out_of_range(address) {

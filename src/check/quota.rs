@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::Reads,
-    dry_run::{Review, Span},
+    dry_run::{Demand, Review, Span, held_by},
     k8s::{quantity::Quantity, quota::Quota, workload::Workload},
     model::{Finding, ObjectKey, Rule},
-    timeline::{Order, Provider, Step, Timeline},
+    timeline::{Event, Order, Provider, Step, Timeline, Viewpoint},
 };
 
 /// Finds the steps that no longer fit.
@@ -29,13 +29,17 @@ struct Ledger<'a> {
     before: Option<&'a Quota>,
     after: &'a Quota,
     resource: &'a str,
+    /// What the deletions in its namespace give back.
+    releases: &'a [(Event<'a>, Vec<Demand>)],
 }
 
 /// What one consumer asks of one resource, for one span.
-struct Entry {
+struct Entry<'a> {
     span: Span,
     in_use: Quantity,
     wanted: Quantity,
+    /// A deletion that would make room, if it came in time.
+    late_release: Option<Provider<'a>>,
 }
 
 enum Fit<'a> {
@@ -54,6 +58,14 @@ impl Check for QuotaInSum {
 
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
         for (namespace, consumers) in consumers_by_namespace(context) {
+            let mut releases = Vec::new();
+            for deletion in context.timeline.deletions_in(namespace) {
+                releases.push((
+                    Event::Deletion(deletion),
+                    held_by(context.timeline, deletion),
+                ));
+            }
+
             for versions in context.timeline.quotas_of(namespace) {
                 let before = versions.before.and_then(Quota::of);
                 let Some(after) = Quota::of(versions.after) else {
@@ -72,6 +84,7 @@ impl Check for QuotaInSum {
                         before: before.as_ref(),
                         after: &after,
                         resource,
+                        releases: &releases,
                     };
                     ledger.add_up(&consumers, &mut refused, findings);
                 }
@@ -103,7 +116,7 @@ impl<'a> Ledger<'a> {
     /// while on top of that.
     fn add_up(
         &self,
-        consumers: &[Consumer<'_>],
+        consumers: &[Consumer<'a>],
         refused: &mut HashSet<usize>,
         findings: &mut Findings,
     ) {
@@ -135,8 +148,8 @@ impl<'a> Ledger<'a> {
     /// A new limit has no status yet. What the change's own objects hold is the least that is in
     /// use.
     fn used_today(&self, consumers: &[Consumer<'_>]) -> Quantity {
-        match self.before.and_then(|quota| quota.used.get(self.resource)) {
-            Some(used) => *used,
+        match self.counted_use() {
+            Some(used) => used,
             None => consumers
                 .iter()
                 .map(|consumer| self.demand(consumer, Span::Held))
@@ -144,14 +157,58 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    fn counted_use(&self) -> Option<Quantity> {
+        self.before?.used.get(self.resource).copied()
+    }
+
     fn demand(&self, consumer: &Consumer<'_>, span: Span) -> Quantity {
-        let demands = consumer.review.impact.demands.iter();
+        self.amount_of(&consumer.review.impact.demands, span)
+    }
+
+    fn amount_of(&self, demands: &[Demand], span: Span) -> Quantity {
+        let demands = demands.iter();
         let counted =
             demands.filter(|demand| demand.span == span && self.after.counts(demand.pod.as_ref()));
         counted.map(|demand| demand.usage.get(self.resource)).sum()
     }
 
-    fn entry(&self, consumer: &Consumer<'_>, span: Span, total: Quantity) -> Entry {
+    /// What deletions give back in time for the consumer, and the first that comes too late.
+    fn freed_for(&self, consumer: &Consumer<'a>) -> (Quantity, Option<Provider<'a>>) {
+        let mut freed = Quantity::ZERO;
+        let mut too_late = None;
+        // Where the quota has not counted yet, what is deleted was never added.
+        if self.counted_use().is_none() {
+            return (freed, too_late);
+        }
+
+        for (event, demands) in self.releases {
+            let amount = self.amount_of(demands, Span::Held);
+            let release = self.viewpoint_of_use(consumer).see(*event);
+            if release.order != Order::Never {
+                freed = freed + amount;
+            } else if amount > Quantity::ZERO {
+                too_late.get_or_insert(release);
+            }
+        }
+        (freed, too_late)
+    }
+
+    fn viewpoint(&self, consumer: &Consumer<'a>) -> Viewpoint<'a> {
+        Viewpoint::new(self.timeline, consumer.step, consumer.review.conduct())
+    }
+
+    /// Controllers retry their Pods until there is room, unless a gate waits for those.
+    fn viewpoint_of_use(&self, consumer: &Consumer<'a>) -> Viewpoint<'a> {
+        let viewpoint = self.viewpoint(consumer);
+        if self.is_used_by_pods_of(consumer.step) {
+            return viewpoint.for_health(consumer.review.health());
+        }
+        viewpoint
+    }
+
+    fn entry(&self, consumer: &Consumer<'a>, span: Span, total: Quantity) -> Entry<'a> {
+        let (freed, late_release) = self.freed_for(consumer);
+        let total = total - freed;
         let wanted = self.demand(consumer, span);
         let in_use = match span {
             // A rolling update needs its extra Pod before it has grown.
@@ -163,37 +220,35 @@ impl<'a> Ledger<'a> {
             span,
             in_use,
             wanted,
+            late_release,
         }
     }
 
     /// Against the limit that is in force at the consumer's step.
-    fn fit(&self, consumer: &Consumer<'_>, amount: Quantity) -> Fit<'a> {
+    fn fit(&self, consumer: &Consumer<'a>, amount: Quantity) -> Fit<'a> {
         let exceeded = |quota: Option<&Quota>| quota?.exceeded_by(self.resource, amount);
         let exceeded_today = exceeded(self.before);
 
-        let Some(provider) =
-            self.timeline
-                .provider(self.key, consumer.step, consumer.review.conduct())
-        else {
+        let viewpoint = self.viewpoint(consumer);
+        let deletion = || viewpoint.once(self.key, |quota| quota.is_none());
+        let Some(provider) = viewpoint.provider(self.key).or_else(deletion) else {
             return exceeded_today.map_or(Fit::Fits, |limit| Fit::Exceeds { limit });
         };
         let comes_first = provider.order == Order::Before;
         if !comes_first && exceeded_today.is_none() {
             return Fit::Fits;
         }
-        match exceeded(Quota::of(provider.step.object()).as_ref()) {
+        match exceeded(Quota::of(provider.object()).as_ref()) {
             Some(limit) => Fit::Exceeds { limit },
             None if comes_first => Fit::Fits,
             None => Fit::OnceRaised(provider),
         }
     }
 
-    fn finding(&self, consumer: &Consumer<'_>, entry: &Entry) -> Option<Finding> {
+    fn finding(&self, consumer: &Consumer<'a>, entry: &Entry<'_>) -> Option<Finding> {
         match self.fit(consumer, entry.in_use + entry.wanted) {
             Fit::Fits => None,
-            // Controllers retry their Pods until the raise is there.
-            Fit::OnceRaised(_) if self.is_used_by_pods_of(consumer.step) => None,
-            Fit::OnceRaised(raise) => raise.lateness(),
+            Fit::OnceRaised(raise) => self.viewpoint_of_use(consumer).see(raise.event).lateness(),
             Fit::Exceeds { limit } => Some(self.exceeded(consumer.step, entry, limit)),
         }
     }
@@ -203,11 +258,12 @@ impl<'a> Ledger<'a> {
         Workload::of(step.object()).is_some() && !counts_objects
     }
 
-    fn exceeded(&self, step: &Step<'_>, entry: &Entry, limit: Quantity) -> Finding {
+    fn exceeded(&self, step: &Step<'_>, entry: &Entry<'_>, limit: Quantity) -> Finding {
         let Entry {
             span,
             in_use,
             wanted,
+            late_release,
         } = entry;
         let who = if *span == Span::Lasting {
             "this"
@@ -221,7 +277,7 @@ impl<'a> Ledger<'a> {
         );
         let finding = Finding::error(Rule::QuotaExceeded, message);
 
-        if !self.is_used_by_pods_of(step) {
+        let finding = if !self.is_used_by_pods_of(step) {
             finding.hint("ask for less, or raise the quota")
         } else if *span == Span::Passing && step.key.group == "apps" {
             finding
@@ -231,20 +287,31 @@ impl<'a> Ledger<'a> {
             finding
                 .prefixed("accepted, but its Pods would be refused")
                 .hint("ask for fewer or smaller Pods, or raise the quota")
+        };
+
+        match late_release {
+            Some(release) => finding.hint(format!(
+                "what the change deletes makes room only afterwards: {}",
+                release.remedy()
+            )),
+            None => finding,
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use rstest::rstest;
     use serde_json::{Value, json};
 
     use super::*;
     use crate::{
         check::findings_of,
+        deployer::Deployer,
         model::Object,
-        timeline::sample::{Sample, with_spec},
+        timeline::sample::{self, Sample, with_spec},
     };
 
     fn deployment(name: &str, replicas: u32, image: &str) -> Value {
@@ -291,6 +358,31 @@ mod tests {
         let sample = Sample::of([deployment("new", 3, "a"), deployment("old", 2, "a")])
             .with_live(deployment("old", 5, "a"))
             .with_live(live_quota(5, 5));
+
+        assert_eq!(messages(&sample), [""; 0]);
+    }
+
+    #[rstest]
+    #[case::pruned_first(sample::argocd(), 0)]
+    #[case::pruned_after_a_gate(sample::argocd_with("PruneLast=true"), 1)]
+    #[case::pruned_while_the_controller_retries(sample::flux(), 0)]
+    fn a_renamed_workload_fits_a_full_quota_only_if_the_old_one_goes_in_time(
+        #[case] deployer: Arc<dyn Deployer>,
+        #[case] refusals: usize,
+    ) {
+        let sample = Sample::of([deployment("new", 5, "a")])
+            .deployed_by(deployer)
+            .pruning(deployment("old", 5, "a"))
+            .with_live(live_quota(5, 5));
+
+        assert_eq!(messages(&sample).len(), refusals);
+    }
+
+    #[test]
+    fn a_quota_that_is_pruned_first_refuses_nothing() {
+        let sample = Sample::of([deployment("a", 8, "a")])
+            .deployed_by(sample::argocd())
+            .pruning(live_quota(5, 0));
 
         assert_eq!(messages(&sample), [""; 0]);
     }

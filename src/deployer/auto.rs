@@ -6,7 +6,7 @@ use super::{
     Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, UnknownFields, Write,
     WriteContext,
     argocd::{self, ArgoCd},
-    conduct::{Stage, is_definition},
+    conduct::{Stage, is_definition, no_gates},
     flux::{self, Flux},
     helm,
     kubectl::{self, Kubectl},
@@ -21,7 +21,7 @@ const CONDUCT: Conduct = Conduct {
     position,
     dry_runs_each_stage: false,
     waits_for_dependencies: false,
-    waits_for_pods: false,
+    has_gate_between: no_gates,
     can_prune: true,
     duplicates: Duplicates::LastWins,
     advice: Advice {

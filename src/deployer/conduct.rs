@@ -16,8 +16,9 @@ pub struct Conduct {
     pub dry_runs_each_stage: bool,
     /// It starts a unit only when those that the unit depends on are ready.
     pub waits_for_dependencies: bool,
-    /// It starts a stage only when the Pods of the one before are healthy.
-    pub waits_for_pods: bool,
+    /// Whether it gets from the first stage to the second only once the first one's awaited objects
+    /// are healthy.
+    pub has_gate_between: fn(Stage, Stage) -> bool,
     /// Whether it can be set to delete what leaves the repository.
     pub can_prune: bool,
     pub duplicates: Duplicates,
@@ -119,6 +120,11 @@ impl Position {
             rank: None,
         }
     }
+}
+
+/// For a deployer that goes on whatever becomes of an object.
+pub fn no_gates(_: Stage, _: Stage) -> bool {
+    false
 }
 
 /// Helm's order of kinds, which the other deployers have copied.

@@ -6,7 +6,7 @@ use super::{
     Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, Removal, Write,
     WriteContext,
     annotations::comma_list,
-    conduct::{Phase, rank_by_kind},
+    conduct::{Phase, Stage, rank_by_kind},
 };
 use crate::model::Object;
 
@@ -20,15 +20,18 @@ const CONDUCT: Conduct = Conduct {
     position,
     dry_runs_each_stage: false,
     waits_for_dependencies: false,
-    waits_for_pods: false,
+    has_gate_between,
     can_prune: true,
     duplicates: Duplicates::LastWins,
     advice: Advice::KUBECTL,
 };
 
 /// Flux's helm-controller.
-#[derive(Debug)]
-pub struct HelmController;
+#[derive(Debug, Default)]
+pub struct HelmController {
+    /// It then waits only for hooks.
+    pub(super) disables_wait: bool,
+}
 
 impl Deployer for HelmController {
     fn conduct(&self) -> &'static Conduct {
@@ -37,7 +40,16 @@ impl Deployer for HelmController {
 
     fn write(&self, object: Value, _: &WriteContext<'_>) -> Write {
         let method = Method::ServerSide(Conflicts::Force);
-        following_hooks(Write::new(&CONDUCT, object, method, MANAGER))
+        let mut write = Write::new(&CONDUCT, object, method, MANAGER);
+
+        let is_awaited = match write.object.annotation(HOOK) {
+            Some(_) => ["Job", "Pod"].contains(&write.object.kind()),
+            None => !self.disables_wait,
+        };
+        if is_awaited {
+            write.await_health();
+        }
+        following_hooks(write)
     }
 
     fn manager(&self) -> &'static str {
@@ -64,6 +76,12 @@ pub(super) fn position(object: &Value, _: usize) -> Position {
         rank_by_kind(object)
     };
     Position::in_wave(phase as i8, weight(object), rank)
+}
+
+/// Helm deletes what has left the chart before it waits for the rest.
+fn has_gate_between(one: Stage, other: Stage) -> bool {
+    let is_main = matches!(one, Stage::Wave { phase, .. } if phase == Phase::Main as i8);
+    one < other && !(is_main && other == Position::LAST.stage)
 }
 
 /// Only hooks have one.

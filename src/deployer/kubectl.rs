@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Advice, Conduct, Conflicts, Deployer, Duplicates, Method, Position, Takeover, Timing,
-    UnknownFields, Write, WriteContext,
+    UnknownFields, Write, WriteContext, conduct::no_gates,
 };
 use crate::{k8s::generated::LAST_APPLIED, model::Object};
 
@@ -16,7 +16,7 @@ const CONDUCT: Conduct = Conduct {
     position: in_the_order_given,
     dry_runs_each_stage: false,
     waits_for_dependencies: false,
-    waits_for_pods: false,
+    has_gate_between: no_gates,
     can_prune: false,
     duplicates: Duplicates::BothApplied,
     advice: Advice::KUBECTL,

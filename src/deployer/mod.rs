@@ -10,7 +10,7 @@ pub mod clusters;
 mod conduct;
 mod declare;
 pub mod flux;
-mod helm;
+pub mod helm;
 pub mod kubectl;
 mod request;
 pub mod spinnaker;
@@ -28,7 +28,7 @@ pub use self::{
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Unit, implied_namespace},
-    write::{Conflicts, Method, OnInvalid, Takeover, Timing, UnknownFields, Write},
+    write::{Conflicts, Health, Method, OnInvalid, Takeover, Timing, UnknownFields, Write},
 };
 use crate::{model::Role, yaml::Dialect};
 

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{
     Advice, Conduct, Deployer, Duplicates, Method, Position, UnknownFields, Write, WriteContext,
+    conduct::no_gates,
     conduct::rank_by_kind,
     kubectl::{CLIENT_SIDE_MANAGER, Kubectl},
 };
@@ -20,7 +21,7 @@ const CONDUCT: Conduct = Conduct {
     position,
     dry_runs_each_stage: false,
     waits_for_dependencies: false,
-    waits_for_pods: false,
+    has_gate_between: no_gates,
     can_prune: false,
     duplicates: Duplicates::BothApplied,
     advice: Advice {

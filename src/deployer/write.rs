@@ -19,6 +19,7 @@ pub struct Write {
     pub recreates: bool,
     pub on_invalid: OnInvalid,
     pub takeover: Option<Takeover>,
+    pub health: Health,
     /// Why the deployer sends nothing: it skips the object, or fails on it.
     pub stop: Option<Finding>,
     /// The option by which the deployer expects something else to install the kind.
@@ -65,6 +66,14 @@ pub enum OnInvalid {
     Recreate,
 }
 
+/// Whether the deployer's gates wait for the object to turn healthy: for its Pods to run, or for a
+/// claim to be bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    Awaited,
+    Ignored,
+}
+
 /// The deployer claims the fields of other managers, and so removes those that the manifest omits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Takeover {
@@ -97,6 +106,7 @@ impl Write {
             recreates: false,
             on_invalid: OnInvalid::Fail,
             takeover: None,
+            health: Health::Ignored,
             findings: Vec::new(),
             reason: None,
         }
@@ -109,6 +119,13 @@ impl Write {
             Some(_) => self.findings.push(finding),
         }
         self
+    }
+
+    /// A CronJob is healthy at once, long before its first Pod.
+    pub(super) fn await_health(&mut self) {
+        if !self.object.is("batch", "CronJob") {
+            self.health = Health::Awaited;
+        }
     }
 
     pub fn skipped(self, why: &str) -> Self {

@@ -7,7 +7,7 @@ use crate::{
     deployer::Write,
     k8s::schema::{KindSchema, Problem, Violation, served_version},
     model::{Checker, Effect, FieldPath, Finding, Lookup, Object, Rule},
-    timeline::{Order, Provider, Timeline},
+    timeline::{Event, Order, Provider, Timeline, Viewpoint},
 };
 
 /// How the old and the new schema differ on one object.
@@ -23,18 +23,22 @@ pub struct SchemaShift<'a> {
 
 impl<'a> SchemaShift<'a> {
     /// `None` if the change to the CRD does not touch what the object uses.
-    pub fn of(timeline: &'a Timeline<'_>, question: Question<'_>) -> Option<Self> {
+    pub fn of(timeline: &'a Timeline<'_>, question: Question<'a>) -> Option<Self> {
         let Question {
             step, write, live, ..
         } = question;
-        let crd = timeline
-            .crd_for(step, write.conduct)
-            .filter(|crd| crd.step.is_checked())?;
-        // A CRD that could not be read says so in its own result.
-        let Lookup::Found(live_crd) = timeline.live(crd.step) else {
+        let crd = Viewpoint::new(timeline, step, write.conduct).crd()?;
+        let Event::Write(crd_step) = crd.event else {
             return None;
         };
-        let (old, new) = differing_schemas(&live_crd, crd.step.object(), step.object().version())?;
+        if !crd_step.is_checked() {
+            return None;
+        }
+        // A CRD that could not be read says so in its own result.
+        let Lookup::Found(live_crd) = timeline.live(crd_step) else {
+            return None;
+        };
+        let (old, new) = differing_schemas(&live_crd, crd.object(), step.object().version())?;
 
         let by_old = client::violations(&old, write, live);
         let by_new = client::violations(&new, write, live);

@@ -12,8 +12,8 @@ use crate::{
         wording::Cause,
         workload::Workload,
     },
-    model::{Object, Resource},
-    timeline::{Step, Timeline},
+    model::{Lookup, Object, Resource},
+    timeline::{Deletion, Step, Timeline},
 };
 
 /// An amount of quota, for a time.
@@ -99,6 +99,37 @@ pub fn of(
         demands.extend(rollout.of_other_objects());
     }
     demands
+}
+
+/// What a live object holds, with its Pods, and gives back when it is deleted.
+pub fn held_by(timeline: &Timeline<'_>, deletion: &Deletion<'_>) -> Vec<Demand> {
+    let (Some(resource), Some(namespace), Lookup::Found(live)) = (
+        deletion.resource,
+        &deletion.key.namespace,
+        timeline.live_before(deletion),
+    ) else {
+        return Vec::new();
+    };
+
+    let mut demands = vec![of_object(resource, &live, 1, Span::Held)];
+    if let Some(workload) = Workload::of(&live)
+        && !workload.is_transient()
+    {
+        let pod = timeline.with_defaults_before(workload.template(), namespace);
+        demands.push(PodSize::of(&pod).demand(workload.replicas(), Span::Held));
+    }
+    if live.kind() == "Deployment" {
+        demands.push(Demand {
+            usage: one_replica_set(),
+            pod: None,
+            span: Span::Held,
+        });
+    }
+    demands
+}
+
+fn one_replica_set() -> Usage {
+    Usage([("count/replicasets.apps".into(), Quantity::whole(1))].into())
 }
 
 /// The claims that a StatefulSet's controller would create.
@@ -230,9 +261,7 @@ impl Rollout<'_> {
 
         let mut usages = Vec::new();
         if self.new.object.kind() == "Deployment" && self.has_new_template() {
-            usages.push(Usage(
-                [("count/replicasets.apps".into(), Quantity::whole(1))].into(),
-            ));
+            usages.push(one_replica_set());
         }
         for claim in new_volume_claims(self.timeline, self.namespace, self.new, self.old) {
             usages.push(Usage::of_claim(&claim["spec"]));

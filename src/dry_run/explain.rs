@@ -51,6 +51,8 @@ pub fn denial(denial: &Denial, write: &Write) -> Vec1<Finding> {
             Rule::QuotaExceeded,
             "give the namespace a ResourceQuota that covers it",
         ),
+        Cause::DefaultTaken { holder } => default_taken(message, holder),
+        Cause::NotResizable => not_resizable(message),
         Cause::Missing(need) => missing(need),
         Cause::NamespaceMissing => error(Rule::NamespaceMissing, "add the Namespace to the change"),
         Cause::AlreadyExists => error(
@@ -91,6 +93,18 @@ pub fn violation(violation: &Violation, write: &Write) -> Finding {
         )),
         _ => finding,
     }
+}
+
+fn default_taken(message: &str, holder: &str) -> Finding {
+    let hint = format!("take `globalDefault` from {holder} first, or leave it out here");
+    let finding = Finding::error(Rule::Refused, message).hint(hint);
+    finding.field(FieldPath::of("globalDefault"))
+}
+
+fn not_resizable(message: &str) -> Finding {
+    let hint = "keep the size, or set `allowVolumeExpansion` on the claim's StorageClass";
+    let finding = Finding::error(Rule::Refused, message).hint(hint);
+    finding.field(FieldPath::of("spec.resources.requests.storage"))
 }
 
 fn missing(need: &Need) -> Finding {

@@ -8,17 +8,17 @@ use super::{
     client,
     evidence::Purpose,
     server::Question,
+    substitute::Omission,
 };
 use crate::{
     deployer::{Conflicts, Method, OnInvalid, Write},
     k8s::{
         need::Need,
         schema::KindSchema,
-        service::addresses_of,
         wording::{Cause, Denial},
     },
-    model::{Effect, Finding, Lookup, Object, Rule},
-    timeline::{Ground, Order, Provider, Step, Timeline},
+    model::{Finding, Object, ObjectKey, Rule},
+    timeline::{Ground, Relief, Timeline},
 };
 
 /// What comes after a denial.
@@ -47,8 +47,7 @@ pub enum FollowUp<'a> {
 /// The next question.
 pub struct Again {
     pub write: Write,
-    /// The need whose fields the write has left out.
-    pub without: Option<Need>,
+    pub without: Option<Omission>,
     /// What the report must say of the difference.
     pub assumptions: Vec<Finding>,
 }
@@ -64,19 +63,12 @@ pub fn follow_up<'a>(
         return FollowUp::Stands;
     };
 
-    let remedy = match &denial.cause {
+    let by_the_deployer = match &denial.cause {
         Cause::Conflict(_) => with_force(question.write, refusal),
-        Cause::Fields(_) => without_unknown_fields(question.write, denial, schema)
-            .or_else(|| without_freed_port(timeline, question, denial)),
-        Cause::Missing(need) => without_need(timeline, question, need),
-        Cause::QuotaNeedsResources { .. } => with_new_defaults(timeline, question)
-            .or_else(|| under_lifted_limit(timeline, question, denial)),
-        Cause::PodSecurity { .. } | Cause::LimitRange { .. } => {
-            under_lifted_limit(timeline, question, denial)
-        }
-        Cause::NoCoveringQuota { .. } => under_new_quota(timeline, question, denial),
+        Cause::Fields(_) => without_unknown_fields(question.write, denial, schema),
         _ => None,
     };
+    let remedy = by_the_deployer.or_else(|| by_another_step(timeline, question, denial));
 
     let forces = question.write.on_invalid == OnInvalid::Recreate && denial.provokes_recreate;
     match (remedy, question.live) {
@@ -94,8 +86,8 @@ fn again<'a>(write: Write, assumptions: Vec<Finding>) -> FollowUp<'a> {
     }))
 }
 
-fn assumed(step: &Step<'_>, does: &str) -> Finding {
-    Finding::note(Rule::Assumed, format!("{} in this change {does}", step.key))
+fn assumed(key: &ObjectKey, does: &str) -> Finding {
+    Finding::note(Rule::Assumed, format!("{key} in this change {does}"))
 }
 
 /// Where the real deployer is unknown, a conflict with kubevet's own field manager proves nothing.
@@ -132,33 +124,62 @@ fn without_unknown_fields<'a>(
     Some(again(trimmed, warnings))
 }
 
-/// The server finds a node port taken, but the change moves its holder to another.
-fn without_freed_port<'a>(
+fn by_another_step<'a>(
     timeline: &Timeline<'_>,
     question: Question<'_>,
     denial: &Denial,
 ) -> Option<FollowUp<'a>> {
-    if denial.already_allocated.is_empty() {
-        return None;
+    if let Cause::Missing(need) = &denial.cause {
+        return without_need(timeline, question, need);
     }
-    let Lookup::Found(holders) = timeline.address_holders() else {
-        return None;
+    if matches!(denial.cause, Cause::QuotaNeedsResources { .. })
+        && let Some(again) = with_new_defaults(timeline, question)
+    {
+        return Some(again);
+    }
+
+    let relief = question
+        .viewpoint(timeline)
+        .relief(denial, &question.write.object)?;
+    Some(relieved(relief, question, denial))
+}
+
+fn relieved<'a>(relief: Relief<'_>, question: Question<'_>, denial: &Denial) -> FollowUp<'a> {
+    let key = relief.provider.event.key();
+    let assumption = assumed(key, relief.does);
+    let lateness = relief.provider.lateness();
+    if let Some(error) = lateness.clone().filter(Finding::rejects) {
+        let error = Finding {
+            field: relief.field,
+            ..error.prefixed(&denial.message)
+        };
+        return FollowUp::TooLate {
+            error: Box::new(error),
+            assumption,
+        };
+    }
+
+    if let Some(field) = relief.field {
+        let mut write = question.write.clone();
+        field.copy(question.live.unwrap_or(&Value::Null), &mut write.object);
+        return FollowUp::AskAgain(Box::new(Again {
+            write,
+            without: Some(Omission::Field(field)),
+            assumptions: [assumption].into_iter().chain(lateness).collect(),
+        }));
+    }
+
+    // Quota is the last step of admission, so with a quota that covers it, all has passed.
+    if matches!(denial.cause, Cause::NoCoveringQuota { .. }) {
+        return FollowUp::Excuse(lateness.unwrap_or(assumption));
+    }
+    let refused = match question.purpose {
+        Purpose::Probe => "its Pods are refused",
+        _ => "it is refused",
     };
-
-    for named in addresses_of(&question.write.object) {
-        if denial.already_allocated.contains(&named.field)
-            && let Some(holder) = holders.get(&named.address)
-            && let Some(moving) = timeline.giving_up(holder, &named.address)
-        {
-            let mut write = question.write.clone();
-            named.field.remove(&mut write.object);
-
-            let mut assumptions = vec![assumed(moving, "gives up the port")];
-            assumptions.extend(Provider::new(moving, question.step, write.conduct).lateness());
-            return Some(again(write, assumptions));
-        }
-    }
-    None
+    let message = format!("{refused} today, but {key} in this change {}", relief.does);
+    let hint = "admission stopped there; --rehearse checks it under the new rules";
+    FollowUp::Excuse(Finding::warning(Rule::PartlyChecked, message).hint(hint))
 }
 
 /// A quota demands resources, which a LimitRange of the change will give.
@@ -171,52 +192,8 @@ fn with_new_defaults<'a>(timeline: &Timeline<'_>, question: Question<'_>) -> Opt
     };
     Some(again(
         write,
-        vec![assumed(range, "gives the default resources")],
+        vec![assumed(&range.key, "gives the default resources")],
     ))
-}
-
-/// A controller keeps trying until the change has lifted the limit that refuses its Pods.
-fn under_lifted_limit<'a>(
-    timeline: &Timeline<'_>,
-    question: Question<'_>,
-    denial: &Denial,
-) -> Option<FollowUp<'a>> {
-    if question.purpose != Purpose::Probe {
-        return None;
-    }
-    let lifting = timeline.lifting(&denial.cause, question.step.namespace()?)?;
-
-    let message = format!(
-        "its Pods are refused today, but {} in this change lifts that",
-        lifting.key
-    );
-    let hint = "admission stopped there; --rehearse checks the Pods under the new rules";
-    Some(FollowUp::Excuse(
-        Finding::warning(Rule::PartlyChecked, message).hint(hint),
-    ))
-}
-
-/// Quota is the last step of admission, so with a quota that covers it, all has passed.
-fn under_new_quota<'a>(
-    timeline: &Timeline<'_>,
-    question: Question<'_>,
-    denial: &Denial,
-) -> Option<FollowUp<'a>> {
-    let namespace = question.step.namespace()?;
-    let quota = timeline.covering_quota(&question.write.object, namespace, &denial.cause)?;
-    let assumption = assumed(quota, "is the quota that it needs");
-
-    match lateness(
-        &Provider::new(quota, question.step, question.write.conduct),
-        question,
-    ) {
-        Some(error) if error.rejects() => Some(FollowUp::TooLate {
-            error: Box::new(error),
-            assumption,
-        }),
-        Some(warning) => Some(FollowUp::Excuse(warning)),
-        None => Some(FollowUp::Excuse(assumption)),
-    }
 }
 
 /// Admission misses an object that the change brings.
@@ -234,7 +211,7 @@ fn without_need<'a>(
     }
 
     let key = need.key(question.step.namespace());
-    let provider = timeline.provider(&key, question.step, question.write.conduct);
+    let provider = question.viewpoint(timeline).provider(&key);
     let assumption = match (provider, timeline.ground) {
         (Some(_), _) => format!("{key} comes with this change, so this was checked without it"),
         (None, Ground::Blank) => format!("{key} is taken to exist in the real cluster"),
@@ -242,7 +219,12 @@ fn without_need<'a>(
     };
     let assumption = Finding::note(Rule::Assumed, assumption);
 
-    let assumptions = match provider.and_then(|provider| lateness(&provider, question)) {
+    // Whether Pods get all that they need in time is judged in one place, by the check of gates.
+    let lateness = match question.purpose {
+        Purpose::Probe => None,
+        _ => provider.and_then(|provider| provider.lateness()),
+    };
+    let assumptions = match lateness {
         Some(error) if error.rejects() => {
             return Some(FollowUp::TooLate {
                 error: Box::new(error),
@@ -267,23 +249,9 @@ fn without_need<'a>(
     }
     Some(FollowUp::AskAgain(Box::new(Again {
         write,
-        without: Some(need.clone()),
+        without: Some(Omission::Need(need.clone())),
         assumptions,
     })))
-}
-
-/// Controllers retry their Pods, so for a probe the order is no error.
-fn lateness(provider: &Provider<'_>, question: Question<'_>) -> Option<Finding> {
-    let finding = provider.lateness()?;
-    if question.purpose != Purpose::Probe {
-        return Some(finding);
-    }
-
-    // A stage that waits for its Pods may never end without them.
-    if provider.order == Order::Never && question.write.conduct.waits_for_pods {
-        return Some(finding.with_effect(Effect::Warning));
-    }
-    None
 }
 
 #[cfg(test)]
@@ -388,6 +356,44 @@ mod tests {
 
         let cause = Cause::NoCoveringQuota { needs_scopes: true };
         assert_eq!(next_after(cause, &sample, Purpose::Probe), expected);
+    }
+
+    #[rstest]
+    #[case::it_gives_up_first(false, "again")]
+    #[case::it_stays_the_default(true, "stands")]
+    fn a_default_class_may_move(#[case] stays: bool, #[case] expected: &str) {
+        let [mut old, mut new] = ["old", "new"].map(|name| object("PriorityClass", name));
+        old.set(&["globalDefault"], stays);
+        new.set(&["globalDefault"], true);
+
+        let cause = Cause::DefaultTaken {
+            holder: "old".into(),
+        };
+        assert_eq!(
+            next_after(cause, &Sample::of([old, new]), Purpose::Deploy),
+            expected
+        );
+    }
+
+    #[rstest]
+    #[case::in_an_earlier_wave(-1, "again")]
+    #[case::in_a_later_wave(1, "too late")]
+    fn a_claim_may_grow_once_its_class_allows_it(#[case] wave: i64, #[case] expected: &str) {
+        let mut class = sample::in_wave(wave, object("StorageClass", "disk"));
+        class.set(&["allowVolumeExpansion"], true);
+        let claim = with_spec(
+            "PersistentVolumeClaim",
+            "a",
+            json!({"storageClassName": "disk"}),
+        );
+        let sample = Sample::of([class, claim.clone()])
+            .deployed_by(sample::argocd())
+            .with_live(claim);
+
+        assert_eq!(
+            next_after(Cause::NotResizable, &sample, Purpose::Deploy),
+            expected
+        );
     }
 
     #[test]

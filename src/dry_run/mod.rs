@@ -37,7 +37,7 @@ use tokio::sync::OnceCell;
 use self::rehearsal::{Cast, SandboxSignal};
 pub use self::{
     canary::{Moment, check_canaries},
-    demands::Span,
+    demands::{Demand, Span, held_by},
     options::ReviewOptions,
     review::{Review, Reviews},
     webhooks::UnaskedWebhooks,

@@ -14,6 +14,7 @@ use crate::{
 struct Room<'a> {
     timeline: &'a Timeline<'a>,
     namespace: &'a str,
+    /// By a workload that shrinks.
     is_freed: bool,
 }
 
@@ -98,8 +99,10 @@ impl Room<'_> {
         self.timeline.knows_quotas(self.namespace)
     }
 
+    /// Whether the change alters the quota itself, or deletes something that it may count.
     fn changes(&self, quota: &str) -> bool {
-        self.timeline.changes_quota(self.namespace, quota)
+        let mut deletions = self.timeline.deletions_in(self.namespace);
+        self.timeline.changes_quota(self.namespace, quota) || deletions.next().is_some()
     }
 }
 

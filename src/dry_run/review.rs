@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{answer::Answer, evidence::Evidence, impact::Impact, probe::Probe, quota};
 use crate::{
-    deployer::{Conduct, Write},
+    deployer::{Conduct, Health, Write},
     model::{Action, Checker, Effect, Finding, Object, ObjectResult, SECRET_PLACEHOLDER, Verdict},
     timeline::{Step, Timeline, alterations::Alteration},
     yaml,
@@ -23,6 +23,7 @@ pub struct Review {
 #[derive(Debug)]
 struct WriteSummary {
     conduct: &'static Conduct,
+    health: Health,
     is_sent: bool,
     description: String,
     findings: Vec<Finding>,
@@ -48,6 +49,7 @@ impl Review {
     ) -> Self {
         let write = WriteSummary {
             conduct: write.conduct,
+            health: write.health,
             is_sent: write.stop.is_none(),
             description: write.describe(),
             findings: write.findings,
@@ -62,6 +64,10 @@ impl Review {
 
     pub fn conduct(&self) -> &'static Conduct {
         self.write.conduct
+    }
+
+    pub fn health(&self) -> Health {
+        self.write.health
     }
 
     pub fn deployer_sends_it(&self) -> bool {

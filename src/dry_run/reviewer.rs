@@ -19,7 +19,7 @@ use crate::{
     k8s::{patch::apply_merge, schema::KindSchema, wording::Cause},
     model::{Failure, Finding, Lookup, Object, Resource, Rule, Unread},
     timeline::{
-        Step,
+        Step, Viewpoint,
         alterations::{Alteration, RuleKind},
     },
 };
@@ -263,8 +263,8 @@ impl DryRunner<'_> {
         resource: &Resource,
         write: &Write,
     ) -> Result<KindSchema, Failure> {
-        if let Some(crd) = self.timeline.crd_for(step, write.conduct)
-            && let Some(schema) = KindSchema::of_crd(crd.step.object(), &resource.version)
+        if let Some(crd) = Viewpoint::new(self.timeline, step, write.conduct).crd()
+            && let Some(schema) = KindSchema::of_crd(crd.object(), &resource.version)
         {
             return Ok(schema);
         }

@@ -7,7 +7,7 @@ use crate::{
     deployer::Write,
     k8s::schema::{KindSchema, served_version},
     model::{FieldPath, Finding, Object, ObjectKey, Resource, Rule, is_addressable, list_some},
-    timeline::{KindStatus, Order, Provider, Step, Timeline},
+    timeline::{Event, KindStatus, Order, Provider, Step, Timeline, Viewpoint},
 };
 
 /// Who is asked, and what that takes for granted.
@@ -46,12 +46,12 @@ pub fn route<'a>(
         return Route::nobody(finding);
     }
 
+    let viewpoint = Viewpoint::new(timeline, step, write.conduct);
     let mut route = by_kind(timeline, step, write);
     if let (NamespaceStatus::Missing, Some(name)) = (namespace, step.namespace())
         && !matches!(route.to, Respondent::Nobody(_))
     {
-        let Some(provider) = timeline.provider(&ObjectKey::of_namespace(name), step, write.conduct)
-        else {
+        let Some(provider) = viewpoint.provider(&ObjectKey::of_namespace(name)) else {
             return Route::nobody(missing_namespace(timeline, step, name));
         };
         route.findings.extend(provider.lateness());
@@ -101,10 +101,11 @@ fn unusable_identity(step: &Step<'_>) -> Option<Finding> {
 
 fn by_kind<'a>(timeline: &Timeline<'_>, step: &'a Step<'_>, write: &Write) -> Route<'a> {
     let object = step.object();
-    match (&step.kind, timeline.crd_for(step, write.conduct)) {
-        (KindStatus::Served(_), Some(crd))
-            if crd.order == Order::Before && !serves(&crd, object) =>
-        {
+    match (
+        &step.kind,
+        Viewpoint::new(timeline, step, write.conduct).crd(),
+    ) {
+        (KindStatus::Served(_), Some(crd)) if is_in_force(&crd) && !serves(&crd, object) => {
             Route::nobody(version_not_in_crd(&crd, object))
         }
         (KindStatus::Served(resource), _) => Route::to(Respondent::Server(resource)),
@@ -121,7 +122,7 @@ fn by_new_crd<'a>(crd: &Provider<'_>, object: &Value) -> Route<'a> {
         return Route::nobody(version_not_in_crd(crd, object));
     }
 
-    let to = match KindSchema::of_crd(crd.step.object(), object.version()) {
+    let to = match KindSchema::of_crd(crd.object(), object.version()) {
         Some(schema) => Respondent::NewSchema(schema),
         None => {
             let finding = Finding::unchecked(
@@ -137,13 +138,19 @@ fn by_new_crd<'a>(crd: &Provider<'_>, object: &Value) -> Route<'a> {
     }
 }
 
+/// A CRD that another unit changes is met by this unit's next sync, if not by this one.
+fn is_in_force(crd: &Provider<'_>) -> bool {
+    let is_changed = matches!(crd.event, Event::Write(step) if step.is_checked());
+    crd.order == Order::Before || (crd.order == Order::Sibling && is_changed)
+}
+
 fn serves(crd: &Provider<'_>, object: &Value) -> bool {
-    served_version(crd.step.object(), object.version()).is_some()
+    served_version(crd.object(), object.version()).is_some()
 }
 
 fn version_not_in_crd(crd: &Provider<'_>, object: &Value) -> Finding {
     let mut served = Vec::new();
-    for version in crd.step.object().list("spec.versions") {
+    for version in crd.object().list("spec.versions") {
         if version.is_true("served") {
             served.push(format!("{}/{}", object.group(), version.text("name")));
         }

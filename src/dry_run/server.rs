@@ -15,7 +15,7 @@ use crate::{
     deployer::{self, UnknownFields, Write},
     k8s::{schema::KindSchema, wording::Denial},
     model::{Checker, Request, Resource},
-    timeline::Step,
+    timeline::{Step, Timeline, Viewpoint},
 };
 
 /// Each further question removes one obstacle, and an object has only a few.
@@ -29,6 +29,16 @@ pub struct Question<'a> {
     pub write: &'a Write,
     pub live: Option<&'a Value>,
     pub purpose: Purpose,
+}
+
+impl<'a> Question<'a> {
+    pub fn viewpoint(&self, timeline: &'a Timeline<'a>) -> Viewpoint<'a> {
+        let viewpoint = Viewpoint::new(timeline, self.step, self.write.conduct);
+        match self.purpose {
+            Purpose::Probe => viewpoint.for_health(self.write.health),
+            _ => viewpoint,
+        }
+    }
 }
 
 /// What one dry run brought.

@@ -17,35 +17,53 @@ use crate::{
         policy::{Blame, Substitution, blame},
         wording::{Cause, Denial},
     },
-    model::{Finding, Lookup, Object, Resource, Rule},
+    model::{FieldPath, Finding, Lookup, Object, Resource, Rule},
 };
 
 const ACCOUNT_FIELD: [&str; 2] = ["spec", "serviceAccountName"];
 
-/// The needs that a Pod is asked about without.
+/// What a question leaves out of the real object.
+pub enum Omission {
+    /// The fields of a Pod that express a need.
+    Need(Need),
+    /// A field that is absent, or has its live value.
+    Field(FieldPath),
+}
+
+/// All that the questions about one object have left out so far.
 #[derive(Default)]
-pub struct LeftOut(Vec<Need>);
+pub struct LeftOut {
+    needs: Vec<Need>,
+    fields: Vec<FieldPath>,
+}
 
 impl LeftOut {
-    pub fn extend(&mut self, need: Option<Need>) {
-        self.0.extend(need);
+    pub fn extend(&mut self, omission: Option<Omission>) {
+        match omission {
+            Some(Omission::Need(need)) => self.needs.push(need),
+            Some(Omission::Field(field)) => self.fields.push(field),
+            None => {}
+        }
     }
 
-    /// The answer is for a Pod without these needs, but the Pod that will be there has them.
+    /// The answer is for an object without these, but the one that will be there has them.
     pub fn put_back(&self, real: &Value, evidence: &mut Evidence) {
         let Some(stored) = evidence.answer.stored_mut() else {
             return;
         };
-        for field in self.fields() {
+        for field in self.pod_fields() {
             stored.unset(&["spec", field]);
             if let Some(value) = real["spec"].get(field) {
                 stored.set(&["spec", field], value.clone());
             }
         }
+        for field in &self.fields {
+            field.copy(real, stored);
+        }
     }
 
-    fn fields(&self) -> Vec<&'static str> {
-        self.0
+    fn pod_fields(&self) -> Vec<&'static str> {
+        self.needs
             .iter()
             .flat_map(|need| need.kind.pod_fields())
             .copied()
@@ -63,7 +81,7 @@ impl DryRunner<'_> {
         left_out: &LeftOut,
     ) -> Option<FollowUp<'q>> {
         let denial = refusal.denial.as_ref()?;
-        let first_need = left_out.0.first()?;
+        let first_need = left_out.needs.first()?;
 
         match &denial.cause {
             // A policy can be read, so its words do not matter.
@@ -80,7 +98,10 @@ impl DryRunner<'_> {
                 )))),
             },
             Cause::Webhook { .. } => {
-                let need = left_out.0.iter().find(|need| denial.speaks_of(need.kind))?;
+                let need = left_out
+                    .needs
+                    .iter()
+                    .find(|need| denial.speaks_of(need.kind))?;
                 let again = self.with_another_account(need, substitute).await;
                 Some(again.unwrap_or_else(|| {
                     FollowUp::Undecidable(Doubt::Undecidable(undecided(need, denial)))
@@ -112,7 +133,7 @@ impl DryRunner<'_> {
         let substitution = Substitution {
             real: &with_default_account(&real.write.object),
             asked: &with_default_account(&substitute.write.object),
-            fields: &left_out.fields(),
+            fields: &left_out.pod_fields(),
         };
         blame(&policy, denial, &substitution)
     }

@@ -100,6 +100,16 @@ impl FieldPath {
         self.parent().get_mut(object)?.as_object_mut()?.remove(key)
     }
 
+    /// Gives `to` the value that `from` has at this key of a map, or takes it away if that has none.
+    pub fn copy(&self, from: &Value, to: &mut Value) {
+        self.remove(to);
+        if let (Some(value), Some(key)) = (self.get(from), self.last_key())
+            && let Some(Value::Object(map)) = self.parent().get_mut(to)
+        {
+            map.insert(key.into(), value.clone());
+        }
+    }
+
     /// Reads `spec.ports[0]`, `.spec.ports[port=80,protocol="TCP"]` or `data[app.conf]`. The server
     /// does not escape dots in keys, so only the object can tell where a key ends.
     pub fn resolve(text: &str, object: &Value) -> Self {

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::Service;
+use serde_json::Value;
 
-use super::{Step, Timeline};
+use super::{Provider, Timeline, Viewpoint};
 use crate::{
     cluster::{Read, Reads},
     k8s::service::{Address, addresses_of},
     model::{Lookup, ObjectKey, Resource},
 };
 
-impl<'a> Timeline<'a> {
+impl Timeline<'_> {
     /// Every Service is read, but only if the change picks an address of its own.
     pub fn needs_addresses(&self, reads: &mut Reads) {
         if self
@@ -40,16 +41,18 @@ impl<'a> Timeline<'a> {
                 holders
             })
     }
+}
 
-    /// The step that moves the holder of a node port to other ports. A cluster IP cannot move.
-    pub fn giving_up(&self, holder: &ObjectKey, address: &Address) -> Option<&Step<'a>> {
-        if !matches!(address, Address::NodePort(_)) {
-            return None;
-        }
-        // A manifest that names no port keeps the live ones.
-        self.writing(holder).find(|step| {
-            let named = addresses_of(step.object());
-            !named.is_empty() && named.iter().all(|named| named.address != *address)
-        })
+impl<'a> Viewpoint<'a> {
+    /// The deletion of the address's holder, or the write that moves it to other node ports.
+    pub fn release_of(&self, holder: &ObjectKey, address: &Address) -> Option<Provider<'a>> {
+        // A cluster IP cannot move, and a manifest that names no port keeps the live ones.
+        let moves_away = |service: &Value| {
+            let named = addresses_of(service);
+            matches!(address, Address::NodePort(_))
+                && !named.is_empty()
+                && named.iter().all(|named| named.address != *address)
+        };
+        self.once(holder, |service| service.is_none_or(moves_away))
     }
 }

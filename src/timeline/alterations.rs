@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Order, Step, Timeline};
+use super::{Event, Order, Step, Timeline};
 use crate::{
     deployer::Conduct,
     k8s::{
@@ -15,7 +15,7 @@ use crate::{
     model::{Lookup, Object, ObjectKey},
 };
 
-const ADMISSION: &str = "admissionregistration.k8s.io";
+pub const ADMISSION: &str = "admissionregistration.k8s.io";
 
 /// The ways in which an object sets rules for others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,8 @@ impl<'a> Alteration<'a> {
         }
         // A controller creates Pods for as long as it takes.
         self.applies_to(timeline, other)
-            && (has_pods(other) || Order::of(self.step, other, conduct) != Order::Never)
+            && (has_pods(other)
+                || Order::of(Event::Write(self.step), other, conduct) != Order::Never)
     }
 
     /// Whether its live version is the very thing that refused.

@@ -191,7 +191,9 @@ impl<'a> Delta<'a> {
         // One that manages itself prunes its own declaration.
         if !is_generated && let Some(object) = object_in(unit, declared_by) {
             let is_pruned = unit.prunes && !unit.deployer.spares(object, Removal::FromItsUnit);
-            return Some(Fate::Deleted.only_if(is_pruned && !self.declarations.contains(declared_by)));
+            return Some(
+                Fate::Deleted.only_if(is_pruned && !self.declarations.contains(declared_by)),
+            );
         }
         let parent = self.base.get(unit.parent.as_ref()?)?;
 
@@ -206,7 +208,10 @@ impl<'a> Delta<'a> {
         if self.declarations.contains(unit.id.declaration()?) {
             return Some(Fate::LeftBehind);
         }
-        if self.deployers.contains_key(&(&parent.id.cluster, declared_by.clone())) {
+        if self
+            .deployers
+            .contains_key(&(&parent.id.cluster, declared_by.clone()))
+        {
             return Some(Fate::Deleted.only_if(is_generated && !unit.outlives_its_generation));
         }
 
@@ -340,7 +345,12 @@ mod tests {
 
     #[test]
     fn a_unit_that_manages_itself_prunes_itself_when_it_is_renamed() {
-        let named = |name| application(name, [declaration("Application", name), object("Secret", "a")]);
+        let named = |name| {
+            application(
+                name,
+                [declaration("Application", name), object("Secret", "a")],
+            )
+        };
 
         let found = fate_of_shop(&[named("shop")], &[named("store")], &[]);
 
@@ -353,7 +363,10 @@ mod tests {
         let mut after = application("shop", []);
         after.manifests.push(implied_namespace("shop", None));
 
-        assert_eq!(fate_of_shop(&[before], &[after], &[]), Some((Removal::FromItsUnit, Fate::Deleted)));
+        assert_eq!(
+            fate_of_shop(&[before], &[after], &[]),
+            Some((Removal::FromItsUnit, Fate::Deleted))
+        );
     }
 
     #[test]

@@ -1,17 +1,20 @@
-//! The steps of a deploy in their order, and the cluster that they meet.
+//! The writes and deletions of a deploy in their order, and the cluster that they meet.
 //!
-//! Every question of the kind "is it there by then?" is asked of the [`Timeline`].
+//! A [`Viewpoint`] looks at the [`Timeline`] from one step.
 
 mod addresses;
 pub mod alterations;
+mod defaults;
 mod deletion;
 pub mod delta;
-mod limits;
+mod event;
 mod order;
 mod quotas;
+mod relief;
 #[cfg(test)]
 pub mod sample;
 mod step;
+mod viewpoint;
 
 use std::{collections::HashMap, iter};
 
@@ -20,12 +23,15 @@ use serde_json::Value;
 use self::delta::Loss;
 pub use self::{
     deletion::Deletion,
+    event::Event,
     order::{Order, Provider},
+    relief::Relief,
     step::{KindStatus, Step},
+    viewpoint::Viewpoint,
 };
 use crate::{
     cluster::Facts,
-    deployer::{Conduct, Unit},
+    deployer::Unit,
     model::{Kinds, Lookup, Object, ObjectKey, Role, UnitId},
 };
 
@@ -120,7 +126,9 @@ impl<'a> Timeline<'a> {
         for leaving in &loss.objects {
             let deletion = Deletion::new(loss, leaving, self.kinds, default_namespace);
             // Only the cluster can tell that a kind has no namespace, and so that the object stays.
-            let keeps_it = |step: &Step<'_>| step.unit.id == loss.unit.id && leaving.manifest.is_kept_by(step.manifest);
+            let keeps_it = |step: &Step<'_>| {
+                step.unit.id == loss.unit.id && leaving.manifest.is_kept_by(step.manifest)
+            };
             if self.writing(&deletion.key).any(keeps_it) {
                 continue;
             }
@@ -170,9 +178,45 @@ impl<'a> Timeline<'a> {
         self.by_key.contains_key(key)
     }
 
-    /// The step by which the change alters or adds this object.
-    pub fn changing(&self, key: &ObjectKey) -> Option<&Step<'a>> {
-        self.writing(key).find(|step| step.is_checked())
+    /// What the change does to this object. A step that is only context does nothing.
+    pub fn altering<'t>(
+        &'t self,
+        key: &ObjectKey,
+    ) -> impl Iterator<Item = Event<'t>> + use<'t, 'a> {
+        let writes = self.writing(key).filter(|step| step.is_checked());
+        let deletions = self.removing(key).filter(|deletion| deletion.is_certain());
+        writes
+            .map(Event::Write)
+            .chain(deletions.map(Event::Deletion))
+    }
+
+    /// The same for all objects of a kind of the core group in one namespace.
+    fn altering_all<'t>(
+        &'t self,
+        kind: &'t str,
+        namespace: &'t str,
+    ) -> impl Iterator<Item = Event<'t>> {
+        let writes = self
+            .of_kind_in(kind, namespace)
+            .filter(|step| step.is_checked());
+        let deletions = self
+            .deletions_in(namespace)
+            .filter(move |deletion| deletion.key.is("", kind));
+        writes
+            .map(Event::Write)
+            .chain(deletions.map(Event::Deletion))
+    }
+
+    /// Those that are certain.
+    pub fn deletions_in<'t>(
+        &'t self,
+        namespace: &'t str,
+    ) -> impl Iterator<Item = &'t Deletion<'t>> {
+        let certain = self
+            .deletions
+            .iter()
+            .filter(|deletion| deletion.is_certain());
+        certain.filter(move |deletion| deletion.key.namespace.as_deref() == Some(namespace))
     }
 
     /// The step's object as the cluster has it before the deploy.
@@ -197,26 +241,6 @@ impl<'a> Timeline<'a> {
         let mut twins = self.twins_of(step);
         twins.retain(|twin| twin.own_manager() != step.own_manager());
         twins
-    }
-
-    /// The step that brings the object soonest for `needer`, whose deployer has this conduct.
-    pub fn provider(
-        &self,
-        key: &ObjectKey,
-        needer: &Step<'_>,
-        conduct: &Conduct,
-    ) -> Option<Provider<'_>> {
-        Provider::soonest(self.writing(key), needer, conduct)
-    }
-
-    /// The step that brings the CRD of `needer` soonest.
-    pub fn crd_for(&self, needer: &Step<'_>, conduct: &Conduct) -> Option<Provider<'_>> {
-        let crds = self.crds.defining(needer.object());
-        Provider::soonest(
-            crds.iter().map(|crd| &self.steps[crd.index]),
-            needer,
-            conduct,
-        )
     }
 
     /// The name and labels that a namespace has after the deploy. One that could not be read has

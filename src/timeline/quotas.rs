@@ -48,7 +48,7 @@ impl Timeline<'_> {
     }
 
     pub fn changes_quota(&self, namespace: &str, name: &str) -> bool {
-        self.changing(&key_of(namespace, name)).is_some()
+        self.altering(&key_of(namespace, name)).next().is_some()
     }
 
     /// Those that are known, by name.

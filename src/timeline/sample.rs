@@ -5,16 +5,24 @@ use std::sync::Arc;
 use k8s_openapi::{
     api::{
         apps::v1::Deployment,
-        core::v1::{ConfigMap, LimitRange, Namespace, Pod, ResourceQuota, Service, ServiceAccount},
+        core::v1::{
+            ConfigMap, LimitRange, Namespace, PersistentVolumeClaim, Pod, ResourceQuota, Secret,
+            Service, ServiceAccount,
+        },
+        scheduling::v1::PriorityClass,
+        storage::v1::StorageClass,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use serde_json::{Value, json};
 
-use super::{Ground, Timeline};
+use super::{
+    Ground, Timeline,
+    delta::{Leaving, Loss, Stake},
+};
 use crate::{
-    deployer::{Deployer, Unit, argocd::ArgoCd, flux::Flux},
-    model::{Kinds, Lookup, Manifest, Object, ObjectKey, Resource},
+    deployer::{Deployer, Removal, Unit, argocd::ArgoCd, flux::Flux, helm::HelmController},
+    model::{Fate, Kinds, Lookup, Manifest, Object, ObjectKey, Resource},
 };
 
 /// The only namespace that exists, and the one that objects are in.
@@ -23,15 +31,18 @@ pub const NAMESPACE: &str = "shop";
 /// One unit, and the cluster that it is deployed to.
 pub struct Sample {
     unit: Unit,
+    losses: Vec<Loss>,
     kinds: Kinds,
     live: Vec<Value>,
 }
 
 pub fn object(kind: &str, name: &str) -> Value {
-    let api_version = if kind == "Deployment" {
-        "apps/v1"
-    } else {
-        "v1"
+    let api_version = match kind {
+        "Deployment" => "apps/v1",
+        "CronJob" | "Job" => "batch/v1",
+        "PriorityClass" => "scheduling.k8s.io/v1",
+        "StorageClass" => "storage.k8s.io/v1",
+        _ => "v1",
     };
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
 }
@@ -42,8 +53,24 @@ pub fn with_spec(kind: &str, name: &str, spec: Value) -> Value {
     object
 }
 
+pub fn in_wave(wave: i64, mut object: Value) -> Value {
+    object.set_annotation("argocd.argoproj.io/sync-wave", wave.to_string());
+    object
+}
+
 pub fn argocd() -> Arc<dyn Deployer> {
     Arc::new(ArgoCd::default())
+}
+
+pub fn argocd_with(option: &str) -> Arc<dyn Deployer> {
+    Arc::new(ArgoCd {
+        sync_options: vec![option.into()],
+        ..ArgoCd::default()
+    })
+}
+
+pub fn helm() -> Arc<dyn Deployer> {
+    Arc::new(HelmController::default())
 }
 
 pub fn flux() -> Arc<dyn Deployer> {
@@ -62,6 +89,10 @@ impl Sample {
             Resource::of::<Pod>(),
             Resource::of::<ResourceQuota>(),
             Resource::of::<Service>(),
+            Resource::of::<Secret>(),
+            Resource::of::<PersistentVolumeClaim>(),
+            Resource::of::<PriorityClass>(),
+            Resource::of::<StorageClass>(),
             Resource::of::<ServiceAccount>(),
         ] {
             kinds.add(resource);
@@ -76,6 +107,7 @@ impl Sample {
                 manifests,
                 ..Unit::default()
             },
+            losses: Vec::new(),
             kinds,
             live: vec![object("Namespace", NAMESPACE)],
         }
@@ -87,23 +119,53 @@ impl Sample {
     }
 
     pub fn with_live(mut self, mut object: Value) -> Self {
-        if !object.is("", "Namespace") {
+        if self
+            .kinds
+            .of(&object)
+            .is_some_and(|resource| resource.namespaced)
+        {
             object.set(&["metadata", "namespace"], NAMESPACE);
         }
         self.live.push(object);
         self
     }
 
+    /// The object is live, and leaves the unit, which must have its deployer by now.
+    pub fn pruning(mut self, object: Value) -> Self {
+        self.losses.push(Loss {
+            unit: self.unit.without_manifests(),
+            removal: Removal::FromItsUnit,
+            fate: Fate::Deleted,
+            objects: vec![Leaving {
+                manifest: Manifest::new(object.clone(), None),
+                heir: None,
+                stake: Stake::Nothing,
+            }],
+        });
+        self.with_live(object)
+    }
+
     /// With every read made.
     pub fn timeline(&self) -> Timeline<'_> {
-        let mut timeline =
-            Timeline::new(vec![&self.unit], &[], &self.kinds, NAMESPACE, Ground::Known);
+        let mut timeline = Timeline::new(
+            vec![&self.unit],
+            &self.losses,
+            &self.kinds,
+            NAMESPACE,
+            Ground::Known,
+        );
 
         let mut keys = Vec::new();
         for step in &timeline.steps {
             keys.push(step.key.clone());
             keys.extend(step.namespace().map(ObjectKey::of_namespace));
         }
+        keys.extend(
+            timeline
+                .deletions
+                .iter()
+                .map(|deletion| deletion.key.clone()),
+        );
         for key in keys {
             if let Some(resource) = self.kinds.preferred(&key.group, &key.kind) {
                 let lookup = match self
@@ -115,6 +177,9 @@ impl Sample {
                     Some(live) => Lookup::Found(serde_json::from_str(&live.to_string()).unwrap()),
                     None => Lookup::Absent,
                 };
+                timeline
+                    .facts
+                    .record_existence(&key, lookup.as_ref().map(|_| ()));
                 timeline.facts.record_object(resource, &key, lookup);
             }
         }

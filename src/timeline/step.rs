@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::{
-    deployer::{MANAGER_ANNOTATION, Unit, Write, WriteContext},
+    deployer::{Conduct, MANAGER_ANNOTATION, Position, Unit, Write, WriteContext},
     k8s::schema::served_version,
-    model::{Kinds, Manifest, Object, ObjectKey, Resource, Role},
+    model::{Kinds, Manifest, Object, ObjectKey, Resource, Role, Rule},
 };
 
 /// One manifest of one unit.
@@ -86,6 +86,25 @@ impl<'a> Step<'a> {
 
     pub fn is_checked(&self) -> bool {
         self.manifest.role != Role::Context
+    }
+
+    pub fn position(&self, conduct: &Conduct) -> Position {
+        match self.manifest.role {
+            Role::Implied => Position::DESTINATION,
+            Role::Check | Role::Context => (conduct.position)(self.object(), self.index),
+        }
+    }
+
+    pub fn is_sent(&self) -> bool {
+        // Working out the write copies the object, and only a mark can make a deployer skip it.
+        let has_marks = ["metadata.annotations", "metadata.labels"]
+            .iter()
+            .any(|marks| self.object().at(marks).is_object());
+        if !has_marks {
+            return true;
+        }
+        let stop = self.write(None).stop;
+        stop.is_none_or(|stop| stop.rule != Rule::NotSent)
     }
 
     pub fn shares_unit_with(&self, other: &Step<'_>) -> bool {

@@ -213,6 +213,7 @@ fn deployer_of(
         destination: spec.destination.clone(),
         project,
         exclusions: config.map_or_else(Vec::new, |config| config.data.exclusions.clone()),
+        health_scripts: config.map(ArgoCdConfig::health_scripts).unwrap_or_default(),
     };
     let migrate_manager = application.metadata.annotations.get(MIGRATION_MANAGER);
     ArgoCd {

@@ -1,5 +1,7 @@
 //! The ConfigMap argocd-cm, as far as it changes what is rendered and sent.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
@@ -32,7 +34,14 @@ pub struct ArgoCdSettings {
     pub exclusions: Vec<Exclusion>,
     #[serde(rename = "kustomize.buildOptions")]
     pub kustomize_flags: String,
+    /// Each kind's customizations have a key of their own.
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
+
+/// The kinds whose health a script decides, as patterns on `group/Kind`.
+#[derive(Debug, Default)]
+pub struct HealthScripts(Vec<String>);
 
 /// Kinds that Argo CD never syncs. An empty list stands for all.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -47,6 +56,34 @@ impl ArgoCdConfig {
     /// The namespace that Argo CD runs in.
     pub fn namespace(&self) -> Option<&str> {
         self.metadata.namespace.as_deref()
+    }
+
+    pub fn health_scripts(&self) -> HealthScripts {
+        let mut kinds = Vec::new();
+        for key in self.data.others.keys() {
+            let kind = key.strip_prefix("resource.customizations.health.");
+            kinds.extend(kind.map(|kind| kind.replace('_', "/")));
+        }
+
+        // The older form is one map, as YAML inside a string.
+        let all = self.data.others.get("resource.customizations");
+        let all = yaml::read_value(all.map_or("", |text| text.text(""))).unwrap_or_default();
+        for (kind, customization) in all.entries("") {
+            if customization.get("health.lua").is_some() {
+                kinds.push(kind.clone());
+            }
+        }
+        HealthScripts(kinds)
+    }
+}
+
+impl HealthScripts {
+    pub fn cover(&self, object: &Value) -> bool {
+        let kind = match object.group() {
+            "" => object.kind().to_owned(),
+            group => format!("{group}/{}", object.kind()),
+        };
+        self.0.iter().any(|pattern| glob_matches(pattern, &kind))
     }
 }
 

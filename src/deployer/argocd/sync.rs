@@ -10,7 +10,7 @@ use super::{
     options::{self, SYNC_OPTIONS, has_option},
     project::AppProject,
     pruning,
-    settings::Exclusion,
+    settings::{Exclusion, HealthScripts},
     tracking::{self, Tracking},
 };
 use crate::{
@@ -30,7 +30,7 @@ const CONDUCT: Conduct = Conduct {
     position,
     dry_runs_each_stage: false,
     waits_for_dependencies: false,
-    waits_for_pods: true,
+    has_gate_between: |one, other| one < other,
     can_prune: true,
     duplicates: Duplicates::OnlyLastSent("Argo CD sends only the last manifest of an object"),
     advice: Advice {
@@ -57,6 +57,7 @@ pub struct ApplicationRules {
     pub(super) destination: Destination,
     pub(super) project: Option<AppProject>,
     pub(super) exclusions: Vec<Exclusion>,
+    pub(super) health_scripts: HealthScripts,
 }
 
 impl Deployer for ArgoCd {
@@ -75,6 +76,10 @@ impl Deployer for ArgoCd {
         write.findings.extend(findings);
         if self.has(SKIP_DRY_RUN) || has_option(&write.object, SKIP_DRY_RUN) {
             write.expects_kind_by = Some(SKIP_DRY_RUN);
+        }
+
+        if self.uses_built_in_health(&write.object) {
+            write.await_health();
         }
 
         match self.objection(&write.object) {
@@ -180,6 +185,12 @@ impl ArgoCd {
         // Argo CD does not read this spelling, so in an Application it changes nothing.
         let is_off_by_flag = self.application.is_none() && self.has(options::IGNORED_SPELLING);
         !is_off_by_flag && !self.has("ClientSideApplyMigration=false")
+    }
+
+    /// What a script in argocd-cm makes of an object is not known.
+    fn uses_built_in_health(&self, object: &Value) -> bool {
+        let rules = self.application.as_ref();
+        rules.is_none_or(|rules| !rules.health_scripts.cover(object))
     }
 
     /// Why argocd-cm or the project keeps the object from being sent.

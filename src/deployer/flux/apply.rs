@@ -3,12 +3,12 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{MANAGER, NAME_LABEL, PREFIX};
+use super::{MANAGER, NAME_LABEL, PREFIX, common::ObjectReference};
 use crate::{
     deployer::{
         Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Position, Removal,
         Takeover, Timing, UnknownFields, Write, WriteContext,
-        conduct::{is_definition, rank_by_kind},
+        conduct::{is_definition, no_gates, rank_by_kind},
     },
     model::{FieldPath, Finding, Object, ObjectKey, Rule},
     yaml::Dialect,
@@ -26,7 +26,7 @@ const CONDUCT: Conduct = Conduct {
     position,
     dry_runs_each_stage: true,
     waits_for_dependencies: true,
-    waits_for_pods: false,
+    has_gate_between: no_gates,
     can_prune: true,
     duplicates: Duplicates::Fail("which fails Flux's build"),
     advice: Advice {
@@ -42,6 +42,9 @@ pub struct Flux {
     pub(super) kustomization: Option<ObjectKey>,
     pub(super) force: bool,
     pub(super) decrypts: bool,
+    /// It is ready only once all its objects are, or else those of `health_checks`.
+    pub(super) waits: bool,
+    pub(super) health_checks: Vec<ObjectReference>,
 }
 
 impl Deployer for Flux {
@@ -64,6 +67,9 @@ impl Deployer for Flux {
         }
         if !either_says(&write.object, live, "ssa", "Merge") {
             write.takeover = Takeover::of(live, Timing::AfterDryRun, is_taken_over);
+        }
+        if self.checks_health_of(&write.object) {
+            write.await_health();
         }
 
         if let Some(why) = reason_to_skip(&write.object, live) {
@@ -91,6 +97,11 @@ impl Deployer for Flux {
 }
 
 impl Flux {
+    fn checks_health_of(&self, object: &Value) -> bool {
+        let mut checks = self.health_checks.iter();
+        self.waits || checks.any(|check| check.kind == object.kind() && check.name == object.name())
+    }
+
     fn label(&self, object: &mut Value, live: Option<&Value>) {
         if let Some(kustomization) = &self.kustomization {
             object.set_label(NAME_LABEL, kustomization.name.as_str());

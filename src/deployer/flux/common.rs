@@ -21,7 +21,7 @@ pub const FILE_PATTERN: &str = r"\.fluxcd\.io/v\d";
 const USUAL_NAMESPACE: &str = "flux-system";
 
 /// Names another object, by default in the same namespace.
-#[derive(Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct ObjectReference {
     pub kind: String,
     pub name: String,

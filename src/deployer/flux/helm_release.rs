@@ -50,6 +50,7 @@ struct ReleaseSpec {
     release_name: Option<String>,
     target_namespace: Option<String>,
     install: InstallOptions,
+    upgrade: UpgradeOptions,
     values_from: Vec<ValuesReference>,
     values: Option<Map<String, Value>>,
     post_renderers: Vec<Value>,
@@ -80,6 +81,13 @@ struct ChartSpec {
 struct InstallOptions {
     create_namespace: bool,
     crds: String,
+    disable_wait: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UpgradeOptions {
+    disable_wait: bool,
 }
 
 #[derive(Deserialize)]
@@ -193,7 +201,9 @@ fn configure_unit(
     let namespace = spec.target_namespace.as_deref();
     let namespace = namespace.unwrap_or(namespace_of(manifest));
     unit.namespace = Some(namespace.into());
-    unit.deployer = Arc::new(HelmController);
+    unit.deployer = Arc::new(HelmController {
+        disables_wait: spec.install.disable_wait || spec.upgrade.disable_wait,
+    });
     unit.prunes = true;
     unit.cascades = !spec.suspend;
     if spec.install.create_namespace {

@@ -68,6 +68,10 @@ struct KustomizationSpec {
     deletion_policy: Option<String>,
     #[serde(default)]
     suspend: bool,
+    #[serde(default)]
+    wait: bool,
+    #[serde(default)]
+    health_checks: Vec<ObjectReference>,
 }
 
 /// Only whether it is there matters.
@@ -158,6 +162,8 @@ fn configure_unit(
         kustomization: Some(key_of(manifest)),
         force: spec.force,
         decrypts: spec.decryption.is_some(),
+        waits: spec.wait,
+        health_checks: spec.health_checks.clone(),
     });
     unit.prunes = spec.prune;
     unit.cascades = match spec.deletion_policy.as_deref() {

@@ -47,7 +47,8 @@ pub enum PodChange {
 struct Prober<'a> {
     runner: &'a DryRunner<'a>,
     step: &'a Step<'a>,
-    conduct: &'static Conduct,
+    /// That of the workload.
+    write: &'a Write,
     checker: Checker,
 }
 
@@ -82,7 +83,7 @@ impl DryRunner<'_> {
         let prober = Prober {
             runner: self,
             step,
-            conduct: write.conduct,
+            write,
             checker: answer.checker()?,
         };
 
@@ -132,8 +133,16 @@ pub fn controller_write(conduct: &'static Conduct, object: Value) -> Write {
 }
 
 impl Prober<'_> {
+    /// A gate that waits for the workload waits for this too.
+    fn create(&self, object: Value) -> Write {
+        Write {
+            health: self.write.health,
+            ..controller_write(self.write.conduct, object)
+        }
+    }
+
     async fn ask_about_pod(&self, pod: Value, namespace: NamespaceStatus) -> Evidence {
-        let write = controller_write(self.conduct, pod);
+        let write = self.create(pod);
         if namespace == NamespaceStatus::Missing
             && let Some(denial) =
                 account_missing_in_new_namespace(self.runner.timeline, self.step, &write.object)
@@ -153,7 +162,7 @@ impl Prober<'_> {
         claims.dedup_by(|one, other| one["spec"] == other["spec"]);
 
         for claim in claims {
-            let write = controller_write(self.conduct, claim);
+            let write = self.create(claim);
             let answer = self
                 .ask(&Resource::of::<PersistentVolumeClaim>(), &write)
                 .await

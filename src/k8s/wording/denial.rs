@@ -58,6 +58,12 @@ pub enum Cause {
     NoCoveringQuota {
         needs_scopes: bool,
     },
+    /// Another PriorityClass is the default.
+    DefaultTaken {
+        holder: String,
+    },
+    /// The claim's StorageClass does not let it grow.
+    NotResizable,
     Conflict(Vec1<OwnedField>),
     Missing(Need),
     NamespaceMissing,

@@ -40,8 +40,20 @@ pub fn cause_of(message: &str) -> Result<Cause, Failure> {
 
     let cause = pod_security(message)
         .or_else(|| quota_needs_resources(message))
-        .or_else(|| limit_range(message));
+        .or_else(|| limit_range(message))
+        .or_else(|| of_a_class(message));
     Ok(cause.unwrap_or(Cause::Other))
+}
+
+fn of_a_class(message: &str) -> Option<Cause> {
+    if message.contains("the storageclass that provisions the pvc must support resize") {
+        return Some(Cause::NotResizable);
+    }
+    let holder = first_group(
+        pattern!(r"PriorityClass (\S+) is already marked as default"),
+        message,
+    )?;
+    Some(Cause::DefaultTaken { holder })
 }
 
 fn missing(message: &str) -> Option<Cause> {
