@@ -6,14 +6,16 @@
 mod addresses;
 mod duplicates;
 mod fields_taken;
+mod gates;
 mod inactive_webhooks;
 mod quota;
 mod references;
 pub mod removals;
 mod rules_changed;
 mod size;
+mod still_used;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -22,17 +24,20 @@ use crate::{
     dry_run::{Review, ReviewOptions, Reviews},
     model::Finding,
     timeline::{Step, Timeline},
+    yaml,
 };
 
 const CHECKS: &[&dyn Check] = &[
     &addresses::Addresses,
     &duplicates::DuplicateObjects,
     &fields_taken::FieldsTaken,
+    &gates::Gates,
     &inactive_webhooks::InactiveWebhooks,
     &quota::QuotaInSum,
     &references::References,
     &rules_changed::RulesChanged,
     &size::StoredSize,
+    &still_used::StillUsed,
 ];
 
 /// One rule about the deploy as a whole.
@@ -53,9 +58,12 @@ pub struct CheckContext<'a> {
     pub inactive_webhooks: &'a [Value],
 }
 
-/// What the checks have found, by step.
+/// What the checks have found.
 #[derive(Default)]
-pub struct Findings(HashMap<usize, Vec<Finding>>);
+pub struct Findings {
+    by_step: BTreeMap<usize, Vec<Finding>>,
+    of_the_run: Vec<Finding>,
+}
 
 pub fn needs(timeline: &Timeline<'_>, reads: &mut Reads) {
     for check in CHECKS {
@@ -89,11 +97,29 @@ impl<'a> CheckContext<'a> {
 
 impl Findings {
     fn add(&mut self, step: &Step<'_>, finding: Finding) {
-        self.0.entry(step.index).or_default().push(finding);
+        self.by_step.entry(step.index).or_default().push(finding);
+    }
+
+    /// For what is about no step.
+    fn add_to_run(&mut self, finding: Finding) {
+        self.of_the_run.push(finding);
+    }
+
+    /// All that was not taken. A step without a result has its findings among those of the run.
+    pub fn into_rest(mut self, timeline: &Timeline<'_>) -> Vec<Finding> {
+        for (index, mut findings) in self.by_step {
+            let step = &timeline.steps[index];
+            yaml::place_findings(&mut findings, step.manifest.origin.as_ref());
+            for finding in findings {
+                self.of_the_run
+                    .push(finding.prefixed(&step.key.to_string()).about(&step.key));
+            }
+        }
+        self.of_the_run
     }
 
     pub fn take(&mut self, step: &Step<'_>) -> Vec<Finding> {
-        self.0.remove(&step.index).unwrap_or_default()
+        self.by_step.remove(&step.index).unwrap_or_default()
     }
 }
 
@@ -112,9 +138,6 @@ fn findings_of(check: &dyn Check, sample: &crate::timeline::sample::Sample) -> V
 
     let mut findings = Findings::default();
     check.run(&context, &mut findings);
-    timeline
-        .steps
-        .iter()
-        .flat_map(|step| findings.take(step))
-        .collect()
+    let of_steps = findings.by_step.into_values().flatten();
+    of_steps.chain(findings.of_the_run).collect()
 }

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     deployer::{Conflicts, Method, Write},
-    k8s::{diff, generated::without_generated, managed_fields, storage},
-    model::{Action, FieldChange, FieldPath},
+    k8s::{data, diff, generated::without_generated, managed_fields, storage, workload::Workload},
+    model::{Action, FieldChange, FieldPath, Object},
     timeline::{Step, Timeline},
 };
 
@@ -27,6 +27,10 @@ pub struct Impact {
     pub stored_size: usize,
     /// By the manager that loses them.
     pub fields_taken: Vec<(String, Vec<FieldPath>)>,
+    /// Whether a Pod is created, by the write itself or by a controller.
+    pub starts_pods: bool,
+    /// Of a ConfigMap or Secret.
+    pub keys_removed: Vec<String>,
     /// Only in a namespace with a quota.
     pub demands: Vec<Demand>,
 }
@@ -88,9 +92,30 @@ impl Impact {
             diff: options.diff.then_some(changes),
             stored_size: storage::stored_size(stored),
             fields_taken,
+            starts_pods: starts_pods(action, stored, live),
+            keys_removed: live
+                .zip(shown)
+                .map_or_else(Vec::new, |(live, shown)| keys_removed(live, shown)),
             demands,
         }
     }
+}
+
+fn starts_pods(action: Action, stored: &Value, live: Option<&Value>) -> bool {
+    let is_new = matches!(action, Action::Create | Action::Recreate);
+    match Workload::of(stored) {
+        Some(workload) if is_new => workload.starts_pods(None),
+        Some(workload) => workload.starts_pods(live.and_then(Workload::of)),
+        None => is_new && stored.is("", "Pod"),
+    }
+}
+
+fn keys_removed(live: &Value, stored: &Value) -> Vec<String> {
+    if !data::has_keys(live) {
+        return Vec::new();
+    }
+    let removed = &data::keys_of(live) - &data::keys_of(stored);
+    removed.into_iter().map(Into::into).collect()
 }
 
 fn taken_by_force(write: &Write, live: &Value, stored: &Value) -> Vec<(String, Vec<FieldPath>)> {

@@ -233,7 +233,7 @@ mod tests {
         /// As if a server had accepted every object and every Pod as it is.
         pub fn all_accepted(timeline: &Timeline<'_>, options: &ReviewOptions) -> Self {
             let mut reviews = Self::new(timeline);
-            for step in &timeline.steps {
+            for step in timeline.checked_steps() {
                 let planned = Planned {
                     write: step.write(None),
                     live: timeline.live(step),
@@ -244,7 +244,12 @@ mod tests {
                     change: PodChange::of(new, old),
                 });
 
-                let evidence = accepted().into();
+                let stored = Some(planned.write.object.clone());
+                let evidence = Answer::Accepted {
+                    by: Checker::Server,
+                    stored,
+                }
+                .into();
                 let impact =
                     Impact::of(timeline, step, &planned, &evidence, probe.as_ref(), options);
                 reviews.put(step, Review::new(planned.write, evidence, probe, impact));

@@ -8,6 +8,10 @@ use crate::model::Object;
 
 const FIELDS: [&str; 3] = ["data", "stringData", "binaryData"];
 
+pub fn has_keys(object: &Value) -> bool {
+    object.is("", "ConfigMap") || object.is("", "Secret")
+}
+
 /// In whichever field each is written.
 pub fn keys_of(object: &Value) -> BTreeSet<&str> {
     let entries = FIELDS.iter().flat_map(|field| object.entries(field));

@@ -13,6 +13,7 @@ pub mod pod_security;
 pub mod policy;
 pub mod quantity;
 pub mod quota;
+pub mod references;
 pub mod schema;
 pub mod selector;
 pub mod service;

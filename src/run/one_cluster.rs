@@ -111,6 +111,7 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
     }
 
     findings.extend([canary_failures, failed_reads, reviews.findings].concat());
+    findings.extend(check_findings.into_rest(&timeline));
     findings.extend(removals::findings_of(&timeline));
     ClusterReport {
         cluster: Some(target.info.clone()),

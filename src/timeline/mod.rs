@@ -16,7 +16,10 @@ pub mod sample;
 mod step;
 mod viewpoint;
 
-use std::{collections::HashMap, iter};
+use std::{
+    collections::{BTreeMap, HashMap},
+    iter,
+};
 
 use serde_json::Value;
 
@@ -30,9 +33,10 @@ pub use self::{
     viewpoint::Viewpoint,
 };
 use crate::{
-    cluster::Facts,
+    cluster::{Facts, Read, Reads},
     deployer::Unit,
-    model::{Kinds, Lookup, Object, ObjectKey, Role, UnitId},
+    k8s::references::promised_secret,
+    model::{Kinds, Lookup, Object, ObjectKey, Resource, Role, UnitId},
 };
 
 /// All that one run deploys to one cluster.
@@ -48,6 +52,8 @@ pub struct Timeline<'a> {
     pub facts: Facts,
     pub ground: Ground,
     by_key: HashMap<ObjectKey, Vec<usize>>,
+    /// The steps from which an operator makes a Secret.
+    by_promised_secret: HashMap<ObjectKey, Vec<usize>>,
     deletions_by_key: HashMap<ObjectKey, Vec<usize>>,
     /// The core group's steps, by kind and namespace.
     by_place: HashMap<(String, String), Vec<usize>>,
@@ -82,6 +88,7 @@ impl<'a> Timeline<'a> {
             facts: Facts::default(),
             ground,
             by_key: HashMap::new(),
+            by_promised_secret: HashMap::new(),
             deletions_by_key: HashMap::new(),
             by_place: HashMap::new(),
         };
@@ -117,6 +124,12 @@ impl<'a> Timeline<'a> {
                     let place = (step.key.kind.clone(), namespace.clone());
                     self.by_place.entry(place).or_default().push(step.index);
                 }
+            }
+            if let Some(secret) = promised_secret(step.object(), step.namespace()) {
+                self.by_promised_secret
+                    .entry(secret)
+                    .or_default()
+                    .push(step.index);
             }
             self.steps.push(step);
         }
@@ -172,6 +185,12 @@ impl<'a> Timeline<'a> {
     /// The steps that write this object.
     pub fn writing(&self, key: &ObjectKey) -> impl Iterator<Item = &Step<'a>> + use<'_, 'a> {
         self.at(self.by_key.get(key))
+    }
+
+    /// The steps that write this object, or have an operator make it.
+    pub fn bringing(&self, key: &ObjectKey) -> impl Iterator<Item = &Step<'a>> + use<'_, 'a> {
+        self.writing(key)
+            .chain(self.at(self.by_promised_secret.get(key)))
     }
 
     pub fn writes(&self, key: &ObjectKey) -> bool {
@@ -241,6 +260,34 @@ impl<'a> Timeline<'a> {
         let mut twins = self.twins_of(step);
         twins.retain(|twin| twin.own_manager() != step.own_manager());
         twins
+    }
+
+    /// The objects of a cluster-scoped kind after the deploy, if the live ones were listed.
+    pub fn all_after(&self, resource: &Resource) -> Lookup<Vec<&Value>> {
+        self.facts.list(resource, None).map(|live| {
+            let mut objects = BTreeMap::new();
+            for object in live {
+                if self.altering(&ObjectKey::of(object)).next().is_none() {
+                    objects.insert(object.name(), object);
+                }
+            }
+            for step in self
+                .steps
+                .iter()
+                .filter(|step| step.key.is(&resource.group, &resource.kind))
+            {
+                objects
+                    .entry(step.key.name.as_str())
+                    .or_insert(step.object());
+            }
+            objects.into_values().collect()
+        })
+    }
+
+    pub fn needs_existence(&self, key: &ObjectKey, consequence: &'static str, reads: &mut Reads) {
+        if let Some(resource) = self.kinds.preferred(&key.group, &key.kind) {
+            reads.add_for_check(Read::Existence(resource.clone(), key.clone()), consequence);
+        }
     }
 
     /// The name and labels that a namespace has after the deploy. One that could not be read has

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::{
     api::{
         apps::v1::Deployment,
+        batch::v1::Job,
         core::v1::{
             ConfigMap, LimitRange, Namespace, PersistentVolumeClaim, Pod, ResourceQuota, Secret,
             Service, ServiceAccount,
@@ -53,6 +54,11 @@ pub fn with_spec(kind: &str, name: &str, spec: Value) -> Value {
     object
 }
 
+/// It is named `a`, and its Pods have this spec.
+pub fn workload(kind: &str, pod: Value) -> Value {
+    with_spec(kind, "a", json!({"template": {"spec": pod}}))
+}
+
 pub fn in_wave(wave: i64, mut object: Value) -> Value {
     object.set_annotation("argocd.argoproj.io/sync-wave", wave.to_string());
     object
@@ -90,6 +96,7 @@ impl Sample {
             Resource::of::<ResourceQuota>(),
             Resource::of::<Service>(),
             Resource::of::<Secret>(),
+            Resource::of::<Job>(),
             Resource::of::<PersistentVolumeClaim>(),
             Resource::of::<PriorityClass>(),
             Resource::of::<StorageClass>(),
@@ -158,6 +165,11 @@ impl Sample {
         let mut keys = Vec::new();
         for step in &timeline.steps {
             keys.push(step.key.clone());
+            keys.extend(
+                step.references()
+                    .into_iter()
+                    .map(|reference| reference.target),
+            );
             keys.extend(step.namespace().map(ObjectKey::of_namespace));
         }
         keys.extend(

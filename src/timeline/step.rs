@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use crate::{
     deployer::{Conduct, MANAGER_ANNOTATION, Position, Unit, Write, WriteContext},
-    k8s::schema::served_version,
+    k8s::{
+        references::{Reference, required_by},
+        schema::served_version,
+    },
     model::{Kinds, Manifest, Object, ObjectKey, Resource, Role, Rule},
 };
 
@@ -86,6 +89,11 @@ impl<'a> Step<'a> {
 
     pub fn is_checked(&self) -> bool {
         self.manifest.role != Role::Context
+    }
+
+    /// What its Pods cannot do without.
+    pub fn references(&self) -> Vec<Reference> {
+        required_by(self.object(), self.namespace())
     }
 
     pub fn position(&self, conduct: &Conduct) -> Position {
