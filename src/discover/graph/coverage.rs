@@ -34,6 +34,22 @@ pub fn drop_covered(nodes: &mut Nodes) -> Undeployed {
 /// A root that is itself deployed goes with all below it: those units are reached again, the way
 /// that they are really deployed.
 fn drop_deployed(nodes: &mut Nodes, files_by_root: &FilesByRoot) {
+    let covered_roots = covered_roots(nodes, files_by_root);
+    let mut deployed = HashSet::new();
+    for (root, files) in files_by_root {
+        if !covered_roots.contains(root) {
+            deployed.extend(files.iter().cloned());
+        }
+    }
+
+    for id in nodes.ids() {
+        let is_below_covered = covered_roots.contains(&nodes.root_of(id));
+        nodes[id].is_dropped = is_below_covered || is_among(&nodes[id], &deployed);
+    }
+}
+
+/// The roots that others deploy. Of those that deploy each other, one stays.
+fn covered_roots(nodes: &Nodes, files_by_root: &FilesByRoot) -> HashSet<NodeId> {
     let mut deployed = HashSet::new();
     let mut covered_roots = HashSet::new();
     for root in outermost_first(nodes, files_by_root) {
@@ -43,10 +59,27 @@ fn drop_deployed(nodes: &mut Nodes, files_by_root: &FilesByRoot) {
             deployed.extend(files_by_root[&root].iter().cloned());
         }
     }
-    for id in nodes.ids() {
-        let is_below_covered = covered_roots.contains(&nodes.root_of(id));
-        nodes[id].is_dropped = is_below_covered || is_among(&nodes[id], &deployed);
+    covered_roots
+}
+
+/// Takes out the declared units whose root another one deploys, and which so are likely to be
+/// reached a second time. Returns those of them that would stay if nothing more turned up.
+pub fn take_likely_doubles(nodes: &Nodes, ids: &mut BTreeSet<NodeId>) -> BTreeSet<NodeId> {
+    let mut declared = ids.clone();
+    declared.retain(|id| nodes[*id].parent().is_some());
+    if declared.is_empty() {
+        return declared;
     }
+
+    let mut files_by_root = files_by_root(nodes);
+    files_by_root.retain(|root, _| !nodes[*root].is_dropped);
+    let deployed = deployed_roots(nodes, &files_by_root);
+    let covered = covered_roots(nodes, &files_by_root);
+
+    declared.retain(|id| deployed.contains(&nodes.root_of(*id)));
+    ids.retain(|id| !declared.contains(id));
+    declared.retain(|id| !covered.contains(&nodes.root_of(*id)));
+    declared
 }
 
 fn drop_undeployed(nodes: &mut Nodes, files_by_root: &FilesByRoot) -> Undeployed {
@@ -102,6 +135,14 @@ fn files_by_root(nodes: &Nodes) -> FilesByRoot {
 
 /// First those that no other root deploys. In a cycle, the one that reaches the most is first.
 fn outermost_first(nodes: &Nodes, files_by_root: &FilesByRoot) -> Vec<NodeId> {
+    let deployed = deployed_roots(nodes, files_by_root);
+    let mut roots: Vec<_> = files_by_root.keys().copied().collect();
+    roots.sort_by_key(|root| (deployed.contains(root), Reverse(files_by_root[root].len())));
+    roots
+}
+
+/// Those whose file a unit below another root reads.
+fn deployed_roots(nodes: &Nodes, files_by_root: &FilesByRoot) -> HashSet<NodeId> {
     let mut readers = HashMap::<_, Vec<NodeId>>::new();
     for (root, files) in files_by_root {
         for file in files {
@@ -109,13 +150,14 @@ fn outermost_first(nodes: &Nodes, files_by_root: &FilesByRoot) -> Vec<NodeId> {
         }
     }
 
-    let mut roots: Vec<_> = files_by_root.keys().copied().collect();
-    roots.sort_by_cached_key(|root| {
+    let mut deployed = HashSet::new();
+    for root in files_by_root.keys() {
         let readers = nodes[*root].bare_file().and_then(|file| readers.get(file));
-        let is_deployed = readers.into_iter().flatten().any(|reader| reader != root);
-        (is_deployed, Reverse(files_by_root[root].len()))
-    });
-    roots
+        if readers.into_iter().flatten().any(|reader| reader != root) {
+            deployed.insert(*root);
+        }
+    }
+    deployed
 }
 
 /// Where the declared sources are. The repository's root is left out, or it would hide everything.

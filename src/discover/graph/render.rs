@@ -38,6 +38,7 @@ impl Discovery<'_> {
     /// One output for each source.
     async fn render_sources(&self, id: NodeId) -> Vec<Rendered> {
         let draft = &self.nodes[id].draft;
+        tracing::debug!("rendering `{}`", draft.unit.label);
         let context = RenderContext {
             cluster: &draft.unit.id.cluster,
             namespace: draft.unit.namespace.as_deref(),

@@ -54,7 +54,9 @@ impl Discovery<'_> {
         }
     }
 
-    fn next_turn(&self, wanted: BTreeSet<NodeId>) -> Turn {
+    fn next_turn(&self, mut wanted: BTreeSet<NodeId>) -> Turn {
+        let doubles = coverage::take_likely_doubles(&self.nodes, &mut wanted);
+
         // A bare folder waits for the declarations, since one of those may deploy it.
         let (mut folders, others): (BTreeSet<_>, BTreeSet<_>) =
             wanted.into_iter().partition(|id| {
@@ -66,6 +68,9 @@ impl Discovery<'_> {
         }
         if self.pending.iter().any(|pending| !pending.goes_last()) {
             return Turn::Follow;
+        }
+        if !doubles.is_empty() {
+            return Turn::Render(doubles);
         }
 
         coverage::retain_undeclared(&self.nodes, &mut folders);
