@@ -131,9 +131,7 @@ fn used_twice(address: &Address, first: &Step<'_>, second: &Step<'_>) -> Finding
         first.key
     ));
 
-    // Two overlays that no deployer declares may be meant for different clusters.
-    let both_are_declared = first.unit.declared_at.is_some() && second.unit.declared_at.is_some();
-    if first.shares_unit_with(second) || both_are_declared {
+    if first.surely_shares_a_cluster_with(second) {
         return finding;
     }
     finding.with_effect(Effect::Warning)
@@ -146,11 +144,14 @@ fn unavailable(message: String) -> Finding {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use serde_json::{Value, json};
 
     use super::*;
     use crate::{
         check::findings_of,
+        deployer::kubectl::Kubectl,
         timeline::sample::{Sample, with_spec},
     };
 
@@ -173,6 +174,7 @@ mod tests {
     #[test]
     fn a_port_that_the_change_frees_may_be_taken() {
         let sample = Sample::of([service("old", 30002), service("new", 30001)])
+            .deployed_by(Arc::new(Kubectl::default()))
             .with_live(service("old", 30001));
 
         assert_eq!(findings_of(&Addresses, &sample), []);

@@ -4,14 +4,19 @@
 //! and can never clear a refusal.
 
 mod addresses;
+mod as_written;
+mod crd_names;
+mod default_priority;
 mod duplicates;
 mod fields_taken;
 mod gates;
 mod inactive_webhooks;
+mod pod_security;
 mod quota;
 mod references;
 pub mod removals;
 mod rules_changed;
+mod shared_objects;
 mod size;
 mod still_used;
 
@@ -29,13 +34,18 @@ use crate::{
 
 const CHECKS: &[&dyn Check] = &[
     &addresses::Addresses,
+    &as_written::AsWritten,
+    &crd_names::CrdNames,
+    &default_priority::DefaultPriority,
     &duplicates::DuplicateObjects,
     &fields_taken::FieldsTaken,
     &gates::Gates,
     &inactive_webhooks::InactiveWebhooks,
+    &pod_security::StricterPodSecurity,
     &quota::QuotaInSum,
     &references::References,
     &rules_changed::RulesChanged,
+    &shared_objects::SharedObjects,
     &size::StoredSize,
     &still_used::StillUsed,
 ];

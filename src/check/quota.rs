@@ -8,7 +8,7 @@ use crate::{
     cluster::Reads,
     dry_run::{Demand, Review, Span, held_by},
     k8s::{quantity::Quantity, quota::Quota, workload::Workload},
-    model::{Finding, ObjectKey, Rule},
+    model::{FieldPath, Finding, ObjectKey, Rule},
     timeline::{Event, Order, Provider, Step, Timeline, Viewpoint},
 };
 
@@ -125,6 +125,10 @@ impl<'a> Ledger<'a> {
             total = total + self.demand(consumer, Span::Lasting).min(Quantity::ZERO);
         }
 
+        if let Some((quota, warning)) = self.lowered_below(total) {
+            findings.add(quota, warning);
+        }
+
         for span in [Span::Lasting, Span::Passing, Span::Replacing] {
             for consumer in consumers {
                 let entry = self.entry(consumer, span, total);
@@ -143,6 +147,39 @@ impl<'a> Ledger<'a> {
                 }
             }
         }
+    }
+
+    /// The server takes such a limit, and the Pods stay. But none can be replaced.
+    fn lowered_below(&self, in_use: Quantity) -> Option<(&'a Step<'a>, Finding)> {
+        let step = self
+            .timeline
+            .writing(self.key)
+            .find(|step| step.is_checked())?;
+        let deleted: Quantity = self
+            .releases
+            .iter()
+            .map(|(_, demands)| self.amount_of(demands, Span::Held))
+            .sum();
+        let in_use = in_use - deleted;
+
+        let limit = self.after.exceeded_by(self.resource, in_use)?;
+        if self
+            .before
+            .and_then(|quota| quota.hard.get(self.resource))
+            .is_some_and(|old| *old <= limit)
+        {
+            return None;
+        }
+        let message = format!(
+            "this allows {limit} of {}, but {in_use} stay in use, so nothing that it counts can be created or replaced",
+            self.resource
+        );
+        let warning = Finding::warning(Rule::QuotaExceeded, message)
+            .hint("use less first, or keep the limit above what is in use");
+        Some((
+            step,
+            warning.field(FieldPath::of("spec.hard").key(self.resource)),
+        ))
     }
 
     /// A new limit has no status yet. What the change's own objects hold is the least that is in
@@ -385,6 +422,18 @@ mod tests {
             .pruning(live_quota(5, 0));
 
         assert_eq!(messages(&sample), [""; 0]);
+    }
+
+    #[rstest]
+    #[case::below_its_use(2, 1)]
+    #[case::down_to_its_use(3, 0)]
+    fn a_limit_may_be_lowered_as_far_as_what_is_in_use(
+        #[case] limit: u32,
+        #[case] warnings: usize,
+    ) {
+        let sample = Sample::of([quota(limit)]).with_live(live_quota(5, 3));
+
+        assert_eq!(messages(&sample).len(), warnings);
     }
 
     #[test]

@@ -28,7 +28,9 @@ pub use self::{
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Unit, implied_namespace},
-    write::{Conflicts, Health, Method, OnInvalid, Takeover, Timing, UnknownFields, Write},
+    write::{
+        Conflicts, Health, Method, OnInvalid, Ownership, Takeover, Timing, UnknownFields, Write,
+    },
 };
 use crate::{model::Role, yaml::Dialect};
 

@@ -20,6 +20,7 @@ pub struct Write {
     pub on_invalid: OnInvalid,
     pub takeover: Option<Takeover>,
     pub health: Health,
+    pub ownership: Option<Ownership>,
     /// Why the deployer sends nothing: it skips the object, or fails on it.
     pub stop: Option<Finding>,
     /// The option by which the deployer expects something else to install the kind.
@@ -74,6 +75,15 @@ pub enum Health {
     Ignored,
 }
 
+/// The deployer marks the object as its unit's own.
+#[derive(Clone, Debug)]
+pub struct Ownership {
+    /// The unit whose mark the live object has, if that is another.
+    pub other_owner: Option<String>,
+    /// The deploy fails on an object with another unit's mark.
+    pub is_exclusive: bool,
+}
+
 /// The deployer claims the fields of other managers, and so removes those that the manifest omits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Takeover {
@@ -107,6 +117,7 @@ impl Write {
             on_invalid: OnInvalid::Fail,
             takeover: None,
             health: Health::Ignored,
+            ownership: None,
             findings: Vec::new(),
             reason: None,
         }

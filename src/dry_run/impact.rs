@@ -12,7 +12,14 @@ use super::{
 };
 use crate::{
     deployer::{Conflicts, Method, Write},
-    k8s::{data, diff, generated::without_generated, managed_fields, storage, workload::Workload},
+    k8s::{
+        data, diff,
+        generated::without_generated,
+        managed_fields,
+        patch::lost_entries::{Versions, lost_entries},
+        storage,
+        workload::Workload,
+    },
     model::{Action, FieldChange, FieldPath, Object},
     timeline::{Step, Timeline},
 };
@@ -31,6 +38,10 @@ pub struct Impact {
     pub starts_pods: bool,
     /// Of a ConfigMap or Secret.
     pub keys_removed: Vec<String>,
+    /// The entries of lists that are written, and would not be stored.
+    pub entries_lost: Vec<FieldPath>,
+    /// The live object only waits for its finalizers.
+    pub is_being_deleted: bool,
     /// Only in a namespace with a quota.
     pub demands: Vec<Demand>,
 }
@@ -48,35 +59,26 @@ impl Impact {
         let live = planned.live_object();
         let shown = evidence.answer.stored();
         let stored = shown.unwrap_or(&write.object);
-        let as_new = |object: &Value| without_generated(object.clone(), &[&write.object]);
+        let (action, changes) = action_of(planned, evidence, options);
 
-        let (action, changes) = match (live, shown) {
-            (None, _) if options.diff => {
-                (Action::Create, diff::changes(&Value::Null, &as_new(stored)))
+        // These take an update, and the server's word on its result.
+        let mut fields_taken = Vec::new();
+        let mut entries_lost = Vec::new();
+        let mut keys_removed = Vec::new();
+        if let (Some(live), Some(shown)) = (live, shown) {
+            keys_removed = removed_keys(live, shown);
+            if action == Action::Update {
+                fields_taken = taken_by_force(write, live, shown);
             }
-            (None, _) => (Action::Create, Vec::new()),
-            (Some(live), _) if evidence.is_recreated => (
-                Action::Recreate,
-                diff::changes(&as_new(live), &as_new(stored)),
-            ),
-            (Some(_), None) => (Action::Update, Vec::new()),
-            (Some(live), Some(shown)) => {
-                let changes = diff::changes(live, shown);
-                (
-                    if changes.is_empty() {
-                        Action::Unchanged
-                    } else {
-                        Action::Update
-                    },
-                    changes,
-                )
+            if action != Action::Recreate && write.method == Method::ClientSide {
+                entries_lost = lost_entries(Versions {
+                    written: &write.object,
+                    live,
+                    stored: shown,
+                });
             }
-        };
-
-        let fields_taken = match (action, live, shown) {
-            (Action::Update, Some(live), Some(shown)) => taken_by_force(write, live, shown),
-            _ => Vec::new(),
-        };
+        }
+        let deletion_time = live.and_then(|live| live.optional_text("metadata.deletionTimestamp"));
 
         let mut demands = Vec::new();
         if write.stop.is_none()
@@ -93,11 +95,37 @@ impl Impact {
             stored_size: storage::stored_size(stored),
             fields_taken,
             starts_pods: starts_pods(action, stored, live),
-            keys_removed: live
-                .zip(shown)
-                .map_or_else(Vec::new, |(live, shown)| keys_removed(live, shown)),
+            keys_removed,
+            entries_lost,
+            is_being_deleted: deletion_time.is_some() && action != Action::Recreate,
             demands,
         }
+    }
+}
+
+/// With the fields that change.
+fn action_of(
+    planned: &Planned,
+    evidence: &Evidence,
+    options: &ReviewOptions,
+) -> (Action, Vec<FieldChange>) {
+    let written = &planned.write.object;
+    let shown = evidence.answer.stored();
+    let stored = shown.unwrap_or(written);
+    let as_new = |object: &Value| without_generated(object.clone(), &[written]);
+
+    match (planned.live_object(), shown) {
+        (None, _) if options.diff => (Action::Create, diff::changes(&Value::Null, &as_new(stored))),
+        (None, _) => (Action::Create, Vec::new()),
+        (Some(live), _) if evidence.is_recreated => (
+            Action::Recreate,
+            diff::changes(&as_new(live), &as_new(stored)),
+        ),
+        (Some(_), None) => (Action::Update, Vec::new()),
+        (Some(live), Some(shown)) => match diff::changes(live, shown) {
+            changes if changes.is_empty() => (Action::Unchanged, changes),
+            changes => (Action::Update, changes),
+        },
     }
 }
 
@@ -110,7 +138,7 @@ fn starts_pods(action: Action, stored: &Value, live: Option<&Value>) -> bool {
     }
 }
 
-fn keys_removed(live: &Value, stored: &Value) -> Vec<String> {
+fn removed_keys(live: &Value, stored: &Value) -> Vec<String> {
     if !data::has_keys(live) {
         return Vec::new();
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{answer::Answer, evidence::Evidence, impact::Impact, probe::Probe, quota};
 use crate::{
-    deployer::{Conduct, Health, Write},
+    deployer::{Conduct, Health, Ownership, Write},
     model::{Action, Checker, Effect, Finding, Object, ObjectResult, SECRET_PLACEHOLDER, Verdict},
     timeline::{Step, Timeline, alterations::Alteration},
     yaml,
@@ -24,6 +24,7 @@ pub struct Review {
 struct WriteSummary {
     conduct: &'static Conduct,
     health: Health,
+    ownership: Option<Ownership>,
     is_sent: bool,
     description: String,
     findings: Vec<Finding>,
@@ -52,6 +53,7 @@ impl Review {
             health: write.health,
             is_sent: write.stop.is_none(),
             description: write.describe(),
+            ownership: write.ownership,
             findings: write.findings,
         };
         Self {
@@ -70,6 +72,13 @@ impl Review {
         self.write.health
     }
 
+    pub fn ownership(&self) -> Option<&Ownership> {
+        if !self.write.is_sent {
+            return None;
+        }
+        self.write.ownership.as_ref()
+    }
+
     pub fn deployer_sends_it(&self) -> bool {
         self.write.is_sent
     }
@@ -80,6 +89,11 @@ impl Review {
 
     pub fn checker(&self) -> Option<Checker> {
         self.evidence.answer.checker()
+    }
+
+    pub fn has_pods_refused(&self) -> bool {
+        let answer = self.probe.as_ref().map(|probe| &probe.evidence.answer);
+        matches!(answer, Some(Answer::Refused { .. }))
     }
 
     /// Whether the server has refused even one of its Pods for quota.

@@ -45,6 +45,60 @@ pub fn covers_pods(rules: &[Value]) -> bool {
     covers(rules, &Resource::of::<Pod>())
 }
 
+/// A ValidatingAdmissionPolicy, and one binding that puts it into force.
+pub struct BoundPolicy<'a> {
+    pub policy: &'a Value,
+    pub binding: &'a Value,
+}
+
+impl<'a> BoundPolicy<'a> {
+    /// Without those that only warn or audit.
+    pub fn all_denying(policies: &[&'a Value], bindings: &[&'a Value]) -> Vec<Self> {
+        let mut bound = Vec::new();
+        for binding in bindings {
+            let denies = binding
+                .texts("spec.validationActions")
+                .any(|action| action == "Deny");
+            let policy = policies
+                .iter()
+                .find(|policy| policy.name() == binding.text("spec.policyName"));
+            if denies && let Some(policy) = policy {
+                bound.push(Self { policy, binding });
+            }
+        }
+        bound
+    }
+
+    pub fn selects_namespace(&self, namespace: &Value) -> bool {
+        let mut matchers = self.matchers().into_iter();
+        matchers.all(|matcher| selects(&matcher["namespaceSelector"], namespace))
+    }
+
+    pub fn applies_to(
+        &self,
+        resource: &Resource,
+        object: &Value,
+        namespace: Option<&Value>,
+    ) -> bool {
+        let matches = |matcher: &Value| {
+            // A binding without rules leaves the choice to its policy.
+            let rules = matcher.list("resourceRules");
+            (rules.is_empty() || covers(rules, resource))
+                && !covers(matcher.list("excludeResourceRules"), resource)
+                && selects(&matcher["objectSelector"], object)
+        };
+        self.matchers().into_iter().all(matches)
+            && namespace.is_none_or(|namespace| self.selects_namespace(namespace))
+    }
+
+    fn matchers(&self) -> [&'a Value; 2] {
+        [
+            self.policy.at("spec.matchConstraints"),
+            self.binding.at("spec.matchResources"),
+        ]
+    }
+}
+
 /// Each webhook of these configurations, and whether it mutates.
 pub fn webhooks(objects: &[Value]) -> impl Iterator<Item = (&Value, bool)> {
     objects

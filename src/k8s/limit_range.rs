@@ -1,11 +1,11 @@
 //! A LimitRange: the bounds that it sets, and the resources that it gives to containers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::quantity::Quantity;
+use super::{quantity::Quantity, workload::containers_of};
 use crate::model::Object;
 
 /// Amounts by resource, as they are written.
@@ -61,6 +61,14 @@ impl Limits {
         }
     }
 
+    /// The first bound for containers that the Pod is outside of.
+    pub fn breach_by(&self, pod: &Value) -> Option<Breach> {
+        let limits = self.0.iter().filter(|limit| limit.scope == "Container");
+        let mut pairs =
+            limits.flat_map(|limit| containers_of(pod).map(move |container| (limit, container)));
+        pairs.find_map(|(limit, container)| limit.breach_by(container))
+    }
+
     /// Whether the bound that was breached is this range's.
     pub fn is_breached_by(&self, breach: &Breach) -> bool {
         self.bound_for(breach) == Some(breach.allowed)
@@ -87,7 +95,53 @@ impl Limits {
     }
 }
 
+impl fmt::Display for Breach {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            resource,
+            scope,
+            allowed,
+            asked,
+            ..
+        } = self;
+        let bound = match self.bound {
+            Bound::Minimum => "minimum",
+            Bound::Maximum => "maximum",
+        };
+        write!(
+            out,
+            "the {bound} {resource} per {scope} is {allowed}, and it has {asked}"
+        )
+    }
+}
+
 impl Limit {
+    fn breach_by(&self, container: &Value) -> Option<Breach> {
+        for (bound, amounts) in [(Bound::Minimum, &self.min), (Bound::Maximum, &self.max)] {
+            for (resource, allowed) in amounts.iter().flatten() {
+                let allowed = Quantity::of(allowed)?;
+                let sides = ["requests", "limits"].iter();
+                let mut amounts =
+                    sides.filter_map(|side| Quantity::of(&container["resources"][side][resource]));
+                let outside = amounts.find(|asked| match bound {
+                    Bound::Minimum => *asked < allowed,
+                    Bound::Maximum => *asked > allowed,
+                });
+
+                if let Some(asked) = outside {
+                    return Some(Breach {
+                        bound,
+                        resource: resource.clone(),
+                        scope: self.scope.clone(),
+                        allowed,
+                        asked,
+                    });
+                }
+            }
+        }
+        None
+    }
+
     fn add_defaults(&self, container: &mut Value) {
         // A request defaults to the container's own limit before admission sees it.
         let own_limits = Amounts::deserialize(container.at("resources.limits")).ok();

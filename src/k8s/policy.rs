@@ -1,5 +1,5 @@
-//! Evaluates a ValidatingAdmissionPolicy, to tell whether its denial of an altered object holds for
-//! the real one too.
+//! Evaluates a ValidatingAdmissionPolicy where no server can: to tell whether its denial of an altered
+//! object holds for the real one too, or what it will say once it is in force.
 
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicySpec, Variable};
 use kube_cel::{VapEvaluator, VapExpression};
@@ -15,6 +15,15 @@ use crate::system::stack;
 
 /// The message by which a rule that is false is told from one that cannot be evaluated.
 const IS_FALSE: &str = "is false";
+
+/// What a rule may read of a request that is yet to be made.
+const BEYOND_THE_OBJECT: [&str; 5] = [
+    "authorizer",
+    "namespaceObject",
+    "oldObject",
+    "params",
+    "request",
+];
 
 /// An object that was altered in order to ask about it.
 pub struct Substitution<'a> {
@@ -33,12 +42,55 @@ pub enum Blame {
     Undecided,
 }
 
+/// What a policy says of an object that it applies to.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ruling {
+    Allows,
+    /// With the message or the rule of the validation that fails.
+    Denies(String),
+    Undecided,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Evaluation {
     Passes,
     Fails,
     /// It reads parameters, uses what this evaluator lacks, or costs too much.
     Unknown,
+}
+
+pub fn ruling(policy: &Value, object: &Value) -> Ruling {
+    let Ok(policy) = ValidatingAdmissionPolicySpec::deserialize(&policy["spec"]) else {
+        return Ruling::Undecided;
+    };
+    let evaluate_alone = |rule: &str| {
+        if BEYOND_THE_OBJECT.iter().any(|name| reads(rule, name)) {
+            return Evaluation::Unknown;
+        }
+        evaluate(rule, object)
+    };
+
+    for condition in policy.match_conditions.iter().flatten() {
+        match evaluate_alone(&condition.expression) {
+            Evaluation::Passes => {}
+            Evaluation::Fails => return Ruling::Allows,
+            Evaluation::Unknown => return Ruling::Undecided,
+        }
+    }
+
+    let variables = policy.variables.unwrap_or_default();
+    let mut ruling = Ruling::Allows;
+    for validation in policy.validations.into_iter().flatten() {
+        let rule = with_variables_inlined(&validation.expression, &variables);
+        match rule.map_or(Evaluation::Unknown, |rule| evaluate_alone(&rule)) {
+            Evaluation::Passes => {}
+            Evaluation::Fails => {
+                return Ruling::Denies(validation.message.unwrap_or(validation.expression));
+            }
+            Evaluation::Unknown => ruling = Ruling::Undecided,
+        }
+    }
+    ruling
 }
 
 /// `denial` is that of the altered object, by this policy.
@@ -98,9 +150,13 @@ pub fn blame(policy: &Value, denial: &Denial, substitution: &Substitution<'_>) -
 
 impl Substitution<'_> {
     fn is_read_by(&self, rule: &str) -> bool {
-        let mut words = rule.split(|character: char| !character.is_alphanumeric());
-        words.any(|word| self.fields.contains(&word))
+        self.fields.iter().any(|field| reads(rule, field))
     }
+}
+
+fn reads(rule: &str, name: &str) -> bool {
+    let mut words = rule.split(|character: char| !character.is_alphanumeric());
+    words.any(|word| word == name)
 }
 
 /// A variable may use those before it, so the last goes in first. It is `None` if the rule
@@ -201,5 +257,19 @@ mod tests {
         #[case] expected: Blame,
     ) {
         assert_eq!(blame_for(rules), expected);
+    }
+
+    #[rstest]
+    #[case("object.spec.replicas <= 3", Ruling::Allows)]
+    #[case("object.spec.replicas <= 1", Ruling::Denies("object.spec.replicas <= 1".into()))]
+    #[case("oldObject != null && object.spec.replicas <= 1", Ruling::Undecided)]
+    #[case("object.spec.replicas <= params.most", Ruling::Undecided)]
+    fn a_ruling_is_given_only_where_the_object_alone_decides(
+        #[case] rule: &str,
+        #[case] expected: Ruling,
+    ) {
+        let policy = json!({"spec": {"validations": [{"expression": rule}]}});
+
+        assert_eq!(ruling(&policy, &json!({"spec": {"replicas": 2}})), expected);
     }
 }

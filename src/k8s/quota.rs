@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ScopeSelector, ScopedResourceSelectorRequiremen
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{quantity::Quantity, usage::PodTraits};
+use super::{quantity::Quantity, usage::PodTraits, workload::containers_of};
 use crate::model::Object;
 
 /// A ResourceQuota of the cluster or of the change.
@@ -66,6 +66,23 @@ impl Quota {
             other.hard.get(resource).is_none_or(|theirs| limit < theirs)
         };
         self.scopes != other.scopes || self.hard.iter().any(is_lower)
+    }
+
+    /// A resource that the quota limits, and for which a container of the Pod names no amount.
+    pub fn unnamed_resource_of(&self, pod: &Value) -> Option<String> {
+        if !self.counts(Some(&PodTraits::of(&pod["spec"]))) {
+            return None;
+        }
+        let is_unnamed = |name: &&String| {
+            let (side, resource) = name.split_once('.').unwrap_or(("requests", name));
+            // A request defaults to the limit.
+            let lacks_it = |container: &Value| {
+                let resources = &container["resources"];
+                resources[side][resource].is_null() && resources["limits"][resource].is_null()
+            };
+            ["cpu", "memory"].contains(&resource) && containers_of(pod).any(lacks_it)
+        };
+        self.hard.keys().find(is_unnamed).cloned()
     }
 
     pub fn has_scopes(&self) -> bool {

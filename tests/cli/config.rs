@@ -11,12 +11,12 @@ fn file_of_format_1() -> String {
 }
 
 #[test]
-fn the_file_of_format_1_has_every_key() {
-    let text = file_of_format_1();
+fn every_key_of_format_1_is_still_in_the_schema() {
+    let file: Value = serde_saphyr::from_str(&file_of_format_1()).unwrap();
     let schema: Value = serde_json::from_str(include_str!("../../kubevet.schema.json")).unwrap();
 
-    for key in schema["properties"].as_object().unwrap().keys() {
-        assert_has(&text, &format!("\n{key}:"));
+    for key in file.as_object().unwrap().keys() {
+        assert!(schema["properties"][key].is_object(), "{key}");
     }
 }
 

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     deployer::{
-        Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Position, Removal,
-        Takeover, Timing, Write, WriteContext,
+        Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Ownership, Position,
+        Removal, Takeover, Timing, Write, WriteContext,
         conduct::{Phase, is_definition, rank_by_kind},
         kubectl,
     },
@@ -67,12 +67,14 @@ impl Deployer for ArgoCd {
 
     fn write(&self, mut object: Value, context: &WriteContext<'_>) -> Write {
         let mut findings = options::resource_findings(&object);
+        let mut ownership = None;
         if context.role != Role::Implied {
-            findings.extend(self.track(&mut object, context));
+            ownership = self.track(&mut object, context);
         }
         findings.extend(self.keep_ignored_fields(&mut object, context.live));
 
         let mut write = self.choose_method(object, context.live);
+        write.ownership = ownership;
         write.findings.extend(findings);
         if self.has(SKIP_DRY_RUN) || has_option(&write.object, SKIP_DRY_RUN) {
             write.expects_kind_by = Some(SKIP_DRY_RUN);
@@ -106,8 +108,8 @@ impl ArgoCd {
         self.sync_options.iter().any(|given| given == option)
     }
 
-    /// Marks the object, and reports if another Application has it.
-    fn track(&self, object: &mut Value, context: &WriteContext<'_>) -> Option<Finding> {
+    /// Marks the object as the Application's.
+    fn track(&self, object: &mut Value, context: &WriteContext<'_>) -> Option<Ownership> {
         let tracking = match &self.application {
             Some(rules) if !object.is_crd() => &rules.tracking,
             _ => {
@@ -117,14 +119,11 @@ impl ArgoCd {
         };
         tracking.mark(object, context.destination);
 
-        let owner = tracking.other_owner(context.live?)?;
-        let message = format!("the Application `{owner}` already tracks this object");
-        let finding = if self.has("FailOnSharedResource=true") {
-            Finding::error(Rule::SharedResource, message)
-        } else {
-            Finding::warning(Rule::SharedResource, message)
-        };
-        Some(finding.hint("keep the object in one Application only"))
+        let other_owner = context.live.and_then(|live| tracking.other_owner(live));
+        Some(Ownership {
+            other_owner: other_owner.map(Into::into),
+            is_exclusive: self.has("FailOnSharedResource=true"),
+        })
     }
 
     fn keep_ignored_fields(&self, object: &mut Value, live: Option<&Value>) -> Vec<Finding> {

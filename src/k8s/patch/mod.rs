@@ -2,6 +2,7 @@
 //! the merge that the server does on its own.
 
 mod client_side;
+pub mod lost_entries;
 mod server_side;
 #[cfg(test)]
 mod tests;

@@ -141,3 +141,18 @@ impl<'a> Workload<'a> {
         format!("{}-{}-{ordinal}", template.name(), self.object.name())
     }
 }
+
+/// A Pod itself, or a workload's template.
+pub fn pod_in(object: &Value) -> Option<&Value> {
+    match Workload::of(object) {
+        Some(workload) => Some(workload.template()),
+        None => object.is("", "Pod").then_some(object),
+    }
+}
+
+/// Of a Pod or a template, with its init containers.
+pub fn containers_of(pod: &Value) -> impl Iterator<Item = &Value> {
+    pod.list("spec.containers")
+        .iter()
+        .chain(pod.list("spec.initContainers"))
+}

@@ -25,10 +25,9 @@ fn with_applications() -> Project {
     );
     project.write("apps/pruning.yaml", &pruning);
     project.write("k8s/a.yaml", &config_map("a", "{}"));
-    project.write(
-        "k8s/claim.yaml",
-        &object("v1", "PersistentVolumeClaim", "name: data", ""),
-    );
+    let size = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let claim = object("v1", "PersistentVolumeClaim", "name: data", size);
+    project.write("k8s/claim.yaml", &claim);
 
     let cascading = "name: parent, finalizers: [resources-finalizer.argocd.argoproj.io],";
     project.write("apps/parent.yaml", &app("parent", "path: children", ""));
@@ -76,12 +75,37 @@ fn what_is_pruned_and_what_is_left_behind_is_listed() {
         "child",
     ]);
 
-    let run = project.check(&[SINCE_HEAD]).exits(0).finds(&["deletion"]);
+    let run = project.check(&[SINCE_HEAD]).exits(0);
 
-    assert!(run.results().is_empty());
-    run.says("/data will be pruned from `pruning`")
-        .says("/child will be pruned from `parent`")
+    assert_eq!(deployed(&run), ["pruning/a"]);
+    assert_eq!((run.count("removed"), run.count("left_behind")), (4, 1));
+    run.finds(&["deletion", "deletion"])
+        .says("/data will be pruned from `pruning`")
+        .says("/parent is removed, and deleting it from the cluster deletes 1 object")
         .says("/kept leaves `child`, but is left behind");
+}
+
+#[test]
+fn a_lost_claim_can_be_gated_and_then_acknowledged() {
+    const GATED: [&str; 2] = [SINCE_HEAD, "--on-deletion=fail"];
+    let waiver = |name| {
+        format!(
+            "waivers: [{{rule: deletion, object: PersistentVolumeClaim/$NS/{name}, reason: a}}]"
+        )
+    };
+    let project = with_applications();
+    project.git(&["rm", "k8s/a.yaml"]);
+    project.check(&GATED).exits(0);
+
+    project.write(".kubevet.yaml", &waiver("other")).commit();
+    project.write("k8s/a.yaml", &config_map("a", "{}"));
+    project.git(&["rm", "k8s/claim.yaml"]);
+    project.check_text(&GATED).exits(1).says("1 removed");
+
+    project.git(&["checkout", "HEAD", "k8s/claim.yaml"]);
+    project.write(".kubevet.yaml", &waiver("data")).commit();
+    project.git(&["rm", "k8s/claim.yaml"]);
+    assert_eq!(project.check(&GATED).exits(0).count("waived"), 1);
 }
 
 #[test]

@@ -1,0 +1,202 @@
+//! The server accepts a CRD whose names another CRD of its group has, and then never serves it.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::Value;
+
+use super::{Check, CheckContext, Findings};
+use crate::{
+    cluster::{Read, Reads},
+    model::{Effect, FieldPath, Finding, Lookup, Object, ObjectKey, Resource, Rule},
+    timeline::{Step, Timeline},
+};
+
+/// Finds the CRDs that lose a name to another.
+pub struct CrdNames;
+
+/// Names of resources and names of kinds conflict only among themselves.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum CrdName {
+    Resource(String),
+    Kind(String),
+}
+
+impl Check for CrdNames {
+    fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
+        for step in timeline
+            .checked_steps()
+            .filter(|step| !new_names(timeline, step).is_empty())
+        {
+            for key in live_siblings(timeline, step) {
+                let read = Read::Object(Resource::of::<CustomResourceDefinition>(), key);
+                reads.add_for_check(read, "whether a new CRD's names are free was not checked");
+            }
+        }
+    }
+
+    fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
+        let timeline = context.timeline;
+        let crds: Vec<_> = timeline
+            .steps
+            .iter()
+            .filter(|step| step.object().is_crd())
+            .collect();
+
+        for (step, _) in context.admitted() {
+            let wanted = new_names(timeline, step);
+            if wanted.is_empty() {
+                continue;
+            }
+            for (holder, held) in holders(timeline, &crds, step) {
+                if let Some(name) = wanted.intersection(&held).next() {
+                    findings.add(step, conflict(timeline, step, name, &holder));
+                    break;
+                }
+            }
+        }
+    }
+}
+
+fn names_of(crd: &Value) -> BTreeSet<CrdName> {
+    let names = crd.at("spec.names");
+    let kind = names.text("kind");
+    let or_default = |key, default: String| names.optional_text(key).map_or(default, String::from);
+
+    let mut all = BTreeSet::from([
+        CrdName::Resource(names.text("plural").into()),
+        CrdName::Resource(or_default("singular", kind.to_lowercase())),
+        CrdName::Kind(kind.into()),
+        CrdName::Kind(or_default("listKind", format!("{kind}List"))),
+    ]);
+    all.extend(
+        names
+            .texts("shortNames")
+            .map(|name| CrdName::Resource(name.into())),
+    );
+    all
+}
+
+/// Those that the step's CRD does not have yet. Any other object has none.
+fn new_names(timeline: &Timeline<'_>, step: &Step<'_>) -> BTreeSet<CrdName> {
+    if !step.object().is_crd() {
+        return BTreeSet::new();
+    }
+    let mut names = names_of(step.object());
+    match timeline.live(step) {
+        Lookup::Found(live) => {
+            let held = names_of(&live);
+            names.retain(|name| !held.contains(name));
+        }
+        Lookup::Absent => {}
+        Lookup::Unknown(_) => names.clear(),
+    }
+    names
+}
+
+/// The other CRDs of the step's group that the cluster serves, and the change leaves alone.
+fn live_siblings(timeline: &Timeline<'_>, step: &Step<'_>) -> BTreeSet<ObjectKey> {
+    let group = step.object().text("spec.group");
+    let served = timeline
+        .kinds
+        .all()
+        .filter(|resource| resource.group == group);
+
+    let crds = Resource::of::<CustomResourceDefinition>();
+    let keys = served.map(|resource| crds.key(None, &resource.qualified_name()));
+    keys.filter(|key| timeline.altering(key).next().is_none())
+        .collect()
+}
+
+/// The CRDs that have their names before the step's does.
+fn holders(
+    timeline: &Timeline<'_>,
+    crds: &[&Step<'_>],
+    step: &Step<'_>,
+) -> Vec<(ObjectKey, BTreeSet<CrdName>)> {
+    let mut holders = Vec::new();
+    for key in live_siblings(timeline, step) {
+        if let Lookup::Found(live) = timeline
+            .facts
+            .object(&Resource::of::<CustomResourceDefinition>(), &key)
+        {
+            holders.push((key, names_of(&live)));
+        }
+    }
+
+    let group = step.object().text("spec.group");
+    for other in crds
+        .iter()
+        .filter(|other| other.is_checked() && other.key != step.key)
+    {
+        if other.object().text("spec.group") != group {
+            continue;
+        }
+        let mut names = names_of(other.object());
+        if other.index > step.index {
+            let not_yet = new_names(timeline, other);
+            names.retain(|name| !not_yet.contains(name));
+        }
+        holders.push((other.key.clone(), names));
+    }
+    holders
+}
+
+/// A CRD that is served already stays so. A new one fails the deploy if anything is of its kind.
+fn conflict(
+    timeline: &Timeline<'_>,
+    step: &Step<'_>,
+    name: &CrdName,
+    holder: &ObjectKey,
+) -> Finding {
+    let crd = step.object();
+    let kind = crd.text("spec.names.kind");
+    let is_used = timeline
+        .steps
+        .iter()
+        .any(|other| other.key.is(crd.text("spec.group"), kind));
+
+    let (effect, consequence) = match (timeline.live(step), is_used) {
+        (Lookup::Absent, true) => (Effect::Rejects, format!("{kind} is never served")),
+        (Lookup::Absent, false) => (Effect::Warning, format!("{kind} is never served")),
+        _ => (Effect::Warning, "it keeps its old names".into()),
+    };
+    let (CrdName::Resource(name) | CrdName::Kind(name)) = name;
+    let message = format!("accepted, but {holder} has the name `{name}` already, so {consequence}");
+    Finding::new(effect, Rule::NameConflict, message)
+        .hint("give it a kind, a plural and short names that are unique in its group")
+        .field(FieldPath::of("spec.names"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{check::findings_of, timeline::sample::Sample};
+
+    fn crd(group: &str, kind: &str, short_name: &str) -> Value {
+        let plural = format!("{}s", kind.to_lowercase());
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {"group": group, "names": {"kind": kind, "plural": plural, "shortNames": [short_name]}},
+        })
+    }
+
+    #[rstest]
+    #[case::a_short_name(crd("shop.test", "Quote", "q"), 1)]
+    #[case::a_short_name_that_is_a_singular(crd("shop.test", "Quote", "queue"), 1)]
+    #[case::other_names(crd("shop.test", "Quote", "qt"), 0)]
+    #[case::another_group(crd("bank.test", "Quote", "q"), 0)]
+    fn of_two_new_crds_the_second_loses_a_name_that_they_share(
+        #[case] second: Value,
+        #[case] conflicts: usize,
+    ) {
+        let sample = Sample::of([crd("shop.test", "Queue", "q"), second]);
+
+        assert_eq!(findings_of(&CrdNames, &sample).len(), conflicts);
+    }
+}
