@@ -1,5 +1,6 @@
 //! What the tests stand on. Every server here listens on loopback.
 
+mod api;
 pub mod certificates;
 pub mod forge;
 pub mod http;
@@ -13,6 +14,7 @@ pub mod webhook;
 
 use std::path::{Path, PathBuf};
 
+pub use api::items;
 use flate2::{Compression, write::GzEncoder};
 pub use manifests::{ANY_FIELDS, config_map, crd, deployment, many_config_maps, object};
 pub use plane::{ControlPlane, plane};

@@ -76,31 +76,34 @@ pub struct ControlPlane {
     watchdog: Mutex<Child>,
 }
 
-/// The control plane that all tests share. It has controllers, the test webhooks, and the
-/// namespace `stand-in`.
+/// The control plane that the tests share.
 pub fn plane() -> &'static ControlPlane {
-    static PLANE: LazyLock<ControlPlane> = LazyLock::new(start_shared);
+    static PLANE: LazyLock<ControlPlane> =
+        LazyLock::new(|| ControlPlane::start_with_controllers(""));
     &PLANE
 }
 
-fn start_shared() -> ControlPlane {
-    let plane = ControlPlane::start();
-
-    let kubeconfig = plane.kubeconfig("admin");
-    let flags = format!("{CONTROLLER_FLAGS} --kubeconfig={}", kubeconfig.display());
-    plane.spawn("kube-controller-manager", &flags);
-
-    let stand_in = object("v1", "Namespace", "name: stand-in", "");
-    let manifests = webhook::configurations(&plane) + &stand_in;
-    plane.admin(&["create", "--filename=-"], &manifests);
-
-    plane.await_account("stand-in");
-    plane.await_account("default");
-    webhook::await_in_force(&plane);
-    plane
-}
-
 impl ControlPlane {
+    /// It also has the test webhooks, and the namespace `stand-in`. `flags` are more of
+    /// kube-controller-manager's.
+    pub fn start_with_controllers(flags: &str) -> Self {
+        let plane = Self::start();
+
+        let kubeconfig = plane.kubeconfig("admin");
+        let kubeconfig = kubeconfig.display();
+        let flags = format!("{CONTROLLER_FLAGS} {flags} --kubeconfig={kubeconfig}");
+        plane.spawn("kube-controller-manager", &flags);
+
+        let stand_in = object("v1", "Namespace", "name: stand-in", "");
+        let manifests = webhook::configurations(&plane) + &stand_in;
+        plane.admin(&["create", "--filename=-"], &manifests);
+
+        plane.await_account("stand-in");
+        plane.await_account("default");
+        webhook::await_in_force(&plane);
+        plane
+    }
+
     /// Without controllers or webhooks. Only a test that breaks the whole cluster starts its own.
     pub fn start() -> Self {
         let folder = tempfile::TempDir::with_prefix("kubevet-test-")
@@ -131,13 +134,20 @@ impl ControlPlane {
         plane
     }
 
-    #[expect(clippy::zombie_processes, reason = "the watchdog ends it")]
-    fn spawn(&self, program: &str, flags: &str) {
-        let log = fs::File::create(self.folder.join(format!("{program}.log"))).unwrap();
-        let child = Command::new(program)
+    pub fn spawn(&self, program: &str, flags: &str) {
+        let mut command = Command::new(program);
+        command
             .args(flags.split_whitespace())
+            .env("ETCD_UNSAFE_NO_FSYNC", "true");
+        self.supervise(program, &mut command);
+    }
+
+    /// Starts a server that ends with the tests. `name` is that of its log.
+    #[expect(clippy::zombie_processes, reason = "the watchdog ends it")]
+    pub fn supervise(&self, name: &str, command: &mut Command) {
+        let log = fs::File::create(self.folder.join(format!("{name}.log"))).unwrap();
+        let child = command
             .current_dir(&self.folder)
-            .env("ETCD_UNSAFE_NO_FSYNC", "true")
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log)
@@ -170,13 +180,26 @@ impl ControlPlane {
     }
 
     pub fn kubeconfig(&self, token: &str) -> PathBuf {
+        self.write_kubeconfig(token, None)
+    }
+
+    /// An administrator's, whose context has this namespace.
+    pub fn kubeconfig_in(&self, namespace: &str) -> PathBuf {
+        self.write_kubeconfig("admin", Some(namespace))
+    }
+
+    fn write_kubeconfig(&self, token: &str, namespace: Option<&str>) -> PathBuf {
         static WRITING: Mutex<()> = Mutex::new(());
         let _alone = WRITING.lock();
 
-        let path = self.folder.join(format!("{token}.kubeconfig"));
+        let name = namespace.map_or(token.into(), |namespace| format!("{token}-in-{namespace}"));
+        let path = self.folder.join(format!("{name}.kubeconfig"));
         if !path.exists() {
-            let text = kubeconfig(&self.cluster_entry(), &json!({"token": token}));
-            fs::write(&path, text).unwrap();
+            let mut config = kubeconfig(&self.cluster_entry(), &json!({"token": token}));
+            if let Some(namespace) = namespace {
+                config["contexts"][0]["context"]["namespace"] = namespace.into();
+            }
+            fs::write(&path, config.to_string()).unwrap();
         }
         path
     }
@@ -222,16 +245,15 @@ impl ControlPlane {
 }
 
 /// With one context, `test`.
-pub fn kubeconfig(cluster: &Value, user: &Value) -> String {
-    let config = json!({
+pub fn kubeconfig(cluster: &Value, user: &Value) -> Value {
+    json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "test",
         "clusters": [{"name": "test", "cluster": cluster}],
         "users": [{"name": "test", "user": user}],
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-    });
-    config.to_string()
+    })
 }
 
 fn start_watchdog(folder: &Path) -> Child {

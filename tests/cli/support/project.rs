@@ -12,7 +12,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Run, Value, assert_has, fixture, object, plane, waiting::marker};
+use super::{ControlPlane, Run, Value, assert_has, fixture, object, plane, waiting::marker};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_kubevet");
 
@@ -26,6 +26,8 @@ pub struct Project {
     pub namespace: String,
     /// Beside the root: the home folder, the cache, and temporary files.
     pub outside: PathBuf,
+    pub(super) plane: &'static ControlPlane,
+    placeholders: Vec<(&'static str, String)>,
     variables: Vec<(String, String)>,
     _folder: TempDir,
 }
@@ -42,6 +44,12 @@ impl Project {
     pub fn without_namespace() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
 
+        let number = COUNT.fetch_add(1, Ordering::Relaxed);
+        Self::on(plane(), &format!("test-{number}"))
+    }
+
+    /// The namespace is not created.
+    pub fn on(plane: &'static ControlPlane, namespace: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let parent = folder.path().canonicalize().unwrap();
         let root = parent.join("project");
@@ -49,18 +57,26 @@ impl Project {
         fs::create_dir_all(&root).unwrap();
         fs::create_dir_all(outside.join("tmp")).unwrap();
 
+        let placeholders = vec![
+            ("$NS", namespace.into()),
+            ("$OUTSIDE", outside.display().to_string()),
+            ("$POLICIES", plane.policies_api().into()),
+        ];
         Self {
             root,
             outside,
-            namespace: format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+            namespace: namespace.into(),
+            plane,
+            placeholders,
             variables: Vec::new(),
             _folder: folder,
         }
     }
 
     pub fn create_namespace(&self) {
-        plane().admin(&["create", "namespace", &self.namespace], "");
-        plane().await_account(&self.namespace);
+        self.plane
+            .admin(&["create", "namespace", &self.namespace], "");
+        self.plane.await_account(&self.namespace);
     }
 
     /// Sets an environment variable for every later run.
@@ -71,16 +87,23 @@ impl Project {
 
     pub fn use_kubeconfig(&mut self, cluster: &Value, user: &Value) {
         let path = self.outside.join("kubeconfig");
-        fs::write(&path, plane::kubeconfig(cluster, user)).unwrap();
+        fs::write(&path, plane::kubeconfig(cluster, user).to_string()).unwrap();
         self.set("KUBECONFIG", path.display());
     }
 
     /// `$NS` stands for the project's namespace, `$OUTSIDE` for the folder beside its root, and
     /// `$POLICIES` for the version in which the server has admission policies.
     pub fn expand(&self, text: &str) -> String {
-        text.replace("$NS", &self.namespace)
-            .replace("$OUTSIDE", self.outside.to_str().unwrap())
-            .replace("$POLICIES", plane().policies_api())
+        let mut text = text.to_owned();
+        for (placeholder, value) in &self.placeholders {
+            text = text.replace(placeholder, value);
+        }
+        text
+    }
+
+    /// Adds a placeholder to those of [`Project::expand`].
+    pub fn define(&mut self, placeholder: &'static str, value: &str) {
+        self.placeholders.push((placeholder, value.into()));
     }
 }
 
@@ -151,7 +174,7 @@ impl Project {
     #[track_caller]
     pub fn admin(&self, arguments: &[&str], input: &str) -> String {
         let arguments = [arguments, &["--namespace", &self.namespace]].concat();
-        plane().admin(&arguments, &self.expand(input))
+        self.plane.admin(&arguments, &self.expand(input))
     }
 
     /// Really applies.
@@ -202,7 +225,7 @@ impl Project {
             .env("PATH", env::var_os("PATH").unwrap())
             .env("HOME", &self.outside)
             .env("TMPDIR", self.outside.join("tmp"))
-            .env("KUBECONFIG", plane().kubeconfig("ci"))
+            .env("KUBECONFIG", self.plane.kubeconfig("ci"))
             .env("KUBEVET_ALLOW_REMOTE", "127.0.0.1")
             .env("GIT_AUTHOR_NAME", "Test")
             .env("GIT_AUTHOR_EMAIL", "test@example.invalid")

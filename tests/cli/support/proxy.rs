@@ -1,12 +1,6 @@
 //! Stands between the binary and the API server, to record what passes and to break it.
 
-use std::{
-    io::{Read, Write},
-    net::TcpStream,
-    sync::{Arc, Mutex},
-};
-
-use rustls::{ClientConnection, StreamOwned};
+use std::sync::{Arc, Mutex};
 
 use super::{
     Project, Value,
@@ -64,7 +58,7 @@ fn says_try_again(answer: &Value) -> bool {
 
 /// The API server's own answer.
 pub fn forward(request: &Request) -> Vec<u8> {
-    // HTTP/1.0 keeps the answer in one piece, and without compression it can be read.
+    // Without compression, the answer can be read.
     let mut head = format!("{} {} HTTP/1.0\r\n", request.method, request.target);
     for (name, value) in request.without_header("accept-encoding").headers {
         head += &format!("{name}: {value}\r\n");
@@ -75,18 +69,7 @@ pub fn forward(request: &Request) -> Vec<u8> {
     }
     head += "\r\n";
 
-    let host = "127.0.0.1".try_into().unwrap();
-    let tls = ClientConnection::new(plane().client_tls.clone(), host).unwrap();
-    let socket = TcpStream::connect(("127.0.0.1", plane().port)).unwrap();
-    let mut stream = StreamOwned::new(tls, socket);
-    stream
-        .write_all(&[head.as_bytes(), &request.body].concat())
-        .unwrap();
-
-    // The server may hang up without TLS's goodbye.
-    let mut answer = Vec::new();
-    stream.read_to_end(&mut answer).ok();
-    answer
+    plane().exchange(&[head.as_bytes(), &request.body].concat())
 }
 
 /// Answers that the API server gave once, to be given again at once.

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{ControlPlane, Project, Value, object, plane, project::policy};
+use super::{ControlPlane, Project, Value, object, project::policy};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -81,12 +81,12 @@ impl Project {
             &format!("name: a, labels: {{marker: {name}}}"),
             "template: {spec: {containers: [{name: a, image: a}]}}",
         );
-        await_refusal("default", &marked, "denied");
+        await_refusal(self.plane, "default", &marked, "denied");
     }
 
     /// Returns once the API server refuses to create `manifest`, with these words.
     pub fn await_refusal(&self, manifest: &str, words: &str) {
-        await_refusal(&self.namespace, &self.expand(manifest), words);
+        await_refusal(self.plane, &self.namespace, &self.expand(manifest), words);
     }
 
     /// Returns once `user` may do this in the project's namespace.
@@ -102,7 +102,7 @@ impl Project {
             &self.namespace,
         ];
         eventually(&format!("{user} may {verb} {resource}"), || {
-            plane().kubectl("admin", &question, "").status.success()
+            self.plane.kubectl("admin", &question, "").status.success()
         });
     }
 
@@ -123,7 +123,7 @@ impl Project {
     }
 }
 
-fn await_refusal(namespace: &str, manifest: &str, words: &str) {
+fn await_refusal(plane: &ControlPlane, namespace: &str, manifest: &str, words: &str) {
     let create = [
         "create",
         "--dry-run=server",
@@ -132,7 +132,7 @@ fn await_refusal(namespace: &str, manifest: &str, words: &str) {
         namespace,
     ];
     eventually(&format!("the server says `{words}`"), || {
-        let output = plane().kubectl("admin", &create, manifest);
+        let output = plane.kubectl("admin", &create, manifest);
         String::from_utf8_lossy(&output.stderr).contains(words)
     });
 }

@@ -1,6 +1,7 @@
 //! Real admission webhooks. They go by what an object says, so every test can use the same ones:
 //!
 //! - an image under `denied/` is denied, and one under `no-pods/` only in a Pod
+//! - an image with the tag `latest` is denied as floating
 //! - an image under `own-account/` is denied in a Pod that runs as the `default` account
 //! - with the label `echo`, the denial repeats the whole object
 //! - with the label `stamp`, the label `owner` is added
@@ -74,6 +75,9 @@ fn judge_images(object: &Value) -> Value {
     let runs_as_default = object["spec"]["serviceAccountName"] == "default";
     if runs_as_default && text.contains("\"own-account/") {
         return deny("do not use the default service account");
+    }
+    if text.contains(":latest\"") {
+        return deny("floating image tags are refused");
     }
     if is_refused_pod || text.contains("\"denied/") {
         return deny("this image is not allowed");
