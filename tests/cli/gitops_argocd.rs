@@ -28,7 +28,7 @@ pub fn install_crds() {
 }
 
 /// An empty repository, for a cluster that has Argo CD's kinds.
-fn project() -> Project {
+pub fn project() -> Project {
     install_crds();
     let project = Project::new();
     project.commit();
@@ -36,7 +36,7 @@ fn project() -> Project {
 }
 
 /// `source` and `more` are entries of `spec.source` and of `spec`.
-fn app(name: &str, source: &str, more: &str) -> String {
+pub fn app(name: &str, source: &str, more: &str) -> String {
     let spec = format!(
         "spec: {{project: p, destination: {{name: in-cluster, namespace: $NS}}, \
          source: {{{REPOSITORY}, {source}}}, {more}}}"

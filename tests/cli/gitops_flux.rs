@@ -35,7 +35,7 @@ pub fn install_crds() {
 }
 
 /// An empty repository, for a cluster that has Flux's kinds.
-fn project() -> Project {
+pub fn project() -> Project {
     install_crds();
     let project = Project::new();
     project.commit();
@@ -43,7 +43,7 @@ fn project() -> Project {
 }
 
 /// It deploys the folder of its name. `more` is entries of its `spec`.
-fn kustomization(name: &str, more: &str) -> String {
+pub fn kustomization(name: &str, more: &str) -> String {
     let metadata = format!("name: {name}, namespace: $NS");
     let source = "sourceRef: {kind: GitRepository, name: flux-system}";
     let spec = format!("spec: {{{source}, path: ./{name}, {more}}}");
