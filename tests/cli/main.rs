@@ -35,6 +35,7 @@ mod renderer_guards;
 mod rendering;
 mod report_paths;
 mod reports;
+mod repositories;
 mod sandbox;
 mod sandbox_breakdown;
 mod selection;

@@ -1,0 +1,122 @@
+//! The format of a case. In its texts, `$NS` is its namespace, `$REPO` the URL of its repository,
+//! `$BASE` its first commit, and `$FILLn` n characters.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use serde::Deserialize;
+
+use crate::support::{Value, json};
+
+/// By path. Each is text, an object or a list of objects, in full or in the short form. Null
+/// removes the file.
+pub type Files = BTreeMap<String, Value>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub about: String,
+    #[serde(default)]
+    pub deployer: Deployer,
+
+    /// Objects that kubectl applies first.
+    #[serde(default)]
+    pub cluster: Value,
+    #[serde(default)]
+    pub namespace_is_missing: bool,
+    /// The data of argocd-cm.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+    #[serde(default)]
+    pub before: Files,
+    /// Other branches of the remote, each with its files over `before`.
+    #[serde(default)]
+    pub branches: BTreeMap<String, Files>,
+    /// kubectl commands that run once `before` is deployed.
+    #[serde(default)]
+    pub drift: Vec<Vec<String>>,
+    pub change: Files,
+    /// Laid over the usual Application, which deploys `app/`. With null there is none.
+    #[serde(default = "no_difference")]
+    pub application: Value,
+    /// The same for the first commit, if it differs.
+    pub application_before: Option<Value>,
+    /// kubectl commands that undo what would disturb other cases.
+    #[serde(default)]
+    pub cleanup: Vec<Vec<String>>,
+
+    /// More arguments for kubevet.
+    #[serde(default)]
+    pub flags: Vec<String>,
+    pub outcome: Outcome,
+    /// A pattern for an error, and for the real deploy's failure.
+    #[serde(default)]
+    pub mentions: String,
+    /// A pattern for a warning.
+    pub warns: Option<String>,
+    /// There is no warning at all.
+    #[serde(default)]
+    pub quiet: bool,
+    /// A pattern for what no finding may say, notes included.
+    pub never: Option<String>,
+    /// The number of results.
+    pub checks: Option<usize>,
+    /// Counts of the JSON summary.
+    #[serde(default)]
+    pub summary: BTreeMap<String, u64>,
+    /// `file:line` of an error.
+    pub at: Option<String>,
+
+    /// The record rests on the deployer's source, since no program here can show it.
+    #[serde(default)]
+    pub is_from_source: bool,
+    /// The deploy has worked only once its Pods run.
+    #[serde(default)]
+    pub rollout: bool,
+    /// The Deployments are restarted after the deploy, to show what their next Pods meet.
+    #[serde(default)]
+    pub restart: bool,
+    /// Arguments of `kubectl get`, each with a pattern for what it prints after the deploy.
+    #[serde(default)]
+    pub shows: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Deployer {
+    /// It syncs the Applications in `argocd/`, each of which has `$NS` in its name.
+    #[default]
+    Argocd,
+    /// It reconciles the Kustomizations in `flux/`. The GitRepository `shop` is the repository.
+    Flux,
+    /// It applies `app/`.
+    Kubectl,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Pass,
+    Fail,
+    /// The deploy fails, and kubevet may have no verdict.
+    NotPass,
+}
+
+impl Case {
+    pub fn read(file: &Path) -> Self {
+        serde_saphyr::from_str(&fs::read_to_string(file).unwrap()).unwrap()
+    }
+
+    /// Whether it alters what all cases share.
+    pub fn runs_alone(&self) -> bool {
+        !self.settings.is_empty() || !self.cleanup.is_empty()
+    }
+
+    /// Flux's controllers cannot run here.
+    pub fn can_be_deployed(&self) -> bool {
+        !self.is_from_source && self.deployer != Deployer::Flux
+    }
+}
+
+fn no_difference() -> Value {
+    json!({})
+}

@@ -1,0 +1,41 @@
+//! Each file under `fixtures/repositories` is a test: a git repository with a first commit that is
+//! deployed, a change, and the record of what came of really deploying that. kubevet must say the
+//! same beforehand.
+//!
+//! Under `scripts/test-argocd`, a real Argo CD deploys both commits, and is held to the record too.
+
+mod argocd;
+mod by_hand;
+mod case;
+mod kubelet;
+mod record;
+mod repository;
+mod short_form;
+mod stage;
+
+use std::path::PathBuf;
+
+use rstest::rstest;
+
+use self::{case::Case, repository::Repository, stage::stage};
+
+#[rstest]
+fn agrees(
+    #[base_dir = "fixtures/repositories"]
+    #[files("*/*.yaml")]
+    file: PathBuf,
+) {
+    let case = Case::read(&file);
+    let _turn = stage().take_turn(&case);
+
+    let repository = Repository::with_first_commit_deployed(&case);
+    repository.commit_the_change();
+
+    record::assert_verdict(&case, &repository.project, repository.check());
+    stage().plane.assert_only_dry_runs_were_sent();
+
+    if stage().argocd.is_some() && case.can_be_deployed() {
+        let deploy = repository.deploy_the_change();
+        record::assert_deploy(&case, &repository.project, deploy);
+    }
+}
