@@ -141,6 +141,10 @@ impl ArgoCd {
         self.annotate(path, REFRESH, "normal");
         let application = self.watch(path, patience, |app| !is_annotated(app, REFRESH))?;
 
+        // A sync would bring back what its deletion has just removed.
+        if application["metadata"]["deletionTimestamp"].is_string() {
+            return Ok(());
+        }
         conditions(&application, &["InvalidSpecError"])?;
         let policy = &application["spec"]["syncPolicy"];
         if policy["automated"].is_object() {
