@@ -205,7 +205,11 @@ impl Bench {
         let mut cluster = self.plane.cluster_entry();
         cluster["server"] = format!("https://127.0.0.1:{port}").into();
         let path = self.plane.folder.join(format!("{port}.kubeconfig"));
-        fs::write(&path, kubeconfig(&cluster, &json!({"token": "admin"}))).unwrap();
+        fs::write(
+            &path,
+            kubeconfig(&cluster, &json!({"token": "admin"})).to_string(),
+        )
+        .unwrap();
 
         let mut command = Command::new(program);
         command

@@ -29,6 +29,17 @@ jobs:
         env:
           KUBE_VERSION: ${{ matrix.kubernetes }}
 
+  argocd:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: |
+          sudo apt-get install --yes redis-server
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: scripts/test-argocd
+
   dependencies:
     runs-on: ubuntu-latest
     steps:
