@@ -98,7 +98,7 @@ impl<'a> Alteration<'a> {
         let shares_namespace = other.namespace() == self.step.namespace();
         match self.kind {
             RuleKind::NamespaceLabels => other.namespace() == Some(&self.step.key.name),
-            RuleKind::Quota => shares_namespace,
+            RuleKind::Quota => shares_namespace && may_count(self.step.object(), other),
             RuleKind::LimitRange => {
                 shares_namespace
                     && (has_pods(other)
@@ -133,6 +133,16 @@ impl<'a> Alteration<'a> {
             !policy.is_checked() || matches!(timeline.live(policy), Lookup::Absent);
         is_only_version.then_some(policy.object())
     }
+}
+
+/// A limit on any kind but Pods has that kind's plural in its name, or is on storage.
+fn may_count(quota: &Value, step: &Step<'_>) -> bool {
+    let mut limits = quota.entries("spec.hard");
+    let plural = step.resource().map_or("", |resource| &resource.plural);
+    has_pods(step)
+        || step.key.is("", "Pod")
+        || step.key.is("", "PersistentVolumeClaim")
+        || limits.any(|(name, _)| name.contains(plural))
 }
 
 fn has_pods(step: &Step<'_>) -> bool {

@@ -2,13 +2,14 @@
 //! ones, unless a rehearsal has put the new ones into force. An object that it leaves as it is meets
 //! the new rules only later, and is held against them here.
 
+mod labels;
 mod limits;
 mod policies;
 
 use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::Reads,
-    k8s::{pod_security, quota::Quota},
+    k8s::quota::Quota,
     model::{Action, Checker, Finding, Lookup, Rule, count},
     timeline::{
         Timeline,
@@ -30,6 +31,7 @@ enum Outlook {
 
 impl Check for RulesChanged {
     fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
+        labels::needs(timeline, reads);
         policies::needs(timeline, reads);
     }
 
@@ -60,7 +62,7 @@ impl Check for RulesChanged {
     }
 }
 
-/// A quota that only rises refuses nothing new, and Pod Security has a check of its own.
+/// A quota that only rises refuses nothing new.
 fn is_harmless(timeline: &Timeline<'_>, alteration: &Alteration<'_>) -> bool {
     let Lookup::Found(live) = timeline.live(alteration.step) else {
         return false;
@@ -71,7 +73,7 @@ fn is_harmless(timeline: &Timeline<'_>, alteration: &Alteration<'_>) -> bool {
             (Some(new), Some(old)) => !new.is_tighter_than(&old),
             _ => false,
         },
-        RuleKind::NamespaceLabels => pod_security::is_all_that_differs(&live, written),
+        RuleKind::NamespaceLabels => labels::decide_nothing(timeline, alteration.step, &live),
         _ => false,
     }
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::Outlook;
+use super::{Outlook, labels::relabels};
 use crate::{
     cluster::{Read, Reads},
     k8s::{
@@ -38,14 +38,7 @@ pub fn needs(timeline: &Timeline<'_>, reads: &mut Reads) {
 
 /// A binding may select a namespace by its labels.
 fn may_bring_into_force(timeline: &Timeline<'_>, step: &Step<'_>) -> bool {
-    if !step.key.is("", "Namespace") {
-        return step.key.is(ADMISSION, POLICY) || step.key.is(ADMISSION, BINDING);
-    }
-    let Lookup::Found(live) = timeline.live(step) else {
-        return false;
-    };
-    let mut labels = step.object().entries("metadata.labels");
-    labels.any(|(key, value)| live.label(key) != value.as_str())
+    step.key.is(ADMISSION, POLICY) || step.key.is(ADMISSION, BINDING) || relabels(timeline, step)
 }
 
 /// The policies that deny anything because of the alteration, or `None` if they are not known.

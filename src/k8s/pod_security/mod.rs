@@ -7,7 +7,6 @@ use serde_json::Value;
 pub use self::controls::violations;
 use crate::model::Object;
 
-const PREFIX: &str = "pod-security.kubernetes.io/";
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 const ENFORCE_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
 
@@ -49,13 +48,4 @@ pub fn has_known_controls(namespace: &Value) -> bool {
         .and_then(|version| version.strip_prefix("v1."));
     let minor = pinned.and_then(|minor| minor.parse::<u32>().ok());
     minor.is_none_or(|minor| minor >= OLDEST_KNOWN_VERSION)
-}
-
-/// Whether a Namespace's manifest sets new labels of Pod Security, and no other.
-pub fn is_all_that_differs(live: &Value, written: &Value) -> bool {
-    let mut new: Vec<_> = written.entries("metadata.labels").collect();
-    new.retain(|(key, value)| live.label(key) != value.as_str());
-    !new.is_empty()
-        && new.iter().all(|(key, _)| key.starts_with(PREFIX))
-        && has_known_controls(written)
 }
