@@ -131,7 +131,7 @@ fn used_twice(address: &Address, first: &Step<'_>, second: &Step<'_>) -> Finding
         first.key
     ));
 
-    if first.surely_shares_a_cluster_with(second) {
+    if first.unit.surely_shares_a_cluster_with(second.unit) {
         return finding;
     }
     finding.with_effect(Effect::Warning)

@@ -24,7 +24,7 @@ impl Check for DefaultPriority {
                 continue;
             }
 
-            let effect = if first.surely_shares_a_cluster_with(step) {
+            let effect = if first.unit.surely_shares_a_cluster_with(step.unit) {
                 Effect::Rejects
             } else {
                 Effect::Warning

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::{Read, Reads},
-    k8s::{data, references::Reference},
+    k8s::{data, references::Reference, workload::Workload},
     model::{Finding, Lookup, Object, ObjectKey, Resource, Rule},
     timeline::{Event, Ground, Order, Provider, Step, Timeline, Viewpoint},
 };
@@ -62,7 +62,7 @@ impl Check for Gates {
 
         for (claim, consumer) in claims_before_their_pods(timeline) {
             if admitted(claim).is_some() && binds_on_first_use(timeline, claim) {
-                findings.add(claim, never_bound(consumer));
+                findings.add(claim, consumer.map_or_else(never_used, never_bound));
             }
         }
     }
@@ -74,11 +74,6 @@ fn viewpoint_of_health<'a>(timeline: &'a Timeline<'a>, step: &'a Step<'a>) -> Vi
 }
 
 fn late_needs<'a>(timeline: &'a Timeline<'a>) -> Vec<LateNeed<'a>> {
-    // What an empty sandbox lacks, the real cluster may well have.
-    if timeline.ground == Ground::Blank {
-        return Vec::new();
-    }
-
     let mut late = Vec::new();
     for step in timeline.checked_steps() {
         let mut references = step.references();
@@ -120,7 +115,8 @@ impl LateNeed<'_> {
     fn is_unmet_today(&self, timeline: &Timeline<'_>) -> bool {
         let Reference { target, key, .. } = &self.reference;
         let (Some(key), Event::Write(provider)) = (key, self.provider.event) else {
-            return timeline.facts.exists(target).is_absent();
+            // What a sandbox lacks, the real cluster may well have.
+            return timeline.ground == Ground::Cluster && timeline.facts.exists(target).is_absent();
         };
         match timeline.live(provider) {
             Lookup::Found(live) if provider.key == *target => {
@@ -140,8 +136,10 @@ impl LateNeed<'_> {
     }
 }
 
-/// Each new claim whose Pods all come behind a gate, with the first of those.
-fn claims_before_their_pods<'a>(timeline: &'a Timeline<'a>) -> Vec<(&'a Step<'a>, &'a ObjectKey)> {
+/// Each new claim that holds up a gate and has no Pod before it, with the first that it has behind.
+fn claims_before_their_pods<'a>(
+    timeline: &'a Timeline<'a>,
+) -> Vec<(&'a Step<'a>, Option<&'a ObjectKey>)> {
     let mut claims: Vec<_> = timeline.checked_steps().collect();
     claims.retain(|step| step.key.is("", "PersistentVolumeClaim") && is_unbound(timeline, step));
     if claims.is_empty() {
@@ -149,7 +147,7 @@ fn claims_before_their_pods<'a>(timeline: &'a Timeline<'a>) -> Vec<(&'a Step<'a>
     }
 
     let mut consumers = HashMap::<_, Vec<_>>::new();
-    for step in &timeline.steps {
+    for step in timeline.steps.iter().filter(|step| runs_at_once(step)) {
         for reference in step.references() {
             consumers
                 .entry(reference.target)
@@ -160,14 +158,24 @@ fn claims_before_their_pods<'a>(timeline: &'a Timeline<'a>) -> Vec<(&'a Step<'a>
 
     let mut early = Vec::new();
     for claim in claims {
+        let viewpoint = viewpoint_of_health(timeline, claim);
+        let is_behind = |step| viewpoint.see(Event::Write(step)).order == Order::Never;
+
         let consumers = consumers.get(&claim.key).into_iter().flatten().copied();
-        if let Some(first) = viewpoint_of_health(timeline, claim).soonest(consumers)
-            && first.order == Order::Never
-        {
-            early.push((claim, first.event.key()));
+        match viewpoint.soonest(consumers) {
+            Some(first) if first.order == Order::Never => {
+                early.push((claim, Some(first.event.key())));
+            }
+            None if timeline.checked_steps().any(is_behind) => early.push((claim, None)),
+            Some(_) | None => {}
         }
     }
     early
+}
+
+fn runs_at_once(step: &Step<'_>) -> bool {
+    let is_idle = Workload::of(step.object()).is_some_and(|workload| workload.replicas() == 0);
+    !is_idle && !step.key.is("batch", "CronJob")
 }
 
 /// One that names its volume is bound at once.
@@ -203,6 +211,13 @@ fn never_bound(consumer: &ObjectKey) -> Finding {
         "the deploy would hang: its class is WaitForFirstConsumer, and {consumer} is applied only once it is bound"
     );
     Finding::error(Rule::ApplyOrder, message).hint(format!("apply it together with {consumer}"))
+}
+
+fn never_used() -> Finding {
+    let message =
+        "the deploy hangs until a Pod uses this claim, since its class is WaitForFirstConsumer";
+    Finding::warning(Rule::ApplyOrder, message)
+        .hint("apply it last, or together with a Pod that uses it")
 }
 
 #[cfg(test)]
@@ -261,6 +276,28 @@ mod tests {
     }
 
     #[rstest]
+    #[case::before_a_later_wave(1, 1)]
+    #[case::in_the_last_wave(0, 0)]
+    fn a_claim_without_a_pod_holds_up_what_is_behind_it(
+        #[case] wave: i64,
+        #[case] warnings: usize,
+    ) {
+        let claim = with_spec("PersistentVolumeClaim", "data", json!({}));
+        let sample = Sample::of([claim, in_wave(wave, object("ConfigMap", "a"))])
+            .deployed_by(sample::argocd())
+            .with_live(default_class("WaitForFirstConsumer"));
+
+        assert_eq!(findings_of(&Gates, &sample).len(), warnings);
+    }
+
+    fn default_class(mode: &str) -> Value {
+        let mut class = object("StorageClass", "disk");
+        class.set_annotation(DEFAULT_CLASS, "true");
+        class.set(&["volumeBindingMode"], mode);
+        class
+    }
+
+    #[rstest]
     #[case::before_its_pod(-1, "WaitForFirstConsumer", 1)]
     #[case::with_its_pod(0, "WaitForFirstConsumer", 0)]
     #[case::bound_at_once(-1, "Immediate", 0)]
@@ -269,9 +306,6 @@ mod tests {
         #[case] mode: &str,
         #[case] errors: usize,
     ) {
-        let mut class = object("StorageClass", "disk");
-        class.set_annotation(DEFAULT_CLASS, "true");
-        class.set(&["volumeBindingMode"], mode);
         let claim = in_wave(wave, with_spec("PersistentVolumeClaim", "data", json!({})));
         let user = workload(
             "Deployment",
@@ -280,7 +314,7 @@ mod tests {
 
         let sample = Sample::of([claim, user])
             .deployed_by(sample::argocd())
-            .with_live(class);
+            .with_live(default_class(mode));
 
         assert_eq!(findings_of(&Gates, &sample).len(), errors);
     }

@@ -1,12 +1,14 @@
-//! ConfigMaps, Secrets and claims that a Pod cannot start without, and that exist nowhere. Something
+//! ConfigMaps, Secrets, keys and claims that a Pod cannot start without, and that exist nowhere. Something
 //! else may create them, so that is only a warning.
+
+use serde_json::Value;
 
 use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::Reads,
     dry_run::Review,
-    k8s::references::Reference,
-    model::{Finding, Rule},
+    k8s::{data, references::Reference},
+    model::{Finding, Lookup, Rule},
     timeline::{Ground, Step, Timeline},
 };
 
@@ -37,6 +39,18 @@ impl Check for References {
                 findings.add(step, finding.field(field));
             }
         }
+
+        for (step, review) in context.admitted() {
+            for reference in step.references() {
+                if review.impact.starts_pods && lacks_the_key(context.timeline, step, &reference) {
+                    let message =
+                        format!("nothing sets {reference}, and Pods cannot start without it");
+                    let hint = "add it or correct the name, unless something else sets it";
+                    let finding = Finding::warning(Rule::ReferenceMissing, message).hint(hint);
+                    findings.add(step, finding.field(reference.field));
+                }
+            }
+        }
     }
 }
 
@@ -58,4 +72,22 @@ fn unmet_by_the_change<'a>(timeline: &'a Timeline<'a>) -> Vec<(&'a Step<'a>, Ref
         }
     }
     unmet
+}
+
+/// Only of an object that the user's own unit writes. A key that only the live one has either stays,
+/// or is reported as removed.
+fn lacks_the_key(timeline: &Timeline<'_>, user: &Step<'_>, reference: &Reference) -> bool {
+    let Some(key) = &reference.key else {
+        return false;
+    };
+    let has_key = |object: &Value| data::keys_of(object).contains(key.as_str());
+    let lacks_it = |step: &Step<'_>| match timeline.live(step) {
+        Lookup::Found(live) => !has_key(step.object()) && !has_key(&live),
+        Lookup::Absent => !has_key(step.object()),
+        Lookup::Unknown(_) => false,
+    };
+
+    let writers = || timeline.bringing(&reference.target);
+    writers().any(|step| step.shares_unit_with(user))
+        && writers().all(|step| step.key == reference.target && lacks_it(step))
 }

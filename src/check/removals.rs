@@ -71,7 +71,15 @@ fn of_a_unit(loss: &Loss, deletions: &[Deletion<'_>]) -> Option<Finding> {
         ),
     };
     let declaration = loss.unit.id.declaration()?;
+    let heir = deleted
+        .iter()
+        .find_map(|deletion| deletion.leaving.heir.as_ref());
+    let is_installed_anew = heir == Some(&loss.unit.label);
+
     let message = match loss.fate {
+        _ if is_installed_anew => {
+            format!("{declaration} is installed under another name, after deleting {contents}")
+        }
         Fate::Deleted => format!("{declaration} will be deleted, and with it {contents}"),
         Fate::MayBeDeleted => {
             format!("{declaration} is removed, and deleting it from the cluster deletes {contents}")
@@ -79,15 +87,12 @@ fn of_a_unit(loss: &Loss, deletions: &[Deletion<'_>]) -> Option<Finding> {
         Fate::LeftBehind => return None,
     };
 
-    let hint = match deleted
-        .iter()
-        .find_map(|deletion| deletion.leaving.heir.as_ref())
-    {
-        Some(heir) => format!(
+    let hint = match heir {
+        Some(heir) if !is_installed_anew => format!(
             "`{heir}` creates them anew, unless it happens to take them over first; \
              to rename it safely, first deploy a change that keeps it from deleting its objects"
         ),
-        None => ACKNOWLEDGE.into(),
+        _ => ACKNOWLEDGE.into(),
     };
     let finding = Finding::warning(Rule::Deletion, message).hint(hint);
     Some(at_the_base(

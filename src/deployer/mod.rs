@@ -27,7 +27,7 @@ pub use self::{
     declare::{Catalog, DeclareContext, Declarer, Dependency, Holder, LiveDeclarations, UnitDraft},
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
-    unit::{Unit, implied_namespace},
+    unit::{Requirement, Unit, implied_namespace},
     write::{
         Conflicts, Health, Method, OnInvalid, Ownership, Takeover, Timing, UnknownFields, Write,
     },

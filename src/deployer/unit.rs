@@ -27,6 +27,9 @@ pub struct Unit {
     pub cascades: bool,
     /// It stays when the object that generates it no longer does.
     pub outlives_its_generation: bool,
+    /// The name under which its deployer keeps its objects. With another, it deletes them all, and
+    /// deploys them anew.
+    pub installed_as: Option<String>,
     /// It is not or could not be rendered, and so may hold any kind or namespace.
     pub is_opaque: bool,
     /// The unit that deploys its declaration.
@@ -36,6 +39,16 @@ pub struct Unit {
     /// Where that object is written.
     pub declared_at: Option<Origin>,
     pub manifests: Vec<Manifest>,
+    /// Those of the declarations among its manifests.
+    pub requirements: Vec<Requirement>,
+}
+
+/// An object without which a declaration deploys nothing, such as its source.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    pub by: ObjectKey,
+    pub at: Option<Origin>,
+    pub target: ObjectKey,
 }
 
 impl Default for Unit {
@@ -51,11 +64,13 @@ impl Default for Unit {
             prunes: false,
             cascades: false,
             outlives_its_generation: false,
+            installed_as: None,
             is_opaque: false,
             parent: None,
             declared_by: None,
             declared_at: None,
             manifests: Vec::new(),
+            requirements: Vec::new(),
         }
     }
 }
@@ -63,6 +78,11 @@ impl Default for Unit {
 impl Unit {
     pub fn is_declared(&self) -> bool {
         self.id.declaration().is_some()
+    }
+
+    /// Two overlays that no deployer declares may be meant for different clusters.
+    pub fn surely_shares_a_cluster_with(&self, other: &Self) -> bool {
+        self.id == other.id || (self.is_declared() && other.is_declared())
     }
 
     pub fn without_manifests(&self) -> Self {

@@ -132,9 +132,11 @@ impl Write {
         self
     }
 
-    /// A CronJob is healthy at once, long before its first Pod.
+    /// A CronJob is healthy at once, long before its first Pod. So is a DaemonSet that replaces none.
     pub(super) fn await_health(&mut self) {
-        if !self.object.is("batch", "CronJob") {
+        let replaces_none = self.object.is("apps", "DaemonSet")
+            && self.object.at("spec.updateStrategy.type") == "OnDelete";
+        if !self.object.is("batch", "CronJob") && !replaces_none {
             self.health = Health::Awaited;
         }
     }

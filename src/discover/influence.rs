@@ -5,8 +5,14 @@ use serde_json::Value;
 
 use crate::{
     deployer::DECLARERS,
-    k8s::{admission, data, quota::Quota, schema::served_version, workload::Workload},
-    model::{Object, Resource},
+    k8s::{
+        admission, data,
+        quota::Quota,
+        references::{can_be_required, owned_secret},
+        schema::served_version,
+        workload::Workload,
+    },
+    model::{Object, ObjectKey, Resource},
 };
 
 /// The objects that a change to one object bears on.
@@ -37,20 +43,22 @@ pub struct BeforeAndAfter<'a> {
 
 /// Whether a change to an object of this kind can reach other units at all.
 pub fn may_govern(object: &Value) -> bool {
-    const KINDS: [&str; 7] = [
-        "ConfigMap",
-        "LimitRange",
-        "Namespace",
-        "PersistentVolumeClaim",
-        "ResourceQuota",
-        "Secret",
-        "ServiceAccount",
-    ];
-    let mut declarers = DECLARERS.iter();
-    (object.group().is_empty() && KINDS.contains(&object.kind()))
+    let is_limit = ["LimitRange", "ResourceQuota"]
+        .iter()
+        .any(|kind| object.is("", kind));
+    let is_named_by_pods =
+        can_be_required(&ObjectKey::of(object)) || owned_secret(object, None).is_some();
+    let is_named_by_declarations = DECLARERS.iter().any(|declarer| {
+        declarer.kind().matches(object)
+            || declarer.refers_to().iter().any(|kind| kind.matches(object))
+    });
+
+    is_limit
+        || is_named_by_pods
+        || is_named_by_declarations
+        || object.is("", "Namespace")
         || object.is_crd()
         || object.kind().starts_with("ValidatingAdmissionPolicy")
-        || declarers.any(|declarer| declarer.kind().matches(object))
 }
 
 impl Influence {
@@ -85,13 +93,15 @@ impl Influence {
     }
 
     fn of_removal(object: &Value, namespace: Option<&str>) -> Option<Self> {
+        let secret = owned_secret(object, namespace);
         let (name, namespace) = match object.kind() {
+            _ if let Some(secret) = &secret => (secret.name.as_str(), namespace),
             "CustomResourceDefinition" => (object.text("spec.names.kind"), None),
             "Namespace" => (object.name(), None),
             "LimitRange" | "ResourceQuota" => return None,
             kind if kind.starts_with("ValidatingAdmissionPolicy") => return None,
             _ if object.group().is_empty() => (object.name(), namespace),
-            // A declaration may be named from any namespace.
+            // A class or a declaration may be named from any namespace.
             _ => (object.name(), None),
         };
         Some(Self::Users {

@@ -46,7 +46,9 @@ impl Loaded {
             }
 
             if let Some(&position) = positions.get(&unit.id) {
-                self.units[position].manifests.append(&mut unit.manifests);
+                let merged = &mut self.units[position];
+                merged.manifests.append(&mut unit.manifests);
+                merged.requirements.append(&mut unit.requirements);
             } else {
                 positions.insert(unit.id.clone(), self.units.len());
                 self.units.push(unit);

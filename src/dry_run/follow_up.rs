@@ -215,7 +215,7 @@ fn without_need<'a>(
     let assumption = match (provider, timeline.ground) {
         (Some(_), _) => format!("{key} comes with this change, so this was checked without it"),
         (None, Ground::Blank) => format!("{key} is taken to exist in the real cluster"),
-        (None, Ground::Known) => return None,
+        (None, Ground::Cluster | Ground::State) => return None,
     };
     let assumption = Finding::note(Rule::Assumed, assumption);
 

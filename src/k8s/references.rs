@@ -38,6 +38,8 @@ const FOR_ADMISSION: [NeedKind; 3] = [
 /// kube-controller-manager puts this ConfigMap into every namespace.
 const ROOT_CERTIFICATE: &str = "kube-root-ca.crt";
 
+const UNOWNED: &str = "sealedsecrets.bitnami.com/skip-set-owner-references";
+
 /// One place where a Pod names what it needs.
 pub struct Reference {
     pub target: ObjectKey,
@@ -110,6 +112,25 @@ pub fn promised_secret(object: &Value, namespace: Option<&str>) -> Option<Object
         _ => return None,
     };
     Some(ObjectKey::new("", "Secret", namespace, name))
+}
+
+/// The same, if the Secret is deleted with the object. That of a Certificate stays.
+pub fn owned_secret(object: &Value, namespace: Option<&str>) -> Option<ObjectKey> {
+    let is_owner = match object.kind() {
+        "ExternalSecret" => matches!(object.text("spec.target.creationPolicy"), "" | "Owner"),
+        "SealedSecret" => !object.at("spec.template.metadata.annotations")[UNOWNED].is_string(),
+        _ => false,
+    };
+    if !is_owner {
+        return None;
+    }
+    promised_secret(object, namespace)
+}
+
+/// Whether a Pod can name an object of this kind.
+pub fn can_be_required(key: &ObjectKey) -> bool {
+    let is_for_admission = FOR_ADMISSION.iter().any(|kind| kind.name() == key.kind);
+    is_for_admission || IN_A_VOLUME.iter().any(|(kind, ..)| key.is("", kind))
 }
 
 fn for_admission(object: &Value, spec: &FieldPath, namespace: Option<&str>) -> Vec<Reference> {

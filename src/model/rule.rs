@@ -106,7 +106,7 @@ rules! {
     FieldsRemoved "fields-removed" "A takeover of field ownership removes fields.",
     FieldTaken "field-taken" "A forced apply takes a field from another manager.",
     ForcedDelete "forced-delete" "The deployer would delete the live object and then fail to create it.",
-    ReferenceMissing "reference-missing" "A ConfigMap, Secret or claim is neither in the cluster nor in the change.",
+    ReferenceMissing "reference-missing" "A ConfigMap, Secret, key or claim is neither in the cluster nor in the change.",
     Deletion "deletion" "The change removes an object or a whole unit from the repository.",
     ConfigChanged "config-changed" "The change edits kubevet's own configuration.",
     WaiverExpired "waiver-expired" "A waiver has passed its date.",

@@ -60,7 +60,7 @@ impl Cluster {
     pub fn ground(&self) -> Ground {
         self.stand_alone
             .as_ref()
-            .map_or(Ground::Known, |sandbox| sandbox.ground)
+            .map_or(Ground::Cluster, |sandbox| sandbox.ground)
     }
 
     pub fn inactive_webhooks(&self) -> &[Value] {

@@ -41,7 +41,7 @@ impl StandAlone {
         stop: &Stop,
     ) -> Connected<Self> {
         let (ground, state) = match &wanted.state {
-            Some(path) => (Ground::Known, read_state(path)?),
+            Some(path) => (Ground::State, read_state(path)?),
             None => (Ground::Blank, Vec::new()),
         };
 
@@ -77,7 +77,7 @@ impl StandAlone {
     /// sandbox.
     pub async fn prepare_for(&self, timeline: &Timeline<'_>) -> Vec<Finding> {
         let mut findings = self.findings.clone();
-        if self.ground == Ground::Known {
+        if self.ground == Ground::State {
             return findings;
         }
 

@@ -111,7 +111,7 @@ impl<'a> Delta<'a> {
         let mut objects = Vec::new();
         for manifest in &unit.manifests {
             if manifest.role == Role::Check && !manifest.object.name().is_empty() {
-                objects.extend(self.leaving(unit, manifest));
+                objects.extend(self.leaving(unit, manifest, removal));
             }
         }
         // What an unrendered unit holds is not known, but goes with it all the same.
@@ -130,7 +130,7 @@ impl<'a> Delta<'a> {
         })
     }
 
-    fn leaving(&self, unit: &Unit, manifest: &Manifest) -> Option<Leaving> {
+    fn leaving(&self, unit: &Unit, manifest: &Manifest, removal: Removal) -> Option<Leaving> {
         let key = unit.likely_key_of(&manifest.object);
         let stake = if holds_data(manifest) {
             Stake::Data
@@ -147,7 +147,7 @@ impl<'a> Delta<'a> {
                 continue;
             }
             let is_itself = other.id.without_twin() == unit.id.without_twin();
-            if is_itself || !unit.is_declared() {
+            if (is_itself && removal == Removal::FromItsUnit) || !unit.is_declared() {
                 return None;
             }
             // Files that have lost their declaration look bare, but nothing deploys them.
@@ -173,6 +173,12 @@ impl<'a> Delta<'a> {
         }
 
         match self.successor_of(unit) {
+            Some(successor) if successor.installed_as != unit.installed_as && !unit.is_opaque => {
+                Some((
+                    Removal::WithItsUnit,
+                    Fate::Deleted.only_if(successor.cascades),
+                ))
+            }
             Some(successor) => Some((
                 Removal::FromItsUnit,
                 Fate::Deleted.only_if(successor.prunes),

@@ -34,7 +34,7 @@ pub use self::{
 };
 use crate::{
     cluster::{Facts, Read, Reads},
-    deployer::Unit,
+    deployer::{Removal, Unit},
     k8s::references::promised_secret,
     model::{Kinds, Lookup, Object, ObjectKey, Resource, Role, UnitId},
 };
@@ -63,8 +63,9 @@ pub struct Timeline<'a> {
 /// What the deploy starts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ground {
-    /// A cluster, or a sandbox with a cluster's state.
-    Known,
+    Cluster,
+    /// A sandbox with a cluster's state. That has all its rules, but seldom what Pods refer to.
+    State,
     /// An empty sandbox. What that lacks says nothing about the real cluster.
     Blank,
 }
@@ -142,7 +143,7 @@ impl<'a> Timeline<'a> {
             let keeps_it = |step: &Step<'_>| {
                 step.unit.id == loss.unit.id && leaving.manifest.is_kept_by(step.manifest)
             };
-            if self.writing(&deletion.key).any(keeps_it) {
+            if loss.removal == Removal::FromItsUnit && self.writing(&deletion.key).any(keeps_it) {
                 continue;
             }
             let indices = self.deletions_by_key.entry(deletion.key.clone());

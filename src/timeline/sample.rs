@@ -159,7 +159,7 @@ impl Sample {
             &self.losses,
             &self.kinds,
             NAMESPACE,
-            Ground::Known,
+            Ground::Cluster,
         );
 
         let mut keys = Vec::new();

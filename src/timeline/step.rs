@@ -115,11 +115,6 @@ impl<'a> Step<'a> {
         stop.is_none_or(|stop| stop.rule != Rule::NotSent)
     }
 
-    /// Two overlays that no deployer declares may be meant for different clusters.
-    pub fn surely_shares_a_cluster_with(&self, other: &Step<'_>) -> bool {
-        self.shares_unit_with(other) || (self.unit.is_declared() && other.unit.is_declared())
-    }
-
     pub fn shares_unit_with(&self, other: &Step<'_>) -> bool {
         self.unit.id == other.unit.id
     }

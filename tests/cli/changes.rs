@@ -303,3 +303,23 @@ fn submodules_and_tracked_files_that_gitignore_matches_are_part_of_the_change() 
         .exits(0)
         .says("2 accepted");
 }
+
+#[test]
+fn a_key_that_one_overlay_drops_is_not_held_against_another() {
+    let project = Project::new();
+    let variable = "env: [{name: A, valueFrom: {configMapKeyRef: {name: site, key: old}}}]";
+    let before = config_map("site", "{old: a}") + &deployment("web", "", variable);
+    for overlay in ["staging", "production"] {
+        let kustomization = "{namespace: $NS, resources: [all.yaml]}";
+        project.write(&format!("{overlay}/kustomization.yaml"), kustomization);
+        project.write(&format!("{overlay}/all.yaml"), &before);
+    }
+    project.apply(&[], &before);
+    branch_off(&project);
+
+    let after = [config_map("site", "{new: a}"), deployment("web", "", "")];
+    project.write_all("staging/all.yaml", &after);
+
+    let run = project.check(&[SINCE_MAIN, "--deployer=kubectl"]);
+    run.exits(0).finds_nothing();
+}

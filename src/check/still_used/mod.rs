@@ -1,7 +1,9 @@
 //! An object or a key that the change removes, held against those who still use it: in the
 //! repository, and in the cluster.
 
-use std::collections::{BTreeSet, HashMap};
+mod gap;
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, StatefulSet},
@@ -9,54 +11,41 @@ use k8s_openapi::api::{
 };
 use serde_json::Value;
 
-use super::{Check, CheckContext, Findings, removals::at_the_base};
+use self::gap::{Extent, Gap, Gaps, at_the_deletion, gaps_of, lost_objects};
+use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::{Read, Reads},
     k8s::{
         data,
-        references::{Reference, required_by},
+        references::{can_be_required, required_by},
         workload::Workload,
     },
-    model::{Effect, Fate, Finding, Lookup, Object, ObjectKey, Resource, Rule, list_some},
-    timeline::{Deletion, Ground, Step, Timeline},
+    model::{Effect, Finding, Lookup, Object, ObjectKey, Resource, list_some},
+    timeline::{Deletion, Step, Timeline},
+    yaml,
 };
 
-const USED_BY_PODS: [&str; 4] = [
-    "ConfigMap",
-    "PersistentVolumeClaim",
-    "Secret",
-    "ServiceAccount",
-];
 const MOST_OBJECTS_SHOWN: usize = 5;
 
-/// Finds the workloads whose next Pod cannot start, and the objects that lose their kind or
-/// namespace.
+/// Finds the workloads whose next Pod cannot start, the declarations that lose what they name, and
+/// the objects that lose their kind or namespace.
 pub struct StillUsed;
-
-/// What the deploy takes away from one object.
-enum Gap<'a> {
-    Whole(&'a Deletion<'a>),
-    Keys(&'a Step<'a>, &'a [String]),
-}
 
 impl Check for StillUsed {
     fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
-        let mut namespaces = BTreeSet::new();
-        for deletion in gaping_deletions(timeline) {
-            if USED_BY_PODS.iter().any(|kind| deletion.key.is("", kind)) {
-                namespaces.extend(deletion.key.namespace.as_deref());
+        let mut keys: Vec<_> = lost_objects(timeline)
+            .into_iter()
+            .map(|(key, _)| key)
+            .collect();
+        for step in timeline.checked_steps() {
+            if may_lose_keys(timeline, step) {
+                keys.push(step.key.clone());
             }
         }
-        for step in timeline
-            .checked_steps()
-            .filter(|step| may_lose_keys(timeline, step))
-        {
-            namespaces.extend(step.namespace());
-        }
 
-        for namespace in namespaces {
+        for namespace in where_users_can_be(&keys) {
             for resource in lasting_workloads() {
-                let read = Read::List(resource, Some(namespace.into()));
+                let read = Read::List(resource, namespace.map(Into::into));
                 reads.add_for_check(read, "what the change removes was not held against those");
             }
         }
@@ -68,10 +57,11 @@ impl Check for StillUsed {
             return;
         }
         check_the_repository(context, &gaps, findings);
+        check_declarations(context.timeline, &gaps, findings);
         check_the_cluster(context.timeline, &gaps, findings);
 
-        for deletion in gaping_deletions(context.timeline) {
-            if let Some(finding) = takes_others_along(context.timeline, deletion) {
+        for (key, _) in lost_objects(context.timeline) {
+            if let Some(finding) = takes_others_along(context.timeline, &gaps[&key]) {
                 findings.add_to_run(finding);
             }
         }
@@ -87,16 +77,16 @@ fn lasting_workloads() -> [Resource; 4] {
     ]
 }
 
-/// What is not there today cannot be lost, and its users have a finding of their own.
-fn gaping_deletions<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = &'a Deletion<'a>> {
-    timeline.deletions.iter().filter(|deletion| {
-        let is_there =
-            timeline.ground == Ground::Blank || !timeline.live_before(deletion).is_absent();
-        let is_made_otherwise = timeline
-            .bringing(&deletion.key)
-            .any(|step| step.key != deletion.key);
-        deletion.may_leave_a_gap() && is_there && !is_made_otherwise
-    })
+/// The namespaces whose Pods may name these objects. For a class that is all, which is `None`.
+fn where_users_can_be<'a>(
+    keys: impl IntoIterator<Item = &'a ObjectKey>,
+) -> BTreeSet<Option<&'a str>> {
+    let named_by_pods = keys.into_iter().filter(|key| can_be_required(key));
+    let namespaces: BTreeSet<_> = named_by_pods.map(|key| key.namespace.as_deref()).collect();
+    if namespaces.contains(&None) {
+        return BTreeSet::from([None]);
+    }
+    namespaces
 }
 
 fn may_lose_keys(timeline: &Timeline<'_>, step: &Step<'_>) -> bool {
@@ -109,99 +99,112 @@ fn may_lose_keys(timeline: &Timeline<'_>, step: &Step<'_>) -> bool {
     }
 }
 
-fn gaps_of<'a>(context: &CheckContext<'a>) -> HashMap<&'a ObjectKey, Gap<'a>> {
-    let mut gaps = HashMap::new();
-    for deletion in gaping_deletions(context.timeline) {
-        gaps.insert(&deletion.key, Gap::Whole(deletion));
-    }
-    for (step, review) in context.admitted() {
-        if !review.impact.keys_removed.is_empty() {
-            gaps.insert(&step.key, Gap::Keys(step, &review.impact.keys_removed));
-        }
-    }
-    gaps
-}
-
-fn check_the_repository(
-    context: &CheckContext<'_>,
-    gaps: &HashMap<&ObjectKey, Gap<'_>>,
-    findings: &mut Findings,
-) {
-    for step in &context.timeline.steps {
-        // A Job or Pod that is not created anew has got what it needed.
-        let runs_once = step.key.is("batch", "Job") || step.key.is("", "Pod");
-        if runs_once
-            && !context
-                .reviews
-                .get(step)
-                .is_some_and(|review| review.impact.starts_pods)
-        {
-            continue;
-        }
-
+fn check_the_repository(context: &CheckContext<'_>, gaps: &Gaps<'_>, findings: &mut Findings) {
+    let timeline = context.timeline;
+    for step in &timeline.steps {
         for reference in step.references() {
-            if let Some(gap) = gaps.get(&reference.target)
-                && gap.breaks(&reference)
-                && step.is_sent()
-            {
-                let message = format!("its Pods need {reference}, which {}", gap.cause());
-                findings.add(
-                    step,
-                    gap.finding(message, step.object()).field(reference.field),
-                );
+            let target = &reference.target;
+            let Some(gap) = gaps.get(target).filter(|gap| gap.breaks(&reference)) else {
+                continue;
+            };
+            let is_of_another_unit = gap.unit().id != step.unit.id;
+            let has_its_own = timeline
+                .writing(target)
+                .any(|own| own.shares_unit_with(step));
+            if !has_pods_to_come(context, step) || (is_of_another_unit && has_its_own) {
+                continue;
             }
+
+            let mut finding = gap.finding(&format!("its Pods need {reference}"), target);
+            if is_idle(step.object()) || !gap.unit().surely_shares_a_cluster_with(step.unit) {
+                finding.effect = Effect::Warning;
+            }
+            findings.add(step, finding.field(reference.field));
         }
     }
 }
 
-fn check_the_cluster(
-    timeline: &Timeline<'_>,
-    gaps: &HashMap<&ObjectKey, Gap<'_>>,
-    findings: &mut Findings,
-) {
-    let namespaces: BTreeSet<_> = gaps
-        .keys()
-        .filter_map(|key| key.namespace.as_deref())
-        .collect();
-    for workload in namespaces
-        .into_iter()
-        .flat_map(|namespace| foreign_workloads(timeline, namespace))
-    {
+fn has_pods_to_come(context: &CheckContext<'_>, step: &Step<'_>) -> bool {
+    // A Job or Pod that is not created anew has got what it needed.
+    if step.key.is("batch", "Job") || step.key.is("", "Pod") {
+        let review = context.reviews.get(step);
+        return review.is_some_and(|review| review.impact.starts_pods) && step.is_sent();
+    }
+    is_still_deployed(context.timeline, step)
+}
+
+/// Files that their unit has let go of look like a bare unit, but nothing deploys them.
+fn is_still_deployed(timeline: &Timeline<'_>, step: &Step<'_>) -> bool {
+    let is_let_go = !step.unit.is_declared() && timeline.removing(&step.key).next().is_some();
+    !is_let_go && step.is_sent()
+}
+
+/// A workload that is scaled to zero or suspended has no Pod to fail.
+fn is_idle(user: &Value) -> bool {
+    Workload::of(user).is_some_and(|workload| workload.replicas() == 0)
+}
+
+fn check_declarations(timeline: &Timeline<'_>, gaps: &Gaps<'_>, findings: &mut Findings) {
+    for requirement in timeline.units.iter().flat_map(|unit| &unit.requirements) {
+        let (by, target) = (&requirement.by, &requirement.target);
+        if let Some(gap) = gaps.get(target)
+            && matches!(gap.extent, Extent::Whole(_))
+            && timeline
+                .removing(by)
+                .all(|deletion| !deletion.may_leave_a_gap())
+        {
+            let mut finding = gap
+                .finding(&format!("{by} needs {target}"), target)
+                .about(by);
+            finding.place = requirement
+                .at
+                .as_ref()
+                .map(|origin| yaml::locate(origin, None));
+            findings.add_to_run(finding);
+        }
+    }
+}
+
+fn check_the_cluster(timeline: &Timeline<'_>, gaps: &Gaps<'_>, findings: &mut Findings) {
+    let namespaces = where_users_can_be(gaps.keys()).into_iter();
+    for workload in namespaces.flat_map(|namespace| foreign_workloads(timeline, namespace)) {
         for reference in required_by(workload, workload.namespace()) {
-            let Some(gap) = gaps
-                .get(&reference.target)
-                .filter(|gap| gap.breaks(&reference))
-            else {
+            let target = &reference.target;
+            let Some(gap) = gaps.get(target).filter(|gap| gap.breaks(&reference)) else {
                 continue;
             };
 
-            let user = ObjectKey::of(workload);
-            let message = format!(
-                "{user} in the cluster needs {reference}, which {}",
-                gap.cause()
+            let need = format!(
+                "{} in the cluster needs {reference}",
+                ObjectKey::of(workload)
             );
-            let finding = gap.finding(message, workload);
-            match gap {
-                Gap::Keys(step, _) => findings.add(step, finding),
-                Gap::Whole(deletion) => findings.add_to_run(of_a_deletion(finding, deletion)),
+            let mut finding = gap.finding(&need, target);
+            if is_idle(workload) {
+                finding.effect = Effect::Warning;
+            }
+            match gap.extent {
+                Extent::Keys(step, _) => findings.add(step, finding),
+                Extent::Whole(deletion) => findings.add_to_run(at_the_deletion(finding, deletion)),
             }
         }
     }
 }
 
 /// The live ones that the deploy neither writes nor deletes. An operator may update those it owns.
-fn foreign_workloads<'a>(timeline: &'a Timeline<'_>, namespace: &str) -> Vec<&'a Value> {
+fn foreign_workloads<'a>(timeline: &'a Timeline<'_>, namespace: Option<&str>) -> Vec<&'a Value> {
     let mut workloads = Vec::new();
     for resource in lasting_workloads() {
         // A failed read is reported.
-        if let Lookup::Found(live) = timeline.facts.list(&resource, Some(namespace)) {
+        if let Lookup::Found(live) = timeline.facts.list(&resource, namespace) {
             workloads.extend(live);
         }
     }
 
     workloads.retain(|workload| {
         let key = ObjectKey::of(workload);
-        !timeline.writes(&key)
+        !timeline
+            .writing(&key)
+            .any(|step| is_still_deployed(timeline, step))
             && !timeline.removing(&key).any(Deletion::may_leave_a_gap)
             && workload.list("metadata.ownerReferences").is_empty()
     });
@@ -209,76 +212,35 @@ fn foreign_workloads<'a>(timeline: &'a Timeline<'_>, namespace: &str) -> Vec<&'a
 }
 
 /// A Namespace goes with all that is in it, and a CRD with all of its kind.
-fn takes_others_along(timeline: &Timeline<'_>, deletion: &Deletion<'_>) -> Option<Finding> {
-    let object = &deletion.leaving.manifest.object;
-    if !object.is_crd() && !object.is("", "Namespace") {
+fn takes_others_along(timeline: &Timeline<'_>, gap: &Gap<'_>) -> Option<Finding> {
+    let Extent::Whole(deletion) = gap.extent else {
         return None;
-    }
-    let goes_along = |step: &&Step<'_>| {
-        let is_of_its_kind = step
-            .key
-            .is(object.text("spec.group"), object.text("spec.names.kind"));
-        is_of_its_kind || step.namespace() == Some(object.name())
     };
+    let object = &deletion.leaving.manifest.object;
 
-    let keys: Vec<_> = timeline
-        .steps
-        .iter()
-        .filter(goes_along)
-        .map(|step| step.key.to_string())
-        .collect();
-    if keys.is_empty() {
+    let mut steps: Vec<_> = timeline.steps.iter().collect();
+    if object.is_crd() {
+        steps.retain(|step| {
+            step.key
+                .is(object.text("spec.group"), object.text("spec.names.kind"))
+        });
+    } else if object.is("", "Namespace") {
+        steps.retain(|step| step.namespace() == Some(object.name()));
+    } else {
         return None;
     }
-    let gap = Gap::Whole(deletion);
-    let message = format!(
-        "the repository still deploys {}, which cannot exist without {}, which {}",
+    steps.retain(|step| is_still_deployed(timeline, step));
+    if steps.is_empty() {
+        return None;
+    }
+
+    let keys: Vec<_> = steps.iter().map(|step| step.key.to_string()).collect();
+    let need = format!(
+        "the repository still deploys {}, which cannot exist without {}",
         list_some(&keys, MOST_OBJECTS_SHOWN),
-        deletion.key,
-        gap.cause()
+        deletion.key
     );
-    Some(of_a_deletion(gap.finding(message, object), deletion))
-}
-
-fn of_a_deletion(finding: Finding, deletion: &Deletion<'_>) -> Finding {
-    at_the_base(
-        finding.about(&deletion.key),
-        deletion.leaving.manifest.origin.as_ref(),
-    )
-}
-
-impl Gap<'_> {
-    fn breaks(&self, reference: &Reference) -> bool {
-        match (self, &reference.key) {
-            (Self::Whole(_), None) => true,
-            (Self::Keys(_, keys), Some(key)) => keys.contains(key),
-            (Self::Whole(_), Some(_)) | (Self::Keys(..), None) => false,
-        }
-    }
-
-    fn is_certain(&self) -> bool {
-        !matches!(self, Self::Whole(deletion) if deletion.fate != Fate::Deleted)
-    }
-
-    fn cause(&self) -> &'static str {
-        match self {
-            Self::Keys(..) => "this change removes",
-            Self::Whole(_) if self.is_certain() => "this change deletes",
-            Self::Whole(_) => "this change deletes if its deployer prunes",
-        }
-    }
-
-    /// A workload that is scaled to zero or suspended has no Pod to fail.
-    fn finding(&self, message: String, user: &Value) -> Finding {
-        let is_idle = Workload::of(user).is_some_and(|workload| workload.replicas() == 0);
-        let effect = if self.is_certain() && !is_idle {
-            Effect::Rejects
-        } else {
-            Effect::Warning
-        };
-        Finding::new(effect, Rule::StillUsed, message)
-            .hint("keep it until nothing uses it, or change its users too")
-    }
+    Some(at_the_deletion(gap.finding(&need, &deletion.key), deletion))
 }
 
 #[cfg(test)]
@@ -334,6 +296,20 @@ mod tests {
         }
 
         assert_eq!(effects(&sample), expected);
+    }
+
+    fn of_an_operator(kind: &str, name: &str) -> Value {
+        json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": name}})
+    }
+
+    #[rstest]
+    #[case::of_the_same_name("site", Effect::Warning)]
+    #[case::of_another_name("other", Effect::Rejects)]
+    fn an_operator_may_make_what_is_pruned_anew(#[case] name: &str, #[case] expected: Effect) {
+        let sample = Sample::of([user("Deployment"), of_an_operator("Bundle", name)])
+            .pruning(site("colour"));
+
+        assert_eq!(effects(&sample), [expected]);
     }
 
     #[test]

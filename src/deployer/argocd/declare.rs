@@ -174,6 +174,7 @@ async fn find_config(
     let consequence = "Argo CD's default settings were assumed";
     for namespace in namespaces {
         let key = ObjectKey::new("", "ConfigMap", Some(namespace), "argocd-cm");
+        consulted.optional.insert(key.clone());
         if let Referent::Found(config) = context.find(&key, consequence, consulted).await {
             return Some(config);
         }

@@ -48,6 +48,8 @@ pub enum Referent<T> {
 pub struct Consulted {
     /// A change to one of these is a change to the unit.
     pub asked: BTreeSet<ObjectKey>,
+    /// Those of them that it can do without.
+    pub optional: BTreeSet<ObjectKey>,
     /// Why each that is unknown could not be read, or is malformed.
     pub failures: BTreeMap<ObjectKey, Finding>,
     /// Why their cluster could not be asked at all.

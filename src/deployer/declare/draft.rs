@@ -76,6 +76,15 @@ impl UnitDraft {
             && self.consulted.agrees_with(&other.consulted)
     }
 
+    /// The objects without which it deploys nothing.
+    pub fn required(&self) -> impl Iterator<Item = &ObjectKey> {
+        let Consulted {
+            asked, optional, ..
+        } = &self.consulted;
+        let dependencies = self.waits_for.iter().map(|dependency| &dependency.key);
+        asked.difference(optional).chain(dependencies)
+    }
+
     pub fn add_source(&mut self, source: impl Source + 'static) {
         self.sources.push(Rc::new(source));
     }

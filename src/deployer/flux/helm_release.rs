@@ -49,6 +49,7 @@ struct ReleaseSpec {
     chart_ref: Option<ObjectReference>,
     release_name: Option<String>,
     target_namespace: Option<String>,
+    storage_namespace: Option<String>,
     install: InstallOptions,
     upgrade: UpgradeOptions,
     values_from: Vec<ValuesReference>,
@@ -206,6 +207,12 @@ fn configure_unit(
     });
     unit.prunes = true;
     unit.cascades = !spec.suspend;
+
+    let release = spec.release_name(manifest.object.name());
+    let storage = spec.storage_namespace.as_deref();
+    let storage = storage.unwrap_or(namespace_of(manifest));
+    unit.installed_as = Some(format!("{namespace}/{release}, recorded in {storage}"));
+
     if spec.install.create_namespace {
         unit.create_namespace = true;
         let origin = manifest.origin.clone();
@@ -329,6 +336,9 @@ impl ValuesReference {
         controller: &mut SourceController<'_>,
     ) -> Result<(), Obstacle> {
         let key = config_map_key(&self.kind, controller.namespace, &self.name)?;
+        if self.optional {
+            controller.consulted.optional.insert(key.clone());
+        }
         let data = match controller.find(&key).await {
             Referent::Found(ConfigMapData { data }) => data,
             Referent::Absent if self.optional => return Ok(()),

@@ -114,6 +114,9 @@ impl PostBuild {
             }
 
             let key = self.key_of(reference)?;
+            if reference.optional {
+                consulted.optional.insert(key.clone());
+            }
             let consequence = "its variables were not substituted";
             match context.find(&key, consequence, consulted).await {
                 Referent::Found(ConfigMapData { data }) => variables.define(&data),

@@ -15,9 +15,8 @@ struct Declared<'a> {
 }
 
 impl Discovery<'_> {
-    pub(super) async fn report_endless_waits(&mut self, base: Option<&Discovery<'_>>) {
+    pub(super) async fn report_endless_waits(&mut self) {
         let declared = Declared::of(self);
-        let before = base.map(Declared::of);
 
         let mut findings = Vec::new();
         for (id, node) in self.nodes.iter().filter(|(_, node)| !node.is_dropped) {
@@ -25,11 +24,6 @@ impl Discovery<'_> {
                 let home = self.nodes.home_of(node);
                 let finding = if declared.find(home, &dependency.key).is_some() {
                     declared.cycle_through(id, dependency)
-                } else if before
-                    .as_ref()
-                    .is_some_and(|before| before.is_pruned(home, &dependency.key))
-                {
-                    Some(removed(dependency))
                 } else {
                     self.if_not_live(node, dependency).await
                 };
@@ -93,13 +87,6 @@ impl<'a> Declared<'a> {
             .or_else(|| unmapped.find(|id| [home, home_of(id)].contains(&&ClusterRef::Default)))
     }
 
-    /// Whether the object would be deleted if it left its unit.
-    fn is_pruned(&self, home: &ClusterRef, key: &ObjectKey) -> bool {
-        let nodes = &self.discovery.nodes;
-        let parent = self.find(home, key).and_then(|id| nodes[id].parent());
-        parent.is_some_and(|parent| nodes[parent].is_touched && nodes[parent].draft.unit.prunes)
-    }
-
     /// Searches breadth first, so that the shortest cycle is the one to be named.
     fn cycle_through(&self, start: NodeId, first: &Dependency) -> Option<Finding> {
         let nodes = &self.discovery.nodes;
@@ -155,8 +142,4 @@ fn endless(key: &ObjectKey, why: &str) -> Finding {
     let message = format!("it is never applied, since it waits for {key}, {why}");
     Finding::error(Rule::DependencyMissing, message)
         .hint("correct the name or the namespace, or remove the dependency")
-}
-
-fn removed(dependency: &Dependency) -> Finding {
-    endless(&dependency.key, "which this change deletes")
 }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, mem};
 
 use super::{Discovery, Node, NodeId, Progress, node::Lineage, twins};
 use crate::{
-    deployer::Unit,
+    deployer::{Requirement, Unit},
     discover::Loaded,
     model::{Finding, ObjectKey, Role, UnitId},
 };
@@ -18,6 +18,7 @@ struct Relatives {
 impl Discovery<'_> {
     pub(super) fn finish(mut self) -> Loaded {
         twins::settle(&mut self.nodes);
+        self.hand_requirements_to_parents();
 
         let mut findings = mem::take(&mut self.findings);
         findings.extend(self.findings_of_units());
@@ -38,6 +39,31 @@ impl Discovery<'_> {
         }
         loaded.add_units(units);
         loaded
+    }
+
+    /// What a declaration names is in its parent's cluster, which need not be its unit's.
+    fn hand_requirements_to_parents(&mut self) {
+        for id in self.nodes.ids() {
+            let node = &self.nodes[id];
+            let Lineage::Declared { parent, by } = &node.lineage else {
+                continue;
+            };
+
+            let mut requirements = Vec::new();
+            for target in node.draft.required() {
+                requirements.push(Requirement {
+                    by: ObjectKey::of(by),
+                    at: node.draft.unit.declared_at.clone(),
+                    target: target.clone(),
+                });
+            }
+            let parent = *parent;
+            self.nodes[parent]
+                .draft
+                .unit
+                .requirements
+                .extend(requirements);
+        }
     }
 
     /// Only those of selected units are this change's concern.

@@ -86,7 +86,7 @@ impl<'a> Discovery<'a> {
         self.render_touched(None).await;
 
         self.select_touched();
-        self.report_endless_waits(None).await;
+        self.report_endless_waits().await;
         self.finish()
     }
 
@@ -107,7 +107,7 @@ impl<'a> Discovery<'a> {
         self.widen(&mut base).await;
 
         self.report_strays(&base);
-        self.report_endless_waits(Some(&base)).await;
+        self.report_endless_waits().await;
         (self.finish(), base.finish())
     }
 

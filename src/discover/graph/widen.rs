@@ -12,7 +12,7 @@ use crate::{
 
 const MOST_UNITS_SHOWN: usize = 5;
 
-/// A influence, and the cluster in which it holds.
+/// Each with the cluster in which it holds.
 type Influences = Vec<(ClusterRef, Influence)>;
 
 impl Discovery<'_> {
