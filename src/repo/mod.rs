@@ -10,6 +10,7 @@ mod revision;
 mod text;
 mod tree;
 pub mod url;
+pub mod versions;
 
 pub use git::{Git, LOCAL_VARIABLES};
 pub use obstacle::Obstacle;
