@@ -23,7 +23,9 @@ pub use finding::{Excerpt, Finding, Place, Waived};
 pub use hinted::HintedError;
 pub use lookup::{Lookup, Unread};
 pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
-pub use object::{Object, ObjectKey, bare_namespace, is_addressable, merge, plain};
+pub use object::{
+    Object, ObjectKey, bare_namespace, is_addressable, merge, plain, with_go_escapes,
+};
 pub use pattern::pattern;
 pub use report::{
     Action, Checker, ExitRule, ExitRules, Fate, FieldChange, ObjectResult, Outcome, RemovedObject,

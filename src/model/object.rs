@@ -237,6 +237,15 @@ pub fn plain(value: &Value) -> String {
     }
 }
 
+/// JSON as Go writes it: with the characters that mean something in HTML escaped.
+pub fn with_go_escapes(json: &str) -> String {
+    json.replace('<', r"\u003c")
+        .replace('>', r"\u003e")
+        .replace('&', r"\u0026")
+        .replace('\u{2028}', r"\u2028")
+        .replace('\u{2029}', r"\u2029")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
