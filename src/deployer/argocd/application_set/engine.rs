@@ -8,34 +8,45 @@ use std::{
     sync::{Arc, mpsc},
 };
 
-use gotmpl::{
-    MissingKey, Template, TemplateError, Value as GoValue,
-    parse::{ListNode, Node, TextNode},
-};
+use gotmpl::{MissingKey, Template, TemplateError, Value as GoValue};
 use serde_json::Value;
 
 use super::{
-    functions::{Arguments, FUNCTIONS, from_go, to_go},
+    functions::{Arguments, CallFailure, FUNCTIONS, NOT_EVALUATED},
+    go_values::{from_go, to_go},
     growth,
     limits::{BYTES_PER_STEP, Meter, SetLimit, check_size, steps_of, steps_of_text},
+    syntax::{self, INDEX_OF_TEXTS, Unusable},
 };
 
 const NAME: &str = "template";
 
 /// Those of Go's own functions that make a new value. The others compare, or pick a part.
-const BUILT_IN_MAKERS: [&str; 7] = [
-    "print", "printf", "println", "html", "js", "urlquery", "slice",
-];
+const BUILT_IN_MAKERS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
 
 const STEPS_OF_CALL: usize = 10;
+const STEPS_OF_COMPILING_A_PATTERN: usize = 200;
+
+/// Why a template gives no text.
+pub enum TemplateFailure {
+    /// It fails in Argo CD too.
+    Error(TemplateError),
+    UnknownFunction(String),
+    /// Only kubevet cannot make this call.
+    NotEvaluated(String),
+}
 
 /// An engine with Argo CD's functions and no template yet.
 pub fn new(missing_key: MissingKey, meter: &Arc<Meter>) -> Template {
     let mut engine = Template::new(NAME).missing_key(missing_key);
-    for (name, function) in FUNCTIONS {
+    for (&name, &function) in FUNCTIONS.iter() {
         let meter = Arc::clone(meter);
         engine = engine.func(name, move |arguments| {
-            metered(name, arguments, &meter, |given| Ok(function(given)))
+            metered(function.name(), arguments, &meter, |given| {
+                function
+                    .call(given)
+                    .map_err(|failure| error_of(name, failure))
+            })
         });
     }
     for name in BUILT_IN_MAKERS {
@@ -44,7 +55,12 @@ pub fn new(missing_key: MissingKey, meter: &Arc<Meter>) -> Template {
             metered(name, arguments, &meter, |_| call_built_in(name, arguments))
         });
     }
-    engine
+    for name in NOT_EVALUATED {
+        engine = engine.func(name, move |_| {
+            Err(error_of(name, CallFailure::NotEvaluated))
+        });
+    }
+    engine.func(INDEX_OF_TEXTS, index_of_texts)
 }
 
 pub fn execute(
@@ -52,45 +68,60 @@ pub fn execute(
     text: &str,
     parameters: &GoValue,
     output: &mut MeteredText<'_>,
-) -> gotmpl::Result<()> {
+) -> Result<(), TemplateFailure> {
     let parsed = engine.clone().parse(text)?;
     // The engine keeps no tree by name for a template of only comments and definitions.
     if parsed.lookup(NAME).is_none() {
-        return parsed.execute_fmt(output, parameters);
+        return Ok(parsed.execute_fmt(output, parameters)?);
     }
 
-    let mut counting = engine.clone();
+    let mut adapted = engine.clone();
     for name in parsed.templates() {
         if let Some(mut tree) = parsed.lookup(name).cloned() {
-            add_empty_writes(&mut tree);
-            counting = counting.add_parse_tree(name, tree);
+            syntax::adapt(&mut tree)?;
+            adapted = adapted.add_parse_tree(name, tree);
         }
     }
-    counting.execute_template_fmt(output, NAME, parameters)
+    Ok(adapted.execute_template_fmt(output, NAME, parameters)?)
 }
 
-/// Each write is a step, so with these an action or a round that prints nothing counts too.
-fn add_empty_writes(list: &mut ListNode) {
-    let empty = Node::Text(TextNode {
-        pos: list.pos,
-        text: "".into(),
-    });
-
-    let mut nodes = vec![empty.clone()];
-    for mut node in list.nodes.drain(..) {
-        match &mut node {
-            Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
-                add_empty_writes(&mut branch.body);
-                if let Some(otherwise) = &mut branch.else_body {
-                    add_empty_writes(otherwise);
-                }
-            }
-            Node::List(inner) => add_empty_writes(inner),
-            _ => {}
+/// No name is really undefined by the time of a call, so that error is free to mean "not evaluated".
+fn error_of(function: &str, failure: CallFailure) -> TemplateError {
+    match failure {
+        CallFailure::Refused(why) => {
+            TemplateError::Exec(format!("error calling {function}: {why}"))
         }
-        nodes.extend([node, empty.clone()]);
+        CallFailure::NotEvaluated => TemplateError::UndefinedFunction(function.into()),
     }
-    list.nodes = nodes;
+}
+
+impl From<TemplateError> for TemplateFailure {
+    fn from(error: TemplateError) -> Self {
+        match error {
+            TemplateError::UndefinedFunction(name) | TemplateError::FuncPanic { name, .. } => {
+                Self::NotEvaluated(name)
+            }
+            other => Self::Error(other),
+        }
+    }
+}
+
+impl From<Unusable> for TemplateFailure {
+    fn from(call: Unusable) -> Self {
+        match call {
+            Unusable::UnknownFunction(name) => Self::UnknownFunction(name),
+            Unusable::MutationInPlace(name) => Self::NotEvaluated(name),
+        }
+    }
+}
+
+fn index_of_texts(arguments: &[GoValue]) -> gotmpl::Result<GoValue> {
+    let found = match arguments {
+        [map, GoValue::String(key)] => map.field(key),
+        [list, index] => return list.index(index),
+        _ => None,
+    };
+    Ok(found.cloned().unwrap_or("".into()))
 }
 
 /// The output of a template.
@@ -137,6 +168,9 @@ fn metered(
 /// Each argument is paid for before the next is copied.
 fn admit_call(name: &str, arguments: &[GoValue], meter: &Meter) -> Result<Arguments, SetLimit> {
     meter.charge_template(STEPS_OF_CALL)?;
+    if name.starts_with("regex") {
+        meter.charge_template(STEPS_OF_COMPILING_A_PATTERN)?;
+    }
 
     let mut values = Vec::new();
     for argument in arguments {

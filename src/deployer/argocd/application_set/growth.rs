@@ -2,26 +2,31 @@
 //! Measuring it afterwards would be too late.
 
 use super::{
-    functions::{Arguments, MAX_INDENT},
+    functions::{Arguments, length_of_sequence},
     limits::{BYTES_PER_STEP, steps_of},
 };
-use crate::model::Object;
 
 /// To which the engine cuts a width or a precision in `printf`.
 const MAX_PADDING: usize = u16::MAX as usize;
 /// That of a value at the limit of nesting.
 const DEEPEST_YAML_INDENT: usize = 200;
 
-/// Zero for a function whose result is at most a few times its arguments.
+/// `function` is the first of its names. Zero for one whose result is at most a few times its arguments.
 pub fn foreseen_bytes(function: &str, given: &Arguments) -> usize {
-    let occurrences = |text: usize| given.text(text).matches(&given.text(0)).count();
+    let occurrences = |text: usize| given.text(text).matches(given.text(0)).count();
     let (times, bytes) = match function {
         "replace" => (occurrences(2), given.text(1).len()),
-        "splitList" => (occurrences(1), BYTES_PER_STEP),
-        "join" => (given.value(1).list("").len(), given.text(0).len()),
-        "indent" | "nindent" => {
-            let width = given.value(0).as_u64().unwrap_or(0).min(MAX_INDENT);
-            (given.text(1).lines().count(), width as usize)
+        "split" | "splitList" => (occurrences(1), BYTES_PER_STEP),
+        "splitn" => (occurrences(2), BYTES_PER_STEP),
+        "join" => (given.list(1).len(), given.text(0).len()),
+        "repeat" => (given.count(0), given.text(1).len()),
+        "indent" | "nindent" => (given.text(1).split('\n').count(), given.count(0)),
+        "wrapWith" => (given.text(2).len(), given.text(1).len()),
+        "until" | "untilStep" | "seq" => (length_of_sequence(function, given), BYTES_PER_STEP),
+        // A pattern may match at every byte.
+        "regexFindAll" | "regexSplit" => (given.text(1).len(), BYTES_PER_STEP),
+        "regexReplaceAll" | "regexReplaceAllLiteral" => {
+            (given.text(1).len() + 1, given.text(2).len())
         }
         "toYaml" => {
             let line_breaks = given.value(0).to_string().matches(r"\n").count();

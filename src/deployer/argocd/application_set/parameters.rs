@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::plain;
+use super::go_values::{decoded, printed};
 
 const MAX_NAME_LENGTH: usize = 253;
 
@@ -27,7 +27,7 @@ fn add_leaves(flat: &mut Map<String, Value>, path: &str, value: &Value) {
             }
         }
         scalar => {
-            flat.insert(path.into(), plain(scalar).into());
+            flat.insert(path.into(), printed(&decoded(scalar)).into());
         }
     }
 }

@@ -10,16 +10,16 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{
-    engine::{self, MeteredText},
-    functions::to_go,
+    engine::{self, MeteredText, TemplateFailure},
     generators::GeneratorError,
+    go_values::{decoded, to_go},
     limits::{Meter, SetLimit, check_elses},
     parameters::flatten,
     spec::ApplicationSetSpec,
 };
 use crate::{
     model::{
-        pattern, plain,
+        pattern,
         secret::{Secrets, credentials_in},
     },
     repo::Obstacle,
@@ -141,12 +141,14 @@ impl Templates {
         };
 
         check_elses(text)?;
-        let parameters = filling.for_go.get_or_init(|| to_go(filling.parameters));
+        let parameters = filling
+            .for_go
+            .get_or_init(|| to_go(&decoded(filling.parameters)));
         let executed = engine::execute(go_engine, text, parameters, &mut output);
         if let Some(limit) = self.meter.what_ended_template() {
             return Err(limit.into());
         }
-        executed.map_err(|error| obstacle(field, text, &error))?;
+        executed.map_err(|failure| error_of(field, text, failure))?;
         Ok(output.text)
     }
 }
@@ -170,10 +172,10 @@ fn replace_keys(
 
     let mut copied_to = 0;
     for found in KEY.captures_iter(text) {
-        if let Some(value) = parameters.get(found["key"].trim()) {
+        if let Some(value) = parameters[found["key"].trim()].as_str() {
             let place = found.get_match();
             output.push(&text[copied_to..place.start()])?;
-            output.push(&plain(value))?;
+            output.push(value)?;
             copied_to = place.end();
         }
     }
@@ -181,18 +183,38 @@ fn replace_keys(
 }
 
 /// It never quotes the template, which may be all of a release's values, with their passwords.
-fn obstacle(field: &str, text: &str, error: &TemplateError) -> Obstacle {
+fn error_of(field: &str, text: &str, failure: TemplateFailure) -> GeneratorError {
     let template = match field {
         "" => "a template".into(),
         _ => format!("the template in `{}`", shortened(field)),
     };
-    if let TemplateError::MissingKey { key } = error {
-        return Obstacle::Broken(format!("{template} has no parameter `{}`", shortened(key)));
-    }
+    let quoted = |words: &str| shortened(&without_credentials(text, words));
+    // These make values with methods, which this engine's have not.
+    let may_call_a_method = ["semver ", "toDate "]
+        .iter()
+        .any(|call| text.contains(call));
 
-    // Go may know a function or a form that this engine does not.
-    let cause = shortened(&without_credentials(text, &error.to_string()));
-    Obstacle::Unsupported(format!("kubevet cannot evaluate {template}: {cause}"))
+    let obstacle = match failure {
+        TemplateFailure::Error(TemplateError::MissingKey { key }) if !may_call_a_method => {
+            let why = format!("{template} has no parameter `{}`", shortened(&key));
+            return GeneratorError::MissingParameter(why);
+        }
+        TemplateFailure::Error(error) if may_call_a_method => {
+            let cause = quoted(&error.to_string());
+            Obstacle::Unsupported(format!("kubevet cannot evaluate {template}: {cause}"))
+        }
+        TemplateFailure::Error(error) => {
+            Obstacle::Broken(format!("{template} fails: {}", quoted(&error.to_string())))
+        }
+        TemplateFailure::UnknownFunction(name) => Obstacle::Broken(format!(
+            "{template} calls the function `{}`, which is not defined in Argo CD",
+            quoted(&name)
+        )),
+        TemplateFailure::NotEvaluated(name) => Obstacle::Unsupported(format!(
+            "kubevet cannot evaluate this call of `{name}` in {template}"
+        )),
+    };
+    obstacle.into()
 }
 
 /// A password with `{{` in it reads as an action, of which the error quotes a piece.
@@ -254,9 +276,20 @@ mod tests {
         r#"{{printf "%60000s" (splitList "" (trunc 99999 $x))}}"#,
         SetLimit::ValueSize
     )]
+    #[case::repeat("{{repeat 9999999999 `a`}}", SetLimit::ValueSize)]
+    #[case::until("{{until 9999999999}}", SetLimit::ValueSize)]
+    #[case::seq(
+        "{{seq -9223372036854775807 9223372036854775807}}",
+        SetLimit::ValueSize
+    )]
+    #[case::pattern("{{mustRegexReplaceAll `` $x $x}}", SetLimit::ValueSize)]
+    #[case::wrap("{{wrapWith 1 $x (replace ` ` `a` $x)}}", SetLimit::ValueSize)]
     #[case::output("{{range 9}}{{$x}}{{end}}", SetLimit::ValueSize)]
     #[case::nesting("{{$x = 1}}{{range 9999}}{{$x = list $x}}{{end}}", SetLimit::Nesting)]
-    #[case::copies("{{range 9999}}{{$_ := slice $x 1}}{{end}}", SetLimit::StepsOfTemplate)]
+    #[case::copies(
+        "{{range 9999}}{{$_ := trunc -999999 $x}}{{end}}",
+        SetLimit::StepsOfTemplate
+    )]
     #[case::idle_loop(
         "{{range 9999}}{{range 9999}}{{end}}{{end}}",
         SetLimit::StepsOfTemplate
@@ -290,7 +323,7 @@ mod tests {
     #[case("{{.name | print 1 2 | urlquery}}", "1+2web")]
     #[case("{{range slice .ports 998}}{{.}};{{end}}", "998;999;")]
     #[case(
-        "{{range .ports}}{{$_ := printf `%d` . | quote}}{{end}}{{len .ports}}",
+        "{{range .ports}}{{$_ := printf `%v` . | quote}}{{end}}{{len .ports}}",
         "1000"
     )]
     #[case(r#"{{define "a"}}<{{.}}>{{end}}{{template "a" .name}}"#, "<web>")]
@@ -344,9 +377,10 @@ mod tests {
         });
         let templates = Templates::of(&ApplicationSetSpec::deserialize(spec).unwrap());
         match templates.render_all(&json!({"helm": {"values": values}}), &json!({})) {
-            Err(GeneratorError::Obstacle(Obstacle::Broken(why) | Obstacle::Unsupported(why))) => {
-                why
-            }
+            Err(
+                GeneratorError::Obstacle(Obstacle::Broken(why))
+                | GeneratorError::MissingParameter(why),
+            ) => why,
             _ => panic!("no obstacle"),
         }
     }

@@ -1,0 +1,141 @@
+//! Adapts a parsed template to where the engine differs from Go's.
+
+use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, PipeNode, TextNode};
+
+use super::functions::{FUNCTIONS, NOT_EVALUATED};
+
+/// Like `index`, for a map of strings, in which a missing key gives the empty one.
+pub const INDEX_OF_TEXTS: &str = "indexOfTexts";
+
+const BUILT_IN: [&str; 19] = [
+    "and", "call", "eq", "ge", "gt", "html", "index", "js", "le", "len", "lt", "ne", "not", "or",
+    "print", "printf", "println", "slice", "urlquery",
+];
+
+/// These alter the map that they are given.
+const MUTATORS: [&str; 6] = [
+    "set",
+    "unset",
+    "merge",
+    "mergeOverwrite",
+    "mustMerge",
+    "mustMergeOverwrite",
+];
+
+/// The parameters that Argo CD keeps in maps of strings.
+const MAPS_OF_TEXTS: [&[&str]; 3] = [
+    &["metadata", "labels"],
+    &["metadata", "annotations"],
+    &["values"],
+];
+
+/// A call that keeps a template from being run.
+pub enum Unusable {
+    /// Go refuses it even in a branch that is never taken.
+    UnknownFunction(String),
+    /// Its only effect is on a map that no variable holds.
+    MutationInPlace(String),
+}
+
+/// Each write is a step, so with an empty one beside each node, what prints nothing counts too.
+pub fn adapt(list: &mut ListNode) -> Result<(), Unusable> {
+    let empty = Node::Text(TextNode {
+        pos: list.pos,
+        text: "".into(),
+    });
+
+    let mut nodes = vec![empty.clone()];
+    for mut node in list.nodes.drain(..) {
+        match &mut node {
+            Node::Action(action) => {
+                adapt_pipe(&mut action.pipe)?;
+                nodes.extend(split_off_mutation(action)?);
+            }
+            Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
+                adapt_pipe(&mut branch.pipe)?;
+                adapt(&mut branch.body)?;
+                if let Some(otherwise) = &mut branch.else_body {
+                    adapt(otherwise)?;
+                }
+            }
+            Node::Template(call) => {
+                if let Some(pipe) = &mut call.pipe {
+                    adapt_pipe(pipe)?;
+                }
+            }
+            Node::List(inner) => adapt(inner)?,
+            _ => {}
+        }
+        nodes.extend([node, empty.clone()]);
+    }
+    list.nodes = nodes;
+    Ok(())
+}
+
+fn adapt_pipe(pipe: &mut PipeNode) -> Result<(), Unusable> {
+    for command in &mut pipe.commands {
+        for argument in &mut command.args {
+            adapt_expression(argument)?;
+        }
+        if let [Expr::Identifier(_, name), map, _key] = &mut command.args[..]
+            && name == "index"
+            && is_map_of_texts(map)
+        {
+            *name = INDEX_OF_TEXTS.into();
+        }
+    }
+    Ok(())
+}
+
+fn adapt_expression(expression: &mut Expr) -> Result<(), Unusable> {
+    match expression {
+        Expr::Identifier(_, name) if !is_function(name) => {
+            Err(Unusable::UnknownFunction(name.to_string()))
+        }
+        Expr::Pipe(_, pipe) => adapt_pipe(pipe),
+        Expr::Chain(_, inner, _) => adapt_expression(inner),
+        _ => Ok(()),
+    }
+}
+
+fn is_function(name: &str) -> bool {
+    BUILT_IN.contains(&name) || FUNCTIONS.contains_key(name) || NOT_EVALUATED.contains(&name)
+}
+
+fn is_map_of_texts(expression: &Expr) -> bool {
+    let (Expr::Field(_, fields) | Expr::Variable(_, _, fields)) = expression else {
+        return false;
+    };
+    MAPS_OF_TEXTS.iter().any(|path| fields == path)
+}
+
+/// The engine's values cannot be altered. So `$_ := set $map …` becomes `$map = set $map …`, which
+/// is returned, and then `$_ := $map`.
+fn split_off_mutation(action: &mut ActionNode) -> Result<Option<Node>, Unusable> {
+    let pos = action.pos;
+    let first = &mut action.pipe.commands[0];
+    let [Expr::Identifier(_, function), map, _, ..] = &first.args[..] else {
+        return Ok(None);
+    };
+    if !MUTATORS.contains(&function.as_str()) {
+        return Ok(None);
+    }
+
+    match map {
+        Expr::Variable(_, variable, fields) if fields.is_empty() => {
+            let pipe = PipeNode {
+                pos,
+                decl: vec![variable.clone()],
+                is_assign: true,
+                commands: vec![first.clone()],
+            };
+            *first = CommandNode {
+                pos,
+                args: vec![map.clone()],
+            };
+            Ok(Some(Node::Action(ActionNode { pos, pipe })))
+        }
+        _ if action.pipe.decl == ["$_"] => Err(Unusable::MutationInPlace(function.to_string())),
+        _ => Ok(None),
+    }
+}
