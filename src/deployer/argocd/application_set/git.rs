@@ -18,11 +18,9 @@ use super::{
     spec::{GitGenerator, PathPattern},
 };
 use crate::{
+    deployer::argocd::patterns::{self, Syntax},
     model::merge,
-    repo::{
-        Listing, Obstacle, Tree,
-        glob::{self, Star},
-    },
+    repo::{Listing, Obstacle, Tree},
     yaml,
 };
 
@@ -53,11 +51,10 @@ impl Generators<'_> {
             .meter
             .charge_set(files.len() / FILES_PER_STEP)?;
 
-        // The patterns for files are git's pathspecs, and those for folders are not.
         let Some(patterns) = &generator.files else {
             return self.rows_of_folders(generator, &files);
         };
-        let wanted = PathFilter::new(patterns, Star::CrossesSlashes);
+        let wanted = PathFilter::new(patterns, Syntax::Pathspec);
         let mut rows = Vec::new();
         for file in files.iter().filter(|file| wanted.takes(file)) {
             rows.extend(self.rows_of_file(generator, &tree, file)?);
@@ -66,7 +63,7 @@ impl Generators<'_> {
     }
 
     fn rows_of_folders(&self, generator: &GitGenerator, files: &[String]) -> Generated {
-        let wanted = PathFilter::new(&generator.directories, Star::StopsAtSlash);
+        let wanted = PathFilter::new(&generator.directories, Syntax::GoPath);
         let mut rows = Vec::new();
         for folder in folders_of(files) {
             if wanted.takes(folder) && !is_hidden(folder) {
@@ -149,13 +146,10 @@ struct PathFilter {
 }
 
 impl PathFilter {
-    fn new(patterns: &[PathPattern], star: Star) -> Self {
+    fn new(entries: &[PathPattern], syntax: Syntax) -> Self {
         let mut filter = Self::default();
-        for pattern in patterns {
-            // As in Argo CD, a broken pattern matches nothing.
-            let Ok(glob) = glob::compile(&pattern.path, star) else {
-                continue;
-            };
+        for pattern in entries {
+            let glob = patterns::compile(&pattern.path, syntax);
             if pattern.exclude {
                 filter.excluded.push(glob);
             } else {
