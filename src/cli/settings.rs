@@ -12,7 +12,7 @@ use super::{
     paths::{canonical, read_given_file},
 };
 use crate::{
-    deployer::{Unit, argocd, clusters::Mapping},
+    deployer::{Setup, Unit, argocd, clusters::Mapping},
     discover,
     dry_run::ReviewOptions,
     model::{ExitRules, Manifest},
@@ -145,6 +145,9 @@ fn discovery(
 ) -> Result<discover::Options> {
     Ok(discover::Options {
         bare: undeclared_unit(&shared)?,
+        setup: Setup {
+            argocd_version: shared.argocd_version()?,
+        },
         excludes: shared.exclude,
         not_deployed: cluster_state.into_iter().chain(shared.canary).collect(),
         values: shared.values,

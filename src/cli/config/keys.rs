@@ -54,6 +54,7 @@ const KEYS: &[(&str, Reach)] = &[
     ("deployer", Reach::Free),
     ("sync-options", Reach::Free),
     ("migrate-manager", Reach::Free),
+    ("argocd-version", Reach::Free),
     ("server-side", Reach::Free),
     ("force-conflicts", Reach::Free),
     ("field-manager", Reach::Free),

@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 use serde::Deserialize;
 
 use super::{SharedOptions, is_on};
 use crate::{
     deployer::{
-        Deployer, argocd::ArgoCd, auto::Auto, flux::Flux, kubectl::Kubectl, spinnaker::Spinnaker,
+        Deployer,
+        argocd::{ArgoCd, ArgoCdVersion},
+        auto::Auto,
+        flux::Flux,
+        kubectl::Kubectl,
+        spinnaker::Spinnaker,
     },
     model::HintedError,
 };
@@ -39,11 +44,21 @@ impl SharedOptions {
             DeployerName::Argocd => Arc::new(ArgoCd {
                 sync_options: self.sync_options.clone(),
                 migrate_manager: self.migrate_manager.clone(),
+                version: self.argocd_version()?,
                 application: None,
             }),
             DeployerName::Flux => Arc::new(Flux::default()),
             DeployerName::Spinnaker => Arc::new(Spinnaker),
         })
+    }
+
+    pub fn argocd_version(&self) -> Result<ArgoCdVersion> {
+        match &self.argocd_version {
+            Some(text) => text
+                .parse()
+                .map_err(|why| anyhow!("--argocd-version: {why}")),
+            None => Ok(ArgoCdVersion::default()),
+        }
     }
 
     /// The deployer that the options name or imply. `auto` chooses none.

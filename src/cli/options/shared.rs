@@ -37,6 +37,10 @@ pub struct SharedOptions {
     #[arg(long, value_name = "NAME", help_heading = "Deployer")]
     pub migrate_manager: Option<String>,
 
+    /// Argo CD's version, where the cluster does not tell it [default: 3.4]
+    #[arg(long, value_name = "MAJOR.MINOR", help_heading = "Deployer")]
+    pub argocd_version: Option<String>,
+
     /// As in kubectl apply; implies --deployer kubectl
     #[arg(long, switch = (), help_heading = "Deployer")]
     pub server_side: Option<bool>,
