@@ -28,6 +28,9 @@ pub struct Mapping {
     /// For the selector of an ApplicationSet's clusters generator.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// For the templates of an ApplicationSet with a clusters generator.
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
 }
 
 impl Mapping {
@@ -39,8 +42,10 @@ impl Mapping {
     }
 
     fn is_destination(&self, server: &str, name: &str) -> bool {
-        let own_server = self.server.as_deref().map(without_last_slash);
-        own_server == Some(server) || self.name.as_deref() == Some(name)
+        // To the clusters generator, one without a server has its name for that.
+        let own_server = self.server.as_deref().or(self.name.as_deref());
+        own_server.is_some_and(|own| is_same_server(own, server))
+            || self.name.as_deref() == Some(name)
     }
 }
 
@@ -69,10 +74,14 @@ pub fn for_destination(
     }
 }
 
+pub fn is_same_server(one: &str, other: &str) -> bool {
+    let [one, other] =
+        [one, other].map(|server| without_last_slash(server).trim_end_matches(":443"));
+    one == other
+}
+
 fn is_in_cluster(server: &str, name: &str) -> bool {
-    let server = without_last_slash(server);
-    let server = server.strip_suffix(":443").unwrap_or(server);
-    server == IN_CLUSTER_SERVER || name == IN_CLUSTER_NAME
+    is_same_server(server, IN_CLUSTER_SERVER) || name == IN_CLUSTER_NAME
 }
 
 fn without_last_slash(server: &str) -> &str {
