@@ -27,7 +27,7 @@ pub use self::{
 };
 use crate::{
     cluster::LiveClusters,
-    deployer::{Unit, clusters::Mapping},
+    deployer::{Setup, Unit, clusters::Mapping},
     model::SourceFile,
     repo::Tree,
     system::stop::Stop,
@@ -65,6 +65,7 @@ pub struct Options {
     pub allowed_hosts: Vec<String>,
     pub apps_from_cluster: bool,
     pub clusters: Vec<Mapping>,
+    pub setup: Setup,
     pub render_timeout: Duration,
 }
 

@@ -2,10 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
 use serde_json::Value;
 
-use super::{application::Destination, glob_matches};
+use super::{
+    ArgoCdVersion,
+    filter::{FilterRule, KindFilter},
+    ignored::IgnoredFields,
+    patterns::glob_matches,
+};
 use crate::{
     deployer::declare::typed::{self, Metadata, Unquoted},
     model::Object,
@@ -30,8 +38,12 @@ pub struct ArgoCdSettings {
     pub instance_label: Option<String>,
     #[serde(rename = "installationID")]
     pub installation_id: Option<Unquoted>,
-    #[serde(rename = "resource.exclusions", deserialize_with = "exclusions")]
-    pub exclusions: Vec<Exclusion>,
+    #[serde(rename = "resource.exclusions", deserialize_with = "embedded_list")]
+    exclusions: Vec<FilterRule>,
+    #[serde(rename = "resource.inclusions", deserialize_with = "embedded_list")]
+    inclusions: Vec<FilterRule>,
+    #[serde(rename = "globalProjects", deserialize_with = "embedded_list")]
+    pub global_projects: Vec<GlobalProject>,
     #[serde(rename = "kustomize.buildOptions")]
     pub kustomize_flags: String,
     /// Each kind's customizations have a key of their own.
@@ -43,37 +55,70 @@ pub struct ArgoCdSettings {
 #[derive(Debug, Default)]
 pub struct HealthScripts(Vec<String>);
 
-/// Kinds that Argo CD never syncs. An empty list stands for all.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// A project whose lists count for those that the selector picks too.
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Exclusion {
-    api_groups: Vec<String>,
-    kinds: Vec<String>,
-    clusters: Vec<String>,
+pub struct GlobalProject {
+    pub project_name: String,
+    pub label_selector: Value,
 }
 
 impl ArgoCdConfig {
-    /// The namespace that Argo CD runs in.
-    pub fn namespace(&self) -> Option<&str> {
-        self.metadata.namespace.as_deref()
+    /// Argo CD's Helm chart sets the label.
+    pub fn version(&self) -> Option<ArgoCdVersion> {
+        ArgoCdVersion::of_release(self.metadata.labels.get("app.kubernetes.io/version")?)
+    }
+
+    pub fn kind_filter(&self) -> KindFilter {
+        KindFilter {
+            exclusions: self.data.exclusions.clone(),
+            inclusions: self.data.inclusions.clone(),
+        }
     }
 
     pub fn health_scripts(&self) -> HealthScripts {
-        let mut kinds = Vec::new();
-        for key in self.data.others.keys() {
-            let kind = key.strip_prefix("resource.customizations.health.");
-            kinds.extend(kind.map(|kind| kind.replace('_', "/")));
+        let scripts = self.customizations("health", "health.lua");
+        HealthScripts(scripts.into_iter().map(|(kind, _)| kind).collect())
+    }
+
+    /// What is ignored in all Applications. One that cannot be read ignores nothing.
+    pub fn ignored_fields(&self) -> Vec<IgnoredFields> {
+        let mut rules = Vec::new();
+        for (kinds, text) in self.customizations("ignoreDifferences", "ignoreDifferences") {
+            let fields = yaml::read_value(&text).unwrap_or_default();
+            if let Ok(rule) = typed::read::<IgnoredFields>(&fields) {
+                rules.push(rule.for_kinds(&kinds));
+            }
+        }
+        rules
+    }
+
+    pub fn has_kustomize(&self, version: &str) -> bool {
+        let keys = ["path", "version"].map(|part| format!("kustomize.{part}.{version}"));
+        keys.iter().any(|key| self.data.others.contains_key(key))
+    }
+
+    /// The texts of one sort of customization, each with a pattern on `group/Kind`. The older form
+    /// is one map, as YAML inside a string, and has its own name for the sort.
+    fn customizations(&self, sort: &str, older_name: &str) -> Vec<(String, String)> {
+        let prefix = format!("resource.customizations.{sort}.");
+        let mut found = Vec::new();
+        for (key, text) in &self.data.others {
+            match key.strip_prefix(&prefix) {
+                Some("all") => found.push(("*/*".into(), text.text("").into())),
+                Some(kind) => found.push((kind.replace('_', "/"), text.text("").into())),
+                None => {}
+            }
         }
 
-        // The older form is one map, as YAML inside a string.
         let all = self.data.others.get("resource.customizations");
         let all = yaml::read_value(all.map_or("", |text| text.text(""))).unwrap_or_default();
         for (kind, customization) in all.entries("") {
-            if customization.get("health.lua").is_some() {
-                kinds.push(kind.clone());
+            if let Some(text) = customization[older_name].as_str() {
+                found.push((kind.clone(), text.into()));
             }
         }
-        HealthScripts(kinds)
+        found
     }
 }
 
@@ -87,22 +132,12 @@ impl HealthScripts {
     }
 }
 
-impl Exclusion {
-    pub fn covers(&self, object: &Value, destination: &Destination) -> bool {
-        any_matches(&self.api_groups, object.group())
-            && any_matches(&self.kinds, object.kind())
-            && any_matches(&self.clusters, &destination.server)
-    }
-}
-
-fn any_matches(patterns: &[String], text: &str) -> bool {
-    patterns.is_empty() || patterns.iter().any(|pattern| glob_matches(pattern, text))
-}
-
 /// The setting is YAML inside a string.
-fn exclusions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Exclusion>, D::Error> {
+fn embedded_list<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
     let text = String::deserialize(deserializer)?;
     let value = yaml::read_value(&text).map_err(D::Error::custom)?;
-    let exclusions: Option<_> = typed::read(&value).map_err(D::Error::custom)?;
-    Ok(exclusions.unwrap_or_default())
+    let list: Option<_> = typed::read(&value).map_err(D::Error::custom)?;
+    Ok(list.unwrap_or_default())
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{application::Application, settings::ArgoCdConfig};
-use crate::model::Object;
+use super::{application::Application, installation::Installation, settings::ArgoCdSettings};
+use crate::model::{FieldPath, Finding, Object, Rule};
 
 pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 
@@ -22,30 +22,62 @@ pub struct Tracking {
 }
 
 impl Tracking {
-    pub fn new(application: &Application, config: Option<&ArgoCdConfig>) -> Self {
+    pub fn new(application: &Application, installation: &Installation<'_>) -> Self {
         let name = &application.metadata.name;
-        let own_namespace = application.metadata.namespace.as_deref();
-        let instance = match (own_namespace, config.and_then(ArgoCdConfig::namespace)) {
-            (Some(own), Some(argocds)) if own != argocds => format!("{own}_{name}"),
+        let instance = match &application.metadata.namespace {
+            Some(own) if *own != installation.namespace => format!("{own}_{name}"),
             _ => name.clone(),
         };
-        let mut tracking = Self {
-            instance,
-            uses_annotation: true,
-            label: None,
-            installation_id: None,
+
+        let no_settings = ArgoCdSettings::default();
+        let settings = installation
+            .config
+            .as_ref()
+            .map_or(&no_settings, |config| &config.data);
+        let method = match settings.tracking_method.as_deref() {
+            Some(method) if !method.is_empty() => method,
+            _ if installation.version.tracks_by_annotation() => "annotation",
+            _ => "label",
         };
 
-        if let Some(ArgoCdConfig { data, .. }) = config {
-            let method = data.tracking_method.as_deref().unwrap_or("annotation");
-            tracking.uses_annotation = method != "label";
-            if method.contains("label") {
-                let key = data.instance_label.as_deref().unwrap_or(DEFAULT_LABEL);
-                tracking.label = Some(key.into());
-            }
-            tracking.installation_id = data.installation_id.as_deref().map(Into::into);
+        let mut label = None;
+        if method.contains("label") {
+            label = Some(
+                settings
+                    .instance_label
+                    .as_deref()
+                    .unwrap_or(DEFAULT_LABEL)
+                    .into(),
+            );
         }
-        tracking
+        Self {
+            instance,
+            uses_annotation: method != "label",
+            label,
+            installation_id: settings.installation_id.as_deref().map(Into::into),
+        }
+    }
+
+    /// Argo CD reads the map that it adds its mark to, and a null there fails the whole source.
+    pub fn unreadable_entry(&self, object: &Value) -> Option<Finding> {
+        let mut maps = Vec::new();
+        if self.uses_annotation {
+            maps.push("metadata.annotations");
+        }
+        if self.label.is_some() {
+            maps.push("metadata.labels");
+        }
+
+        for map in maps {
+            if let Some((key, _)) = object.entries(map).find(|(_, value)| value.is_null()) {
+                let message =
+                    format!("`{key}` in {map} is null, so Argo CD cannot mark the object");
+                let finding =
+                    Finding::error(Rule::WrongType, message).hint(r#"remove it, or write """#);
+                return Some(finding.field(FieldPath::of(map).key(key)));
+            }
+        }
+        None
     }
 
     /// `destination` is the namespace by which an object without one is tracked.

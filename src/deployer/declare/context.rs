@@ -11,7 +11,10 @@ use serde_json::Value;
 use super::{Catalog, Holder, ObjectKind, typed};
 use crate::{
     cluster::LiveClusters,
-    deployer::clusters::{self, Mapping},
+    deployer::{
+        argocd::ArgoCdVersion,
+        clusters::{self, Mapping},
+    },
     model::{ClusterRef, Failure, Finding, Lookup, ObjectKey, Origin},
     repo::{Obstacle, Tree},
     yaml,
@@ -28,10 +31,17 @@ pub struct DeclareContext<'a> {
     /// The URLs of this repository, besides git's remotes.
     pub repo_urls: &'a [String],
     pub mappings: &'a [Mapping],
+    pub setup: &'a Setup,
     /// That of `--field-manager`.
     pub field_manager: Option<&'a str>,
     pub catalog: &'a Catalog,
     pub clusters: &'a dyn LiveClusters,
+}
+
+/// What the user says of the deployers, for where neither the repository nor the cluster does.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    pub argocd_version: ArgoCdVersion,
 }
 
 /// An object that a declaration refers to.
@@ -66,7 +76,7 @@ impl Consulted {
     }
 }
 
-impl DeclareContext<'_> {
+impl<'a> DeclareContext<'a> {
     /// The repository's version comes first, since it is the one that will be there; then the
     /// cluster's. `consequence` says what goes unchecked if the object is unknown.
     pub async fn find<T: DeserializeOwned>(
@@ -104,6 +114,33 @@ impl DeclareContext<'_> {
         }
     }
 
+    /// For an object of the cluster that only refines a default, so that a missing right is not
+    /// worth a word.
+    pub async fn live_if_allowed(
+        &self,
+        key: &ObjectKey,
+        consequence: &str,
+        consulted: &mut Consulted,
+    ) -> Option<Value> {
+        let unread = match self
+            .catalog
+            .live(self.clusters, self.home, key)
+            .await
+            .known()
+        {
+            Ok(object) => return object,
+            Err(unread) => unread,
+        };
+        if !matches!(
+            unread.failure,
+            Failure::NoAccess(_) | Failure::NotConnected(_)
+        ) {
+            let finding = self.at_declaration(unread.finding(consequence));
+            consulted.failures.insert(key.clone(), finding);
+        }
+        None
+    }
+
     fn at_declaration(&self, mut finding: Finding) -> Finding {
         finding.place = self.declared_at.map(|origin| yaml::locate(origin, None));
         finding
@@ -112,6 +149,15 @@ impl DeclareContext<'_> {
     /// The keys of the repository's objects of one kind in one namespace.
     pub fn keys_in_repository(&self, kind: ObjectKind, namespace: &str) -> Vec<ObjectKey> {
         self.catalog.keys(self.home, kind, namespace)
+    }
+
+    /// Those objects themselves.
+    pub fn all_in_repository(&self, kind: ObjectKind, namespace: &str) -> Vec<&'a Value> {
+        let keys = self.keys_in_repository(kind, namespace);
+        let entries = keys
+            .iter()
+            .filter_map(|key| self.catalog.truest(self.home, key, self.holder));
+        entries.map(|entry| &entry.manifest.object).collect()
     }
 
     /// The files of a git source, if it is this repository.

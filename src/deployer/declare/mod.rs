@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use self::{
     catalog::{Catalog, Holder},
-    context::{Consulted, DeclareContext, Referent},
+    context::{Consulted, DeclareContext, Referent, Setup},
     draft::{Dependency, PostRender, UnitDraft},
 };
 use crate::{
@@ -74,17 +74,31 @@ pub trait Declarer: Sync {
 pub struct ObjectKind {
     pub group: &'static str,
     pub kind: &'static str,
+    /// Only the objects that have this label count.
+    pub label: Option<&'static str>,
 }
 
 impl ObjectKind {
     pub const CONFIG_MAP: Self = Self::new("", "ConfigMap");
 
     pub const fn new(group: &'static str, kind: &'static str) -> Self {
-        Self { group, kind }
+        Self {
+            group,
+            kind,
+            label: None,
+        }
+    }
+
+    pub const fn with_label(self, label: &'static str) -> Self {
+        Self {
+            label: Some(label),
+            ..self
+        }
     }
 
     pub fn matches(self, object: &Value) -> bool {
         object.is(self.group, self.kind)
+            && self.label.is_none_or(|label| object.label(label).is_some())
     }
 }
 

@@ -131,6 +131,7 @@ impl<'a> Discovery<'a> {
             tree: &self.loader.tree,
             repo_urls: &options.repo_urls,
             mappings: &options.clusters,
+            setup: &options.setup,
             field_manager: options.bare.field_manager.as_deref(),
             catalog: &self.catalog,
             clusters: self.loader.clusters,

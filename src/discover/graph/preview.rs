@@ -108,7 +108,7 @@ impl Holds {
     fn by_text(bytes: &[u8]) -> Self {
         static SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
             let kinds = first_declarers().flat_map(|declarer| declarer.refers_to());
-            let names: Vec<_> = kinds.map(|kind| kind.kind).collect();
+            let names: Vec<_> = kinds.map(|kind| kind.label.unwrap_or(kind.kind)).collect();
             let mut pattern = RegexBuilder::new(&names.join("|"));
             pattern.case_insensitive(true).build().expect("plain words")
         });

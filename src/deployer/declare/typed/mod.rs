@@ -113,6 +113,7 @@ impl Deref for Unquoted {
 pub struct Metadata {
     pub name: String,
     pub namespace: Option<String>,
+    pub labels: BTreeMap<String, Unquoted>,
     pub annotations: BTreeMap<String, Unquoted>,
     pub finalizers: Vec<String>,
 }
