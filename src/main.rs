@@ -36,6 +36,9 @@ fn main() -> ExitCode {
     if let Some(callback) = Callback::of_this_process() {
         return callback.run();
     }
+    if let Some(exit_code) = deployer::argocd::run_as_jq() {
+        return exit_code;
+    }
 
     let cli = Cli::from_process();
     start_logging(cli.log_level());

@@ -5,7 +5,7 @@ use std::{
     env,
     ffi::OsString,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -13,7 +13,7 @@ use anyhow::Result;
 use tokio::runtime::Builder;
 
 use super::{confinement::ssh, kustomize::inflation, renderer::Scratch};
-use crate::system::files;
+use crate::system::{apart, files};
 
 /// A part that kubevet plays inside a renderer.
 #[derive(Clone, Copy)]
@@ -26,10 +26,9 @@ pub enum Callback {
 impl Callback {
     /// The part that this process was started for, if any.
     pub fn of_this_process() -> Option<Self> {
-        let called = env::args_os().next()?;
-        let name = Path::new(&called).file_name()?;
         let all = [Self::Helm, Self::Ssh, Self::Tunnel];
-        all.into_iter().find(|callback| name == callback.name())
+        all.into_iter()
+            .find(|callback| apart::is_started_as(callback.name()))
     }
 
     /// Plays it. What it prints goes to the renderer, and never to the user.

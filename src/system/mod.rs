@@ -1,5 +1,6 @@
 //! What kubevet asks of the operating system: files, programs and signals.
 
+pub mod apart;
 pub mod children;
 pub mod destination;
 pub mod files;

@@ -3,13 +3,13 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::glob_matches;
+use super::{jq, patterns::glob_matches};
 use crate::{
     k8s::managed_fields::shared_leaves,
     model::{FieldPath, Finding, Object, Rule},
 };
 
-/// An entry of an Application's `ignoreDifferences`.
+/// An entry of an Application's `ignoreDifferences`, or one of argocd-cm.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct IgnoredFields {
@@ -18,7 +18,7 @@ pub struct IgnoredFields {
     name: Option<String>,
     namespace: Option<String>,
     json_pointers: Vec<String>,
-    jq_path_expressions: Vec<String>,
+    pub jq_path_expressions: Vec<String>,
     managed_fields_managers: Vec<String>,
 }
 
@@ -31,10 +31,9 @@ pub fn keep_live_values(object: &mut Value, live: &Value, rules: &[IgnoredFields
             fields.push(field_of_pointer(pointer, object));
         }
         for expression in &rule.jq_path_expressions {
-            if is_plain_path(expression) {
-                fields.push(FieldPath::resolve(expression, object));
-            } else {
-                findings.push(not_applied(expression));
+            match jq::fields_of(expression, &[object, live]) {
+                Some(found) => fields.extend(found),
+                None => findings.push(not_applied(expression)),
             }
         }
 
@@ -47,6 +46,16 @@ pub fn keep_live_values(object: &mut Value, live: &Value, rules: &[IgnoredFields
 }
 
 impl IgnoredFields {
+    /// `kinds` is `group/Kind`, or a bare kind of the core group.
+    pub fn for_kinds(self, kinds: &str) -> Self {
+        let (group, kind) = kinds.split_once('/').unwrap_or(("", kinds));
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            ..self
+        }
+    }
+
     fn applies_to(&self, object: &Value) -> bool {
         let name = self.name.as_deref();
         let namespace = self.namespace.as_deref();
@@ -96,14 +105,9 @@ fn field_of_pointer(pointer: &str, object: &Value) -> FieldPath {
     field
 }
 
-/// Such as `.spec.template.spec.containers[0].image`.
-fn is_plain_path(expression: &str) -> bool {
-    let is_plain = |character: char| character.is_alphanumeric() || "._[]".contains(character);
-    expression.chars().all(is_plain) && !expression.contains("[]")
-}
-
 fn not_applied(expression: &str) -> Finding {
-    let message = format!("the jq expression `{expression}` of ignoreDifferences was not applied");
+    let message =
+        format!("the jq expression `{expression}` of ignoreDifferences is beyond kubevet");
     Finding::warning(Rule::PartlyChecked, message).hint(
         "the manifest's own values were checked; use jsonPointers to have the live ones checked",
     )
