@@ -1,11 +1,18 @@
 //! An AppProject, and what it permits.
 
+use regex::Regex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{application::Destination, glob_matches};
+use super::{
+    application::Destination,
+    cluster::KnownCluster,
+    patterns::{self, Syntax, glob_matches},
+    windows::SyncWindow,
+};
 use crate::{
     deployer::declare::typed::Metadata,
+    k8s::selector::selects,
     model::{Finding, Object, Rule},
 };
 
@@ -20,8 +27,13 @@ pub struct AppProject {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ProjectSpec {
-    /// Each field is a pattern, which `!` negates.
+    /// Patterns, which `!` negates.
+    source_repos: Vec<String>,
+    /// Each field is such a pattern too.
     destinations: Vec<Destination>,
+    /// Where Applications may be, besides Argo CD's own namespace.
+    source_namespaces: Vec<String>,
+    sync_windows: Vec<SyncWindow>,
     cluster_resource_whitelist: Vec<KindPattern>,
     cluster_resource_blacklist: Vec<KindPattern>,
     /// Without it, every namespaced kind is permitted.
@@ -38,19 +50,122 @@ struct KindPattern {
 }
 
 impl AppProject {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn is_selected_by(&self, selector: &Value) -> bool {
+        selects(
+            selector,
+            &json!({"metadata": {"labels": self.metadata.labels}}),
+        )
+    }
+
+    /// Adds the lists of a global project to its own.
+    pub fn inherit(&mut self, global: Self) {
+        let (own, global) = (&mut self.spec, global.spec);
+        own.source_repos.extend(global.source_repos);
+        own.destinations.extend(global.destinations);
+        own.sync_windows.extend(global.sync_windows);
+        own.cluster_resource_whitelist
+            .extend(global.cluster_resource_whitelist);
+        own.cluster_resource_blacklist
+            .extend(global.cluster_resource_blacklist);
+        own.namespace_resource_blacklist
+            .extend(global.namespace_resource_blacklist);
+        for kind in global.namespace_resource_whitelist.unwrap_or_default() {
+            own.namespace_resource_whitelist
+                .get_or_insert_default()
+                .push(kind);
+        }
+    }
+
+    pub fn permit_repository(&mut self, url: String) {
+        self.spec.source_repos.push(url);
+    }
+
+    pub fn permit_cluster(&mut self, cluster: &KnownCluster) {
+        self.spec.destinations.push(Destination {
+            server: cluster.server.clone(),
+            name: String::new(),
+            namespace: "*".into(),
+        });
+    }
+
+    /// One pattern must match, and one that `!` negates matches all but what it forbids.
+    pub fn permits_repository(&self, url: &str) -> bool {
+        let url = normalized_url(url);
+        let matches =
+            |pattern: &str| patterns::compile(&normalized_url(pattern), Syntax::Url).is_match(&url);
+
+        let mut is_permitted = false;
+        for pattern in &self.spec.source_repos {
+            match pattern.strip_prefix('!') {
+                Some(forbidden) if matches(forbidden) => return false,
+                Some(_) => is_permitted = true,
+                None => is_permitted |= pattern == "*" || matches(pattern),
+            }
+        }
+        is_permitted
+    }
+
+    pub fn permits_applications_in(&self, namespace: &str) -> bool {
+        self.spec.source_namespaces.iter().any(|pattern| {
+            match pattern
+                .strip_prefix('/')
+                .and_then(|rest| rest.strip_suffix('/'))
+            {
+                Some(expression) => {
+                    Regex::new(expression).is_ok_and(|regex| regex.is_match(namespace))
+                }
+                None => glob_matches(pattern, namespace),
+            }
+        })
+    }
+
+    /// One entry must match, and an entry that negates the cluster or the namespace beats it. This
+    /// follows `isDestinationMatched` case by case, with its quirks.
+    pub fn permits_destination(&self, destination: &Destination, namespace: &str) -> bool {
+        let mut is_permitted = false;
+        for entry in &self.spec.destinations {
+            let name = fit_if_known(&entry.name, &destination.name);
+            let server = fit_if_known(&entry.server, &destination.server);
+
+            match (name, server, fit(&entry.namespace, namespace)) {
+                (Fit::Matches, _, Fit::Matches) | (_, Fit::Matches, Fit::Matches) => {
+                    is_permitted = true
+                }
+                (Fit::Forbidden, _, _)
+                | (_, Fit::Forbidden, Fit::Matches)
+                | (_, Fit::Matches, Fit::Forbidden) => return false,
+                _ => {}
+            }
+        }
+        is_permitted
+    }
+
+    pub fn windows_of(&self, application: &str, destination: &Destination) -> Vec<&SyncWindow> {
+        let windows = self.spec.sync_windows.iter();
+        windows
+            .filter(|window| window.covers(application, destination))
+            .collect()
+    }
+
     /// The finding for an object that the project does not permit.
     pub fn denial(&self, object: &Value, destination: &Destination) -> Option<Finding> {
         if let Some(list) = self.spec.list_that_denies_kind(object) {
             return Some(self.denied(object.kind(), list));
         }
         let namespace = object.namespace()?;
-        if self.spec.permits_destination(destination, namespace) {
+        // The destination's own namespace is the Application's fault, and is reported there.
+        if namespace == destination.namespace || self.permits_destination(destination, namespace) {
             return None;
         }
         Some(self.denied(&format!("the namespace {namespace}"), "destinations"))
     }
 
-    fn denied(&self, what: &str, list: &str) -> Finding {
+    /// `list` is the field that would have to permit it.
+    pub fn denied(&self, what: &str, list: &str) -> Finding {
         let name = &self.metadata.name;
         let message = format!("the AppProject `{name}` does not permit {what}");
         let hint = format!("change the project's `{list}`, or use another project");
@@ -82,23 +197,6 @@ impl ProjectSpec {
         }
         None
     }
-
-    /// One entry must match, and an entry that negates the cluster or the namespace beats it.
-    fn permits_destination(&self, destination: &Destination, namespace: &str) -> bool {
-        let mut is_permitted = false;
-        for entry in &self.destinations {
-            match (
-                match_cluster(entry, destination),
-                match_pattern(&entry.namespace, namespace),
-            ) {
-                (PatternFit::Matches, PatternFit::Matches) => is_permitted = true,
-                (PatternFit::Negated, PatternFit::Matches)
-                | (PatternFit::Matches, PatternFit::Negated) => return false,
-                _ => {}
-            }
-        }
-        is_permitted
-    }
 }
 
 impl KindPattern {
@@ -110,65 +208,113 @@ impl KindPattern {
     }
 }
 
-/// How a value stands to a pattern. Of several patterns, the first in this order counts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum PatternFit {
+/// How a value stands to a pattern.
+#[derive(Clone, Copy)]
+enum Fit {
     Matches,
     /// The pattern is `!` and one that matches.
-    Negated,
+    Forbidden,
     Differs,
 }
 
-fn match_pattern(pattern: &str, value: &str) -> PatternFit {
+fn fit(pattern: &str, value: &str) -> Fit {
     match pattern.strip_prefix('!') {
-        Some(denied) if glob_matches(denied, value) => PatternFit::Negated,
-        Some(_) => PatternFit::Matches,
-        None if glob_matches(pattern, value) => PatternFit::Matches,
-        None => PatternFit::Differs,
+        Some(forbidden) if glob_matches(forbidden, value) => Fit::Forbidden,
+        Some(_) => Fit::Matches,
+        None if glob_matches(pattern, value) => Fit::Matches,
+        None => Fit::Differs,
     }
 }
 
-/// Only Argo CD knows which name goes with which server, so an entry that uses the other of the two
-/// may match.
-fn match_cluster(entry: &Destination, destination: &Destination) -> PatternFit {
-    let pairs = [
-        (&entry.server, &destination.server),
-        (&entry.name, &destination.name),
-    ];
-    pairs
-        .into_iter()
-        .filter(|(pattern, value)| !pattern.is_empty() && !value.is_empty())
-        .map(|(pattern, value)| match_pattern(pattern, value))
-        .min()
-        .unwrap_or(PatternFit::Matches)
+/// Where only Argo CD knows which name goes with which server, the unknown one may match.
+fn fit_if_known(pattern: &str, value: &str) -> Fit {
+    match (pattern, value) {
+        ("", _) => Fit::Differs,
+        (_, "") => Fit::Matches,
+        _ => fit(pattern, value),
+    }
+}
+
+/// As Argo CD has it: the two spellings for SSH are one, and HTTPS is another.
+fn normalized_url(url: &str) -> String {
+    let mut url = url.trim().to_lowercase();
+    if !url.contains("://") && url.contains('@') {
+        url = url.replacen(':', "/", 1);
+    }
+    let url = url.strip_suffix(".git").unwrap_or(&url);
+    url.strip_prefix("ssh://").unwrap_or(url).into()
 }
 
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
-    use serde_json::json;
 
     use super::*;
     use crate::deployer::declare::typed;
 
+    fn project(spec: Value) -> AppProject {
+        typed::read(&json!({"metadata": {}, "spec": spec})).unwrap()
+    }
+
+    const ANY: (&str, &str, &str) = ("*", "", "*");
+
     #[rstest]
-    #[case::any(json!([{"name": "*", "namespace": "*"}]), true)]
-    #[case::none(json!(null), false)]
-    #[case::other_namespace(json!([{"name": "*", "namespace": "team-*"}]), false)]
-    #[case::other_cluster(json!([{"name": "test", "namespace": "*"}]), false)]
-    #[case::by_server(json!([{"server": "https://a", "namespace": "shop"}]), true)]
-    #[case::negated_namespace(json!([{"namespace": "*"}, {"namespace": "!shop"}]), false)]
-    #[case::negated_name(json!([{"namespace": "*"}, {"name": "!live", "namespace": "*"}]), false)]
+    #[case::any(&[ANY], true)]
+    #[case::none(&[], false)]
+    #[case::no_cluster(&[("", "", "*")], false)]
+    #[case::other_namespace(&[("", "*", "team-*")], false)]
+    #[case::other_cluster(&[("", "test", "*")], false)]
+    #[case::by_a_server_that_is_not_known(&[("https://a", "", "shop")], true)]
+    #[case::negated_namespace(&[ANY, ("*", "", "!shop")], false)]
+    #[case::negated_name(&[ANY, ("", "!live", "*")], false)]
+    #[case::another_name_negated(&[("", "!test", "*")], true)]
     fn a_destination_must_match_and_not_be_negated(
-        #[case] destinations: Value,
+        #[case] entries: &[(&str, &str, &str)],
         #[case] is_permitted: bool,
     ) {
-        let spec: ProjectSpec = typed::read(&json!({"destinations": destinations})).unwrap();
+        let as_written = |(server, name, namespace): &_| json!({"server": server, "name": name, "namespace": namespace});
+        let destinations: Vec<_> = entries.iter().map(as_written).collect();
         let live = Destination {
             name: "live".into(),
             ..Destination::default()
         };
 
-        assert_eq!(spec.permits_destination(&live, "shop"), is_permitted);
+        let project = project(json!({"destinations": destinations}));
+        assert_eq!(project.permits_destination(&live, "shop"), is_permitted);
+    }
+
+    #[rstest]
+    #[case(&["*"], true)]
+    #[case(&[], false)]
+    #[case(&["ssh://git@git.example/Team/shop"], true)]
+    #[case(&["git@git.example:team/*"], true)]
+    #[case(&["git@git.example:*"], false)]
+    #[case(&["git@git.example:**"], true)]
+    #[case(&["https://git.example/team/shop"], false)]
+    #[case(&["*", "!git@git.example:team/*"], false)]
+    #[case(&["!git@git.example:other/*"], true)]
+    fn a_repository_must_match_and_not_be_negated(
+        #[case] patterns: &[&str],
+        #[case] is_permitted: bool,
+    ) {
+        let project = project(json!({"sourceRepos": patterns}));
+
+        assert_eq!(
+            project.permits_repository("git@git.example:team/shop.git"),
+            is_permitted
+        );
+    }
+
+    #[rstest]
+    #[case("team-*", true)]
+    #[case("/^team-[ab]$/", true)]
+    #[case("shop", false)]
+    fn a_source_namespace_is_a_glob_or_an_expression(
+        #[case] pattern: &str,
+        #[case] is_permitted: bool,
+    ) {
+        let project = project(json!({"sourceNamespaces": [pattern]}));
+
+        assert_eq!(project.permits_applications_in("team-a"), is_permitted);
     }
 }
