@@ -12,6 +12,9 @@ use crate::{
 /// Deletes an Application's objects with it.
 pub const CASCADING_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 
+/// Argo CD creates it when it starts.
+pub const DEFAULT_PROJECT: &str = "default";
+
 /// Deploys some sources to one destination.
 #[derive(Deserialize)]
 pub struct Application {
@@ -53,7 +56,7 @@ impl Destination {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SyncPolicy {
-    pub automated: AutomatedSync,
+    automated: Option<AutomatedSync>,
     pub sync_options: Vec<String>,
     /// It goes into a manifest, and so stays raw.
     pub managed_namespace_metadata: Option<Map<String, Value>>,
@@ -61,15 +64,18 @@ pub struct SyncPolicy {
 
 /// What a sync that starts by itself may do.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct AutomatedSync {
-    prune: bool,
+    pub prune: bool,
+    pub allow_empty: bool,
     enabled: Option<bool>,
 }
 
-impl AutomatedSync {
-    pub fn prunes(&self) -> bool {
-        self.prune && self.enabled != Some(false)
+impl SyncPolicy {
+    /// `None` if each sync is started by hand.
+    pub fn automated(&self) -> Option<&AutomatedSync> {
+        let automated = self.automated.as_ref();
+        automated.filter(|automated| automated.enabled != Some(false))
     }
 }
 
@@ -81,9 +87,10 @@ impl Application {
             return Err(Malformed::missing("spec.destination", "server"));
         }
 
-        for (index, source) in spec.sources.iter().enumerate() {
+        for (index, source) in spec.sources.iter_mut().enumerate() {
+            source.field = FieldPath::of("spec.sources").index(index);
             if !source.only_lends_files() {
-                source.require_contents(FieldPath::of("spec.sources").index(index))?;
+                source.require_contents()?;
             }
         }
         // `sources` beats `source`, which may then be anything.
@@ -97,6 +104,11 @@ impl Application {
         &self.spec.sources
     }
 
+    pub fn project(&self) -> &str {
+        let named = self.spec.project.as_deref().filter(|name| !name.is_empty());
+        named.unwrap_or(DEFAULT_PROJECT)
+    }
+
     /// Whether deleting it deletes its objects.
     pub fn cascades(&self) -> bool {
         let mut finalizers = self.metadata.finalizers.iter();
@@ -106,7 +118,7 @@ impl Application {
 
 fn lone_source(application: &Value) -> Result<ApplicationSource, Malformed> {
     if let Some(source) = source_at(application, "spec.source")? {
-        source.require_contents(FieldPath::of("spec.source"))?;
+        source.require_contents()?;
         return Ok(source);
     }
     let dry_source = source_at(application, "spec.sourceHydrator.drySource")?;
@@ -114,5 +126,8 @@ fn lone_source(application: &Value) -> Result<ApplicationSource, Malformed> {
 }
 
 fn source_at(application: &Value, field: &str) -> Result<Option<ApplicationSource>, Malformed> {
-    typed::read(application.at(field)).map_err(|malformed| malformed.below(&FieldPath::of(field)))
+    let path = FieldPath::of(field);
+    let source: Option<ApplicationSource> =
+        typed::read(application.at(field)).map_err(|malformed| malformed.below(&path))?;
+    Ok(source.map(|source| source.written_at(path)))
 }

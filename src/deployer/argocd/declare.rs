@@ -7,34 +7,37 @@ use serde_json::Value;
 
 use super::{
     GROUP,
-    application::{Application, Destination},
+    application::{Application, DEFAULT_PROJECT, Destination},
+    cluster,
+    installation::{Installation, READS, REFERRED_KINDS},
     options::{SYNC_OPTIONS, option_findings},
     project::AppProject,
     settings::ArgoCdConfig,
     source::RepoServer,
     sync::{ApplicationRules, ArgoCd},
     tracking::Tracking,
+    validate::{Validation, project_missing},
 };
 use crate::{
     cluster::rbac::DeclarationRead,
     deployer::{
         Unit,
+        annotations::comma_list,
         declare::{
             Consulted, DeclareContext, Declarer, LiveDeclarations, ObjectKind, Referent, UnitDraft,
             typed,
         },
         implied_namespace,
     },
-    model::{FieldPath, Manifest, Object, ObjectKey, Origin, UnitId},
+    model::{FieldPath, Finding, Manifest, Object, ObjectKey, Origin, UnitId},
 };
 
-pub(super) const REFERRED_KINDS: &[ObjectKind] = &[ObjectKind::CONFIG_MAP, PROJECT];
-pub(super) const FILE_PATTERN: &str = r#"kind"?: *["']?(Application|AppProject)|argocd-cm"#;
+pub(super) const FILE_PATTERN: &str =
+    r#"kind"?: *["']?(Application|AppProject)|argocd-cm|argocd\.argoproj\.io/secret-type"#;
 
 const APPLICATION: ObjectKind = ObjectKind::new(GROUP, "Application");
-const PROJECT: ObjectKind = ObjectKind::new(GROUP, "AppProject");
-const USUAL_NAMESPACE: &str = "argocd";
 const MIGRATION_MANAGER: &str = "argocd.argoproj.io/client-side-apply-migration-manager";
+const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 
 /// Each Application is one unit.
 pub struct Applications;
@@ -49,13 +52,6 @@ impl Declarer for Applications {
     }
 
     fn reads(&self) -> &'static [DeclarationRead] {
-        const READS: &[DeclarationRead] = &[
-            DeclarationRead::anywhere("argoproj.io", "appprojects"),
-            DeclarationRead {
-                name: Some("argocd-cm"),
-                ..DeclarationRead::anywhere("", "configmaps")
-            },
-        ];
         READS
     }
 
@@ -96,12 +92,24 @@ pub(super) struct WrittenApplication<'a> {
     pub field: FieldPath,
 }
 
+impl WrittenApplication<'_> {
+    /// For a finding whose field is the Application's.
+    fn place(&self, mut finding: Finding) -> Finding {
+        finding.field = finding.field.map(|field| self.field.join(&field.0));
+        finding
+    }
+}
+
 pub(super) async fn declare(
     written: &WrittenApplication<'_>,
     context: &DeclareContext<'_>,
 ) -> UnitDraft {
-    let mut draft = UnitDraft::new(identify(written, context));
+    let mut consulted = Consulted::default();
+    let installation = Installation::serving(written.object, context, &mut consulted).await;
+    let mut draft = UnitDraft::new(identify(written, &installation, context));
+    draft.consulted = consulted;
     draft.spec = Some(spec_of(written.object));
+
     let application = match Application::read(written.object) {
         Ok(application) => application,
         Err(malformed) => {
@@ -109,20 +117,27 @@ pub(super) async fn declare(
             return draft;
         }
     };
+    let project = find_project(&application, written, &installation, context, &mut draft).await;
 
-    let config = find_config(&application, context, &mut draft.consulted).await;
-    let config = config.as_ref();
-    let project = find_project(&application, config, context, &mut draft.consulted).await;
-    let deployer = deployer_of(&application, config, project);
-    configure_unit(&mut draft.unit, &application, deployer);
-
-    for finding in option_findings(&application.spec.sync_policy.sync_options) {
-        draft.report(finding.field(FieldPath::of("spec.syncPolicy.syncOptions")));
+    let destination = cluster::resolve(&application.spec.destination, &installation.clusters);
+    let validation = Validation {
+        application: &application,
+        destination: &destination,
+        installation: &installation,
+    };
+    for finding in validation.findings(project.as_ref()) {
+        draft.object(written.place(finding), None);
     }
+    for finding in option_findings(&application.spec.sync_policy.sync_options) {
+        draft.report(written.place(finding.field(FieldPath::of("spec.syncPolicy.syncOptions"))));
+    }
+
+    let deployer = deployer_of(&validation, written.object, project);
+    configure_unit(&mut draft.unit, &application, deployer);
 
     let repo_server = RepoServer {
         application: &application,
-        config,
+        installation: &installation,
         context,
     };
     for source in application.sources() {
@@ -133,20 +148,27 @@ pub(super) async fn declare(
     draft
 }
 
-/// All that bears on its syncs, which one annotation does too.
+/// All that bears on its syncs, which two annotations do too.
 fn spec_of(application: &Value) -> Value {
     let mut spec = application["spec"].clone();
-    if let Some(manager) = application.annotation(MIGRATION_MANAGER) {
-        spec.set(&[MIGRATION_MANAGER], manager);
+    for key in [MIGRATION_MANAGER, COMPARE_OPTIONS] {
+        if let Some(value) = application.annotation(key) {
+            spec.set(&[key], value);
+        }
     }
     spec
 }
 
 /// A malformed Application must keep its identity, or it would look deleted.
-fn identify(written: &WrittenApplication<'_>, context: &DeclareContext<'_>) -> Unit {
+fn identify(
+    written: &WrittenApplication<'_>,
+    installation: &Installation<'_>,
+    context: &DeclareContext<'_>,
+) -> Unit {
     let object = written.object;
     let cluster = match typed::read::<Destination>(object.at("spec.destination")) {
         Ok(destination) if destination.names_a_cluster() => {
+            let destination = cluster::resolve(&destination, &installation.clusters);
             context.cluster_at(&destination.server, &destination.name)
         }
         Ok(_) | Err(_) => context.home.clone(),
@@ -161,65 +183,60 @@ fn identify(written: &WrittenApplication<'_>, context: &DeclareContext<'_>) -> U
     }
 }
 
-/// An Application is in Argo CD's namespace, unless Argo CD watches others too.
-async fn find_config(
+async fn find_project(
     application: &Application,
+    written: &WrittenApplication<'_>,
+    installation: &Installation<'_>,
     context: &DeclareContext<'_>,
-    consulted: &mut Consulted,
-) -> Option<ArgoCdConfig> {
-    let own_namespace = application.metadata.namespace.as_deref();
-    let mut namespaces = vec![own_namespace.unwrap_or(USUAL_NAMESPACE), USUAL_NAMESPACE];
-    namespaces.dedup();
-
-    let consequence = "Argo CD's default settings were assumed";
-    for namespace in namespaces {
-        let key = ObjectKey::new("", "ConfigMap", Some(namespace), "argocd-cm");
-        consulted.optional.insert(key.clone());
-        if let Referent::Found(config) = context.find(&key, consequence, consulted).await {
-            return Some(config);
+    draft: &mut UnitDraft,
+) -> Option<AppProject> {
+    let name = application.project();
+    match installation
+        .project(name, context, &mut draft.consulted)
+        .await
+    {
+        Referent::Found(project) => return Some(project),
+        Referent::Unknown => {}
+        // A cluster without Argo CD lacks every project, which says nothing about this one.
+        Referent::Absent if installation.config.is_none() || context.clusters.are_blank() => {}
+        Referent::Absent if name == DEFAULT_PROJECT => {}
+        Referent::Absent => {
+            let key = installation.key_of_project(name);
+            draft.object(written.place(project_missing(name)), Some(key));
         }
     }
     None
 }
 
-async fn find_project(
-    application: &Application,
-    config: Option<&ArgoCdConfig>,
-    context: &DeclareContext<'_>,
-    consulted: &mut Consulted,
-) -> Option<AppProject> {
-    let namespace = config
-        .and_then(ArgoCdConfig::namespace)
-        .or(application.metadata.namespace.as_deref())
-        .unwrap_or(USUAL_NAMESPACE);
-    let name = application.spec.project.as_deref().unwrap_or("default");
-    let key = ObjectKey::new(GROUP, PROJECT.kind, Some(namespace), name);
+fn deployer_of(validated: &Validation<'_>, object: &Value, project: Option<AppProject>) -> ArgoCd {
+    let Validation {
+        application,
+        destination,
+        installation,
+    } = *validated;
+    let config = installation.config.as_ref();
+    let policy = &application.spec.sync_policy;
 
-    let consequence = "what the project permits was not checked";
-    match context.find(&key, consequence, consulted).await {
-        Referent::Found(project) => Some(project),
-        Referent::Absent | Referent::Unknown => None,
-    }
-}
-
-fn deployer_of(
-    application: &Application,
-    config: Option<&ArgoCdConfig>,
-    project: Option<AppProject>,
-) -> ArgoCd {
-    let spec = &application.spec;
+    let mut ignored = application.spec.ignore_differences.clone();
+    ignored.extend(config.map(ArgoCdConfig::ignored_fields).unwrap_or_default());
     let rules = ApplicationRules {
-        tracking: Tracking::new(application, config),
-        ignored: spec.ignore_differences.clone(),
-        destination: spec.destination.clone(),
+        tracking: Tracking::new(application, installation),
+        ignored,
+        destination: destination.clone(),
         project,
-        exclusions: config.map_or_else(Vec::new, |config| config.data.exclusions.clone()),
+        filter: config.map(ArgoCdConfig::kind_filter).unwrap_or_default(),
         health_scripts: config.map(ArgoCdConfig::health_scripts).unwrap_or_default(),
+        is_automated: policy.automated().is_some(),
+        allows_empty: policy
+            .automated()
+            .is_some_and(|automated| automated.allow_empty),
+        has_server_side_diff: comma_list(object, COMPARE_OPTIONS)
+            .any(|option| option == "ServerSideDiff=true"),
     };
-    let migrate_manager = application.metadata.annotations.get(MIGRATION_MANAGER);
     ArgoCd {
-        sync_options: spec.sync_policy.sync_options.clone(),
-        migrate_manager: migrate_manager.map(|manager| manager.to_string()),
+        sync_options: policy.sync_options.clone(),
+        migrate_manager: object.annotation(MIGRATION_MANAGER).map(Into::into),
+        version: installation.version,
         application: Some(rules.into()),
     }
 }
@@ -229,7 +246,11 @@ fn configure_unit(unit: &mut Unit, application: &Application, deployer: ArgoCd) 
     unit.namespace = Some(namespace.clone());
     unit.create_namespace = deployer.has("CreateNamespace=true");
     unit.deployer = Arc::new(deployer);
-    unit.prunes = application.spec.sync_policy.automated.prunes();
+    unit.prunes = application
+        .spec
+        .sync_policy
+        .automated()
+        .is_some_and(|automated| automated.prune);
     unit.cascades = application.cascades();
 
     if unit.create_namespace && !namespace.is_empty() {

@@ -2,33 +2,32 @@
 
 mod application;
 mod application_set;
+mod cluster;
 mod declare;
+mod filter;
 mod hooks;
 mod ignored;
+mod installation;
+mod jq;
 mod options;
+mod patterns;
 mod project;
 mod pruning;
 mod settings;
 mod source;
 mod sync;
 mod tracking;
-
-use crate::repo::glob::{self, Star};
+mod validate;
+mod version;
+mod windows;
 
 pub(super) use self::{
     application_set::ApplicationSets, declare::Applications, hooks::wave, tracking::TRACKING_ID,
 };
-pub use self::{options::option_findings, sync::ArgoCd};
+pub use self::{jq::run_as_jq, options::option_findings, sync::ArgoCd, version::ArgoCdVersion};
 
 pub(super) const MANAGER: &str = "argocd-controller";
 /// Of its annotations.
 pub(super) const PREFIX: &str = "argocd.argoproj.io/";
 
 const GROUP: &str = "argoproj.io";
-
-/// As in Argo CD, `*` crosses every character.
-fn glob_matches(pattern: &str, text: &str) -> bool {
-    pattern == "*"
-        || pattern == text
-        || glob::compile(pattern, Star::CrossesSlashes).is_ok_and(|glob| glob.is_match(text))
-}

@@ -20,7 +20,9 @@ pub struct UnitDraft {
     pub unit: Unit,
     pub sources: Vec<Rc<dyn Source>>,
     pub post_render: Option<Box<dyn PostRender>>,
+    /// Why manifests may be missing, and remarks.
     pub findings: Vec<Finding>,
+    pub objections: Vec<Objection>,
     /// The `spec` that declares it. Drafts with one identity that say the same are one unit.
     pub spec: Option<Value>,
     pub consulted: Consulted,
@@ -39,6 +41,13 @@ pub struct UnitDraft {
     pub may_configure_others: bool,
     /// Whatever depends on the unit that declares it, depends on it too.
     pub is_awaited_with_parent: bool,
+}
+
+/// What a deployer has against a declaration whose sources can still be read.
+pub struct Objection {
+    pub finding: Finding,
+    /// It is about this object's absence, and lapses if a unit that is rendered later holds it.
+    pub unless_defined: Option<ObjectKey>,
 }
 
 /// One declaration that another waits for.
@@ -104,6 +113,14 @@ impl UnitDraft {
 
     pub fn report(&mut self, finding: Finding) {
         self.findings.push(self.placed(finding));
+    }
+
+    pub fn object(&mut self, finding: Finding, unless_defined: Option<ObjectKey>) {
+        let finding = self.placed(finding);
+        self.objections.push(Objection {
+            finding,
+            unless_defined,
+        });
     }
 
     /// A finding without a place gets that of the declaration. It names the unit, unless its place

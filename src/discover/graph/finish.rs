@@ -1,12 +1,12 @@
 //! From the finished graph to its units and findings.
 
-use std::{collections::HashSet, mem};
+use std::{collections::HashSet, mem, ptr};
 
 use super::{Discovery, Node, NodeId, Progress, node::Lineage, twins};
 use crate::{
     deployer::{Requirement, Unit},
     discover::Loaded,
-    model::{Finding, ObjectKey, Role, UnitId},
+    model::{Effect, Finding, ObjectKey, Role, UnitId},
 };
 
 /// A node's edges, by the identities of units.
@@ -73,10 +73,36 @@ impl Discovery<'_> {
         let mut findings = Vec::new();
         for node in &selected {
             findings.extend_from_slice(&node.draft.findings);
+            findings.extend(self.standing_objections(node));
         }
         findings.extend(self.failed_references(&selected));
         findings.extend(self.failed_connections(&selected));
         findings
+    }
+
+    fn standing_objections(&self, node: &Node) -> Vec<Finding> {
+        let home = self.nodes.home_of(node);
+        let mut findings = Vec::new();
+        for objection in &node.draft.objections {
+            let finding = objection.finding.clone();
+            match &objection.unless_defined {
+                Some(key) if self.catalog.digests(home, key).next().is_some() => {}
+                Some(_) if self.changes_what_is_unknown(node) => {
+                    findings.push(finding.with_effect(Effect::Unchecked));
+                }
+                _ => findings.push(finding),
+            }
+        }
+        findings
+    }
+
+    /// Whether another unit of the change could not be rendered, and so may hold any object.
+    fn changes_what_is_unknown(&self, besides: &Node) -> bool {
+        let others = self
+            .units()
+            .filter(|node| node.is_selected && !ptr::eq(*node, besides));
+        let mut findings = others.flat_map(|node| &node.draft.findings);
+        findings.any(|finding| finding.effect == Effect::Unchecked)
     }
 
     /// One for each object, however many units refer to it.

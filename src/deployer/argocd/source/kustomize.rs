@@ -80,7 +80,7 @@ impl RepoServer<'_> {
 
     /// Without argocd-cm, whatever a flag could allow is allowed.
     fn build_flags(&self) -> Flags {
-        let Some(config) = self.config else {
+        let Some(config) = &self.installation.config else {
             return Flags::BARE;
         };
         let given = &config.data.kustomize_flags;

@@ -13,7 +13,7 @@ use std::{
 
 pub use self::spec::ApplicationSource;
 use self::spec::SourceType;
-use super::{application::Application, settings::ArgoCdConfig};
+use super::{application::Application, installation::Installation};
 use crate::{
     deployer::declare::{DeclareContext, UnitDraft},
     repo::{Obstacle, Tree},
@@ -26,7 +26,7 @@ const CHART_FILE: &str = "Chart.yaml";
 /// Works out how the sources of one Application are rendered.
 pub struct RepoServer<'a> {
     pub application: &'a Application,
-    pub config: Option<&'a ArgoCdConfig>,
+    pub installation: &'a Installation<'a>,
     pub context: &'a DeclareContext<'a>,
 }
 

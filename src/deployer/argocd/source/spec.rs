@@ -7,7 +7,7 @@ use super::{directory::DirectoryOptions, helm::HelmOptions, kustomize::Kustomize
 use crate::{
     deployer::declare::typed::{self, Malformed, Unquoted},
     model::{FieldPath, Object},
-    repo::Obstacle,
+    repo::{Obstacle, url},
 };
 
 /// A folder of a git repository or a chart of a Helm repository, and how to render it.
@@ -15,7 +15,7 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSource {
     #[serde(rename = "repoURL")]
-    pub(super) repo_url: String,
+    pub repo_url: String,
     #[serde(default)]
     pub(super) target_revision: Unquoted,
     #[serde(default)]
@@ -31,6 +31,9 @@ pub struct ApplicationSource {
     #[serde(default)]
     pub(super) directory: DirectoryOptions,
     plugin: Option<PluginOptions>,
+    /// Where the Application has it.
+    #[serde(skip)]
+    pub field: FieldPath,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -48,6 +51,15 @@ pub(super) enum SourceType {
 }
 
 impl ApplicationSource {
+    pub fn written_at(self, field: FieldPath) -> Self {
+        Self { field, ..self }
+    }
+
+    /// Without the credentials that it may hold.
+    pub fn shown_url(&self) -> String {
+        url::normalize(&self.repo_url)
+    }
+
     pub fn only_lends_files(&self) -> bool {
         self.reference.is_some() && self.path.is_empty() && self.chart().is_none()
     }
@@ -57,8 +69,8 @@ impl ApplicationSource {
     }
 
     /// Argo CD takes neither a missing path for the root, nor a missing version for the latest.
-    /// `field` is where the source is.
-    pub fn require_contents(&self, field: FieldPath) -> Result<(), Malformed> {
+    pub fn require_contents(&self) -> Result<(), Malformed> {
+        let field = self.field.clone();
         match self.chart() {
             None if self.path.is_empty() => Err(Malformed::missing_at(field, "path")),
             Some(_) if self.target_revision.is_empty() => {
@@ -82,7 +94,7 @@ impl ApplicationSource {
         }
         let mut source = json!(self);
         json_patch::merge(&mut source, &patch);
-        typed::read(&source)
+        Ok(typed::read::<Self>(&source)?.written_at(self.field))
     }
 
     /// The type that a block of options fixes, whatever files the folder has.

@@ -24,7 +24,7 @@ impl RepoServer<'_> {
         match name {
             "ARGOCD_APP_NAME" => self.application.metadata.name.clone(),
             "ARGOCD_APP_NAMESPACE" => spec.destination.namespace.clone(),
-            "ARGOCD_APP_PROJECT_NAME" => spec.project.clone().unwrap_or_default(),
+            "ARGOCD_APP_PROJECT_NAME" => self.application.project().into(),
             "ARGOCD_APP_REVISION" => self.revision(source),
             "ARGOCD_APP_REVISION_SHORT" => format!("{:.7}", self.revision(source)),
             "ARGOCD_APP_REVISION_SHORT_8" => format!("{:.8}", self.revision(source)),
