@@ -1,6 +1,6 @@
 //! Runs an ApplicationSet's generators, each of which gives rows of parameters.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{cell::Cell, collections::HashMap, path::PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -8,13 +8,13 @@ use serde_json::{Map, Value, json};
 use super::{
     git::Listings,
     limits::{SetLimit, check_rows},
-    parameters::{flatten, normalize},
-    spec::{ClustersGenerator, ListGenerator, MatrixGenerator, MergeGenerator},
+    parameters::flatten,
+    spec::{ListGenerator, MatrixGenerator, MergeGenerator},
     template::Templates,
 };
 use crate::{
     deployer::{
-        clusters::{IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Mapping},
+        argocd::installation::Installation,
         declare::{
             DeclareContext,
             typed::{self, Malformed},
@@ -30,6 +30,8 @@ use crate::{
 pub struct ParameterRow {
     pub parameters: Value,
     pub files: Vec<PathBuf>,
+    /// It is of a cluster whose Secret is not known, and so may have further parameters.
+    pub is_partial: bool,
 }
 
 /// Why a generator gives no rows, or a row no Application.
@@ -37,6 +39,10 @@ pub enum GeneratorError {
     Obstacle(Obstacle),
     Malformed(Malformed),
     OverLimit(SetLimit),
+    /// A template asks for a parameter that the row lacks. The text says which.
+    MissingParameter(String),
+    /// The same, where the row is of a cluster that is known only in part.
+    UnknownOfCluster(String),
 }
 
 /// The rows of one generator, or why it has none.
@@ -46,15 +52,24 @@ pub type Generated = Result<Vec<ParameterRow>, GeneratorError>;
 pub struct Generators<'a> {
     pub(super) templates: &'a Templates,
     pub(super) context: &'a DeclareContext<'a>,
+    pub(super) installation: &'a Installation<'a>,
     pub(super) listings: Listings,
+    /// A clusters generator had no cluster to select from.
+    pub lacks_clusters: Cell<bool>,
 }
 
 impl<'a> Generators<'a> {
-    pub fn new(templates: &'a Templates, context: &'a DeclareContext<'a>) -> Self {
+    pub fn new(
+        templates: &'a Templates,
+        installation: &'a Installation<'a>,
+        context: &'a DeclareContext<'a>,
+    ) -> Self {
         Self {
             templates,
             context,
+            installation,
             listings: Listings::default(),
+            lacks_clusters: Cell::new(false),
         }
     }
 
@@ -67,7 +82,7 @@ impl<'a> Generators<'a> {
 
         let field = field.key(kind);
         let mut rows = match kind.as_str() {
-            "list" => self.list(&read(options, &field)?)?,
+            "list" => self.list(&read(options, &field)?, &field)?,
             "git" => self.git(&read(options, &field)?)?,
             "clusters" => self.clusters(&read(options, &field)?)?,
             "matrix" => self.matrix(&read(options, &field)?, &field.key("generators"))?,
@@ -100,31 +115,21 @@ impl<'a> Generators<'a> {
         Ok(ParameterRow {
             parameters,
             files: Vec::new(),
+            is_partial: false,
         })
     }
 
-    fn list(&self, generator: &ListGenerator) -> Generated {
+    fn list(&self, generator: &ListGenerator, field: &FieldPath) -> Generated {
         let more = yaml::read_value(&generator.elements_yaml).map_err(Obstacle::Broken)?;
+        if !self.templates.is_go() {
+            for (index, element) in generator.elements.iter().enumerate() {
+                require_strings(element, &field.key("elements").index(index))?;
+            }
+        }
+
         let mut rows = Vec::new();
         for element in generator.elements.iter().chain(more.list("")) {
             rows.push(self.row(element.clone(), None)?);
-        }
-        Ok(rows)
-    }
-
-    fn clusters(&self, generator: &ClustersGenerator) -> Generated {
-        let mappings = self.context.mappings.iter();
-        let clusters: Vec<_> = mappings.filter_map(cluster_parameters).collect();
-        if clusters.is_empty() {
-            let why = "the clusters generator needs `clusters` in .kubevet.yaml";
-            return Err(Obstacle::Unsupported(why.into()).into());
-        }
-
-        let mut rows = Vec::new();
-        for cluster in clusters {
-            if selects(&generator.selector, &cluster) {
-                rows.push(self.row(cluster, generator.values.as_ref())?);
-            }
         }
         Ok(rows)
     }
@@ -134,26 +139,44 @@ impl<'a> Generators<'a> {
             return Err(broken("a matrix generator needs exactly two generators"));
         };
 
-        // The second is a template over the first's parameters. Its `values` are templates over its
-        // own too, so they wait for those.
-        let mut second = second.clone();
-        let values = second
-            .unset(&["git", "values"])
-            .or_else(|| second.unset(&["clusters", "values"]))
-            .unwrap_or_default();
-
         let mut rows = Vec::new();
         for outer in self.rows(first, &field.index(0))? {
-            let filled_in = self.templates.render_all(&second, &outer.parameters)?;
-            for inner in self.rows(&filled_in, &field.index(1))? {
+            let inner_rows = self
+                .filled_in(second, &outer.parameters)
+                .and_then(|second| self.rows(&second, &field.index(1)));
+            for inner in inner_rows.map_err(|error| error.in_partial_row(outer.is_partial))? {
                 let parameters = self.combine(&outer.parameters, inner.parameters)?;
-                let mut row = self.row(parameters, values.as_object())?;
-                row.files = [inner.files, outer.files.clone()].concat();
-                rows.push(row);
+                self.templates.meter.charge_set_for(&parameters)?;
+                rows.push(ParameterRow {
+                    parameters,
+                    files: [inner.files, outer.files.clone()].concat(),
+                    is_partial: inner.is_partial || outer.is_partial,
+                });
             }
             check_rows(rows.len())?;
         }
         Ok(rows)
+    }
+
+    /// The second generator of a matrix is a template over the first one's parameters.
+    fn filled_in(&self, generator: &Value, parameters: &Value) -> Result<Value, GeneratorError> {
+        let mut generator = generator.clone();
+        let mut kept = Vec::new();
+        if self.installation.version.leaves_values_to_their_generator() {
+            for kind in ["git", "clusters"] {
+                kept.extend(
+                    generator
+                        .unset(&[kind, "values"])
+                        .map(|values| (kind, values)),
+                );
+            }
+        }
+
+        let mut generator = self.templates.render_all(&generator, parameters)?;
+        for (kind, values) in kept {
+            generator.set(&[kind, "values"], values);
+        }
+        Ok(generator)
     }
 
     /// Where both have a key, the outer one wins with Go templates, and without them it is an
@@ -171,24 +194,24 @@ impl<'a> Generators<'a> {
     }
 
     fn merge(&self, generator: &MergeGenerator, field: &FieldPath) -> Generated {
-        let Some(first) = generator.generators.first() else {
-            return Err(broken("a merge generator has no generators"));
-        };
         let keys = &generator.merge_keys;
-
-        let mut overrides = HashMap::<_, Vec<_>>::new();
-        let mut rows = self.rows(first, &field.index(0))?;
-        for (index, other) in generator.generators.iter().enumerate().skip(1) {
-            for row in self.rows(other, &field.index(index))? {
-                overrides.entry(row.values_of(keys)).or_default().push(row);
-            }
+        if generator.generators.len() < 2 || keys.is_empty() {
+            return Err(broken(
+                "a merge generator needs two generators or more, and a merge key",
+            ));
         }
 
-        for row in &mut rows {
-            for other in overrides.get(&row.values_of(keys)).into_iter().flatten() {
-                self.templates.meter.charge_set_for(&other.parameters)?;
-                merge(&mut row.parameters, &other.parameters);
-                row.files.extend_from_slice(&other.files);
+        let mut rows = self.rows(&generator.generators[0], &field.index(0))?;
+        let positions = positions_by_key(&rows, keys)?;
+        for (index, other) in generator.generators.iter().enumerate().skip(1) {
+            let overrides = self.rows(other, &field.index(index))?;
+            for (key, position) in positions_by_key(&overrides, keys)? {
+                if let Some(&overridden) = positions.get(&key) {
+                    self.templates
+                        .meter
+                        .charge_set_for(&overrides[position].parameters)?;
+                    rows[overridden].override_with(&overrides[position]);
+                }
             }
         }
         Ok(rows)
@@ -201,33 +224,52 @@ impl ParameterRow {
         selects(selector, &json!({"metadata": {"labels": labels}}))
     }
 
-    fn values_of(&self, keys: &[String]) -> Vec<Value> {
-        let flat = flatten(&self.parameters);
-        keys.iter().map(|key| flat[key].clone()).collect()
+    fn override_with(&mut self, other: &Self) {
+        merge(&mut self.parameters, &other.parameters);
+        self.files.extend_from_slice(&other.files);
+        self.is_partial |= other.is_partial;
     }
 }
 
-/// `None` for a mapping that is no destination of Argo CD's.
-fn cluster_parameters(mapping: &Mapping) -> Option<Value> {
-    if mapping.name.is_none() && mapping.server.is_none() {
-        return None;
+impl GeneratorError {
+    /// What a partial row lacks may well be there in Argo CD.
+    pub fn in_partial_row(self, is_partial: bool) -> Self {
+        match self {
+            Self::MissingParameter(why) if is_partial => Self::UnknownOfCluster(why),
+            other => other,
+        }
     }
-    let name = mapping.name.as_deref().unwrap_or(&mapping.context);
-    let server = match mapping.server.as_deref() {
-        Some(server) => server,
-        None if name == IN_CLUSTER_NAME => IN_CLUSTER_SERVER,
-        None => name,
-    };
+}
 
-    let mut parameters = json!({
-        "name": name,
-        "nameNormalized": normalize(name),
-        "server": server,
-        "project": "",
-        "metadata": {"labels": mapping.labels, "annotations": {}},
-    });
-    parameters.set_label("argocd.argoproj.io/secret-type", "cluster");
-    Some(parameters)
+/// A merge key is a key at the top of a row. With Go templates, a dotted one is null in all rows.
+fn positions_by_key(
+    rows: &[ParameterRow],
+    keys: &[String],
+) -> Result<HashMap<Vec<Value>, usize>, GeneratorError> {
+    let mut positions = HashMap::new();
+    for (position, row) in rows.iter().enumerate() {
+        let values: Vec<_> = keys.iter().map(|key| row.parameters[key].clone()).collect();
+        if positions.contains_key(&values) {
+            let (keys, values) = (keys.join(", "), json!(values));
+            return Err(broken(&format!(
+                "the merge keys ({keys}) are not unique in one generator: {values} is a duplicate"
+            )));
+        }
+        positions.insert(values, position);
+    }
+    Ok(positions)
+}
+
+/// Without Go templates an element has only strings, and under `values` a map of them.
+fn require_strings(element: &Value, field: &FieldPath) -> Result<(), Malformed> {
+    for (key, value) in element.entries("") {
+        if key == "values" {
+            read::<HashMap<String, String>>(value, &field.key(key))?;
+        } else {
+            read::<String>(value, &field.key(key))?;
+        }
+    }
+    Ok(())
 }
 
 fn read<T: DeserializeOwned>(options: &Value, field: &FieldPath) -> Result<T, Malformed> {

@@ -80,6 +80,9 @@ pub struct PathPattern {
 #[serde(default)]
 pub struct ClustersGenerator {
     pub selector: Value,
+    /// One row, with all of them in a list.
+    #[serde(rename = "flatList")]
+    pub is_flat_list: bool,
     pub values: Option<Map<String, Value>>,
 }
 
