@@ -21,10 +21,8 @@ impl Check for SharedObjects {
                 None => wanted_by_another(context, step, ownership),
             };
             if let Some(finding) = finding {
-                findings.add(
-                    step,
-                    finding.hint("keep the object in one Application only"),
-                );
+                let hint = format!("keep the object in one {} only", ownership.kind);
+                findings.add(step, finding.hint(hint));
             }
         }
     }
@@ -42,7 +40,10 @@ fn held_by_another(
     if removals.any(|removal| !ownership.is_exclusive || removal.fate != Fate::LeftBehind) {
         return None;
     }
-    let message = format!("the Application `{owner}` already tracks this object");
+    let message = format!(
+        "the {} `{owner}` already tracks this object",
+        ownership.kind
+    );
     Some(Finding::new(
         effect_of(&[ownership]),
         Rule::SharedResource,
@@ -71,8 +72,8 @@ fn wanted_by_another(
                 .and_then(|review| review.ownership())
         {
             let message = format!(
-                "the Application `{}` creates this object too, so it would be shared",
-                other.unit.label
+                "the {} `{}` creates this object too, so it would be shared",
+                theirs.kind, other.unit.label
             );
             return Some(Finding::new(
                 effect_of(&[ownership, theirs]),
@@ -84,8 +85,12 @@ fn wanted_by_another(
     None
 }
 
+/// A unit minds only the marks of its own kind.
 fn effect_of(ownerships: &[&Ownership]) -> Effect {
-    if ownerships.iter().any(|ownership| ownership.is_exclusive) {
+    let are_alike = ownerships
+        .windows(2)
+        .all(|pair| pair[0].kind == pair[1].kind);
+    if are_alike && ownerships.iter().any(|ownership| ownership.is_exclusive) {
         Effect::Rejects
     } else {
         Effect::Warning

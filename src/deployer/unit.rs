@@ -25,6 +25,8 @@ pub struct Unit {
     pub prunes: bool,
     /// Whether its objects are deleted when the unit itself is.
     pub cascades: bool,
+    /// Its objects declare other units, which speak for them when they are deleted.
+    pub is_generator: bool,
     /// It stays when the object that generates it no longer does.
     pub outlives_its_generation: bool,
     /// The name under which its deployer keeps its objects. With another, it deletes them all, and
@@ -63,6 +65,7 @@ impl Default for Unit {
             depends_on: Vec::new(),
             prunes: false,
             cascades: false,
+            is_generator: false,
             outlives_its_generation: false,
             installed_as: None,
             is_opaque: false,

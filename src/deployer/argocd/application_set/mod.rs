@@ -1,20 +1,30 @@
 //! An ApplicationSet: generators give rows of parameters, and each row fills in the template of one
 //! Application.
 
+mod application;
+mod clusters;
+mod controller;
 mod engine;
 mod functions;
 mod generators;
 mod git;
+mod go_values;
 mod growth;
 mod limits;
 mod parameters;
 mod spec;
+mod syntax;
 mod template;
 
+use std::sync::Arc;
+
 use futures_util::{FutureExt, future::LocalBoxFuture};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::{
+    application::{generate, template_for},
+    clusters::no_cluster_known,
+    controller::SetController,
     generators::{GeneratorError, Generators, ParameterRow},
     limits::check_applications,
     spec::ApplicationSet,
@@ -22,23 +32,20 @@ use self::{
 };
 use super::{
     GROUP,
-    application::CASCADING_FINALIZER,
-    declare::{self, FILE_PATTERN, REFERRED_KINDS, WrittenApplication},
+    declare::{self, FILE_PATTERN, WrittenApplication},
+    installation::{Installation, REFERRED_KINDS},
 };
 use crate::{
     deployer::{
         Unit,
-        declare::{
-            DeclareContext, Declarer, ObjectKind, UnitDraft,
-            typed::{self, Malformed},
-        },
+        declare::{DeclareContext, Declarer, ObjectKind, UnitDraft, typed},
     },
-    model::{FieldPath, Manifest, Object, ObjectKey, UnitId, merge},
+    model::{FieldPath, Finding, Manifest, Object, ObjectKey, Rule, UnitId},
     repo::Obstacle,
-    yaml,
 };
 
-/// Each Application that an ApplicationSet generates is one unit.
+/// Each Application that an ApplicationSet generates is one unit. The set is one too, and its objects
+/// are those Applications.
 pub struct ApplicationSets;
 
 impl Declarer for ApplicationSets {
@@ -72,128 +79,126 @@ impl Declarer for ApplicationSets {
     }
 }
 
-/// A generator or a row that fails does not hide the others.
 async fn declare_all(manifest: &Manifest, context: &DeclareContext<'_>) -> Vec<UnitDraft> {
+    let mut own = UnitDraft::new(unit_of(manifest, context));
     let set: ApplicationSet = match typed::read(&manifest.object) {
         Ok(set) => set,
         Err(malformed) => {
-            return vec![failed(
-                manifest,
-                context,
-                malformed.into(),
-                FieldPath::of("spec"),
-            )];
+            own.report(malformed.finding());
+            return vec![own];
         }
     };
-    let templates = Templates::of(&set.spec);
-    let generators = Generators::new(&templates, context);
+    let keeps_applications = set.spec.sync_policy.keeps_applications();
+    own.unit.prunes = !keeps_applications;
+
+    let installation = Installation::serving(&manifest.object, context, &mut own.consulted).await;
+    let generated = generate_all(&set, &installation, context, &mut own);
+    let applications: Vec<_> = generated
+        .iter()
+        .map(|(application, _)| application)
+        .collect();
+    own.spec = Some(json!({"spec": manifest.object["spec"], "applications": applications}));
 
     let mut drafts = Vec::new();
-    for (index, generator) in set.spec.generators.iter().enumerate() {
-        let field = FieldPath::of("spec.generators").index(index);
-        let rows = generators.rows(generator, &field).and_then(|rows| {
-            check_applications(drafts.len() + rows.len())?;
-            Ok(rows)
-        });
-        let rows = rows.unwrap_or_else(|error| {
-            drafts.push(failed(manifest, context, error, field));
-            Vec::new()
-        });
+    for (application, row) in generated {
+        let written = WrittenApplication {
+            object: &application,
+            origin: manifest.origin.as_ref(),
+            field: FieldPath::of("spec.template"),
+        };
+        let mut draft = declare::declare(&written, context).await;
+        draft.unit.outlives_its_generation = keeps_applications;
+        draft.watched.extend(row.files);
+        drafts.push(draft);
 
-        let template = template_for(&set, generator);
-        for row in rows {
-            drafts.push(match fill_in(&set, &templates, &template, &row) {
-                Ok(application) => declare_one(&application, row, manifest, context).await,
-                Err(error) => failed(manifest, context, error, FieldPath::of("spec.template")),
-            });
-            if templates.meter.is_spent() {
-                return drafts;
-            }
-        }
+        own.unit
+            .manifests
+            .push(in_the_template(application, manifest));
     }
-
-    for draft in &mut drafts {
-        draft.unit.outlives_its_generation = set.spec.sync_policy.keeps_applications();
-    }
+    drafts.insert(0, own);
     drafts
 }
 
-/// A generator may override parts of the set's template.
-fn template_for(set: &ApplicationSet, generator: &Value) -> Value {
-    let mut template = Value::Object(set.spec.template.clone());
-    for (_, options) in generator.entries("") {
-        if options["template"].is_object() {
-            merge(&mut template, &options["template"]);
-        }
-    }
-    template
-}
-
-fn fill_in(
-    set: &ApplicationSet,
-    templates: &Templates,
-    template: &Value,
-    row: &ParameterRow,
-) -> Result<Value, GeneratorError> {
-    templates.meter.charge_set_for(&row.parameters)?;
-    let mut application = templates.render_all(template, &row.parameters)?;
-    if let Some(patch) = &set.spec.template_patch {
-        let patch = templates.render(patch, &row.parameters)?;
-        let patch = yaml::read_value(&patch).map_err(Obstacle::Broken)?;
-        templates.meter.charge_set_for(&patch)?;
-        if patch.is_object() {
-            json_patch::merge(&mut application, &patch);
-        }
-    }
-    if application.at("metadata.name").is_null() {
-        return Err(Malformed::missing("spec.template.metadata", "name").into());
-    }
-    if application.at("metadata.name") == "" {
-        let why = "its template gives an Application an empty name";
-        return Err(Obstacle::Broken(why.into()).into());
-    }
-
-    application.set(&["metadata", "namespace"], set.metadata.namespace.clone());
-    let cascades = !set.spec.sync_policy.preserve_resources_on_deletion;
-    if cascades && application.at("metadata.finalizers").is_null() {
-        application.set(&["metadata", "finalizers"], [CASCADING_FINALIZER]);
-    }
-    Ok(application)
-}
-
-async fn declare_one(
-    application: &Value,
-    row: ParameterRow,
-    set: &Manifest,
-    context: &DeclareContext<'_>,
-) -> UnitDraft {
-    let written = WrittenApplication {
-        object: application,
-        origin: set.origin.as_ref(),
-        field: FieldPath::of("spec.template"),
-    };
-    let mut draft = declare::declare(&written, context).await;
-    draft.watched.extend(row.files);
-    draft
-}
-
-/// A unit in the set's name, which only carries the finding. `field` is what was being worked out.
-fn failed(
-    set: &Manifest,
-    context: &DeclareContext<'_>,
-    error: GeneratorError,
-    field: FieldPath,
-) -> UnitDraft {
-    let mut draft = UnitDraft::new(Unit {
+fn unit_of(set: &Manifest, context: &DeclareContext<'_>) -> Unit {
+    let name = set.object.name();
+    Unit {
         id: UnitId::declared(context.home.clone(), ObjectKey::of(&set.object)),
-        label: set.object.name().into(),
+        label: name.into(),
+        deployer: Arc::new(SetController { set: name.into() }),
+        cascades: true,
+        is_generator: true,
         declared_at: set.origin.clone(),
         ..Unit::default()
-    });
-    match error {
-        GeneratorError::Obstacle(obstacle) => draft.obstruct(obstacle),
-        GeneratorError::Malformed(malformed) => draft.report(malformed.finding()),
-        GeneratorError::OverLimit(limit) => draft.report(limit.finding().field(field)),
     }
-    draft
+}
+
+/// A generator or a row that fails is reported to the set's `own` draft, and hides no other.
+fn generate_all(
+    set: &ApplicationSet,
+    installation: &Installation<'_>,
+    context: &DeclareContext<'_>,
+    own: &mut UnitDraft,
+) -> Vec<(Value, ParameterRow)> {
+    let templates = Templates::of(&set.spec);
+    let generators = Generators::new(&templates, installation, context);
+
+    let mut generated = Vec::new();
+    let mut row_count = 0;
+    for (index, generator) in set.spec.generators.iter().enumerate() {
+        let field = FieldPath::of("spec.generators").index(index);
+        let rows = generators.rows(generator, &field).and_then(|rows| {
+            check_applications(row_count + rows.len())?;
+            Ok(rows)
+        });
+        let rows = rows.unwrap_or_else(|error| {
+            report(own, error, field.clone());
+            Vec::new()
+        });
+        row_count += rows.len();
+        if generators.lacks_clusters.take() {
+            own.report(no_cluster_known().field(field));
+        }
+
+        let template = template_for(set, generator);
+        for row in rows {
+            match generate(set, &templates, &template, &row) {
+                Ok(application) => generated.push((application, row)),
+                Err(error) => report(
+                    own,
+                    error.in_partial_row(row.is_partial),
+                    FieldPath::of("spec.template"),
+                ),
+            }
+            if templates.meter.is_spent() {
+                return generated;
+            }
+        }
+    }
+    generated
+}
+
+/// `field` is what was being worked out. Rows that fail alike get one finding.
+fn report(own: &mut UnitDraft, error: GeneratorError, field: FieldPath) {
+    match error {
+        GeneratorError::Obstacle(obstacle) => own.obstruct(obstacle),
+        GeneratorError::MissingParameter(why) => own.obstruct(Obstacle::Broken(why)),
+        GeneratorError::UnknownOfCluster(why) => {
+            let message = format!("not checked, since {why}, which a cluster's Secret may set");
+            let hint =
+                "give the cluster its `labels` and `annotations` under `clusters` in .kubevet.yaml";
+            own.report(Finding::unchecked(Rule::NotRendered, message).hint(hint));
+        }
+        GeneratorError::Malformed(malformed) => own.report(malformed.finding()),
+        GeneratorError::OverLimit(limit) => own.report(limit.finding().field(field)),
+    }
+    own.findings.dedup();
+}
+
+/// A finding about a generated Application points at the template.
+fn in_the_template(application: Value, set: &Manifest) -> Manifest {
+    let mut origin = set.origin.clone();
+    if let Some(origin) = &mut origin {
+        origin.prefix = origin.prefix.key("spec").key("template");
+    }
+    Manifest::new(application, origin)
 }
