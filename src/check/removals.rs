@@ -17,7 +17,17 @@ const ACKNOWLEDGE: &str = "if this is meant, acknowledge it with a waiver of `de
 /// A warning where data or a whole unit is lost, and notes for the rest.
 pub fn findings_of(timeline: &Timeline<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for loss in timeline.losses {
+    for loss in timeline
+        .losses
+        .iter()
+        .filter(|loss| !loss.unit.is_generator)
+    {
+        if let Some(refusal) = &loss.refusal {
+            let mut refusal = [refusal.clone().prefixed(&loss.unit.label)];
+            yaml::place_findings(&mut refusal, loss.unit.declared_at.as_ref());
+            findings.extend(refusal);
+        }
+
         let deletions = timeline.deletions_of(loss);
         if loss.removal == Removal::WithItsUnit {
             findings.extend(of_a_unit(loss, deletions));
@@ -33,7 +43,7 @@ pub fn removed_objects(timeline: &Timeline<'_>) -> Vec<RemovedObject> {
     for deletion in timeline
         .deletions
         .iter()
-        .filter(|deletion| !only_moves(deletion))
+        .filter(|deletion| !only_moves(deletion) && !deletion.loss.unit.is_generator)
     {
         removed.push(RemovedObject {
             unit: deletion.loss.unit.label.clone(),

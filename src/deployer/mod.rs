@@ -24,15 +24,21 @@ use serde_json::Value;
 
 pub use self::{
     conduct::{Advice, Conduct, Duplicates, Position},
-    declare::{Catalog, DeclareContext, Declarer, Dependency, Holder, LiveDeclarations, UnitDraft},
+    declare::{
+        Catalog, DeclareContext, Declarer, Dependency, Holder, LiveDeclarations, Setup, UnitDraft,
+    },
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Requirement, Unit, implied_namespace},
     write::{
-        Conflicts, Health, Method, OnInvalid, Ownership, Takeover, Timing, UnknownFields, Write,
+        Comparison, Conflicts, Differ, Health, Method, OnInvalid, Ownership, Sending, Takeover,
+        Timing, UnknownFields, Write,
     },
 };
-use crate::{model::Role, yaml::Dialect};
+use crate::{
+    model::{Finding, Manifest, Role},
+    yaml::Dialect,
+};
 
 /// Every kind of object that declares units.
 pub const DECLARERS: &[&dyn Declarer] = &[
@@ -41,6 +47,12 @@ pub const DECLARERS: &[&dyn Declarer] = &[
     &flux::Kustomizations,
     &flux::HelmReleases,
 ];
+
+pub fn declares_units(object: &Value) -> bool {
+    DECLARERS
+        .iter()
+        .any(|declarer| declarer.kind().matches(object))
+}
 
 /// Names the field manager of one manifest, so that several appliers can each own part of an
 /// object.
@@ -60,6 +72,11 @@ pub trait Deployer: Debug + Send + Sync {
     /// deletes others.
     fn spares(&self, _object: &Value, _removal: Removal) -> bool {
         false
+    }
+
+    /// Why a unit that prunes deploys nothing at all, once only these manifests are left of it.
+    fn refusal_to_prune(&self, _remaining: &[Manifest]) -> Option<Finding> {
+        None
     }
 
     /// When in a sync it deletes each of the objects that have left the unit.

@@ -2,19 +2,20 @@
 
 use serde_json::{Map, Value};
 
-use super::{Conflicts, Method, UnknownFields, Write};
+use super::{Conflicts, Method, Sending, UnknownFields, Write};
 use crate::{
     k8s::{
         generated::{LAST_APPLIED, strip_bookkeeping},
+        managed_fields::shared_leaves,
         patch::{MissingMergeKey, three_way},
         schema::{KindSchema, Schema},
     },
-    model::{Finding, Object, Request, Resource, Rule, Verb},
+    model::{Finding, Object, Request, Resource, Rule, Verb, with_go_escapes},
 };
 
 /// Whether [`request`] works out a patch, for which it must know how the kind's lists merge.
 pub fn needs_schema(write: &Write, live: Option<&Value>) -> bool {
-    write.method == Method::ClientSide && live.is_some()
+    live.is_some() && (write.method == Method::ClientSide || write.sending == Sending::IfDifferent)
 }
 
 /// `None` when the deployer finds nothing to send.
@@ -24,6 +25,12 @@ pub fn request(
     live: Option<&Value>,
     schema: Option<&KindSchema>,
 ) -> Result<Option<Request>, Box<Finding>> {
+    if write.sending == Sending::IfDifferent
+        && live.is_some_and(|live| is_in_sync(write, live, schema))
+    {
+        return Ok(None);
+    }
+
     let request = match (write.method, live) {
         (Method::ServerSide(conflicts), _) => {
             let force = conflicts == Conflicts::Force;
@@ -43,6 +50,22 @@ pub fn request(
         }
     };
     Ok(Some(request))
+}
+
+/// The live object has all that the manifest says, and nothing that the manifest has dropped.
+fn is_in_sync(write: &Write, live: &Value, schema: Option<&KindSchema>) -> bool {
+    let schema = schema.map_or(Schema::UNKNOWN, KindSchema::root);
+    let patch = three_way(&last_applied(live), &write.object, live, schema);
+
+    let entries = live.list("metadata.managedFields").iter();
+    let mut applied = entries.filter(|entry| {
+        entry.text("manager") == write.manager && entry.text("operation") == "Apply"
+    });
+    let has_dropped_a_field = applied.any(|entry| {
+        let owned_in = |object| shared_leaves(&entry["fieldsV1"], object, live).len();
+        owned_in(&write.object) < owned_in(live)
+    });
+    patch.is_ok_and(|patch| patch.is_empty()) && !has_dropped_a_field
 }
 
 fn with_body(write: &Write, resource: &Resource, verb: Verb, body: Value) -> Request {
@@ -84,11 +107,13 @@ fn unmergeable(MissingMergeKey(field): MissingMergeKey) -> Finding {
 
 /// The object as it is sent when there is no live one.
 pub fn body_for_create(write: &Write) -> Value {
-    if write.method != Method::ClientSide {
-        return write.object.clone();
+    let mut body = write.object.clone();
+    if write.method == Method::ClientSide {
+        body = with_last_applied(&body);
+        drop_nulls(&mut body);
     }
-    let mut body = with_last_applied(&write.object);
-    drop_nulls(&mut body);
+    // kubectl's library clears it, which lets an exported object be created.
+    body.unset(&["metadata", "resourceVersion"]);
     body
 }
 
@@ -127,19 +152,7 @@ fn with_last_applied(object: &Value) -> Value {
 
 /// Byte for byte, since a patch is empty only if the last-applied annotation is unchanged.
 fn as_go_encodes(object: &Value) -> String {
-    let mut text = String::new();
-    for character in object.to_string().chars() {
-        match character {
-            '<' => text.push_str(r"\u003c"),
-            '>' => text.push_str(r"\u003e"),
-            '&' => text.push_str(r"\u0026"),
-            '\u{2028}' => text.push_str(r"\u2028"),
-            '\u{2029}' => text.push_str(r"\u2029"),
-            _ => text.push(character),
-        }
-    }
-    text.push('\n');
-    text
+    with_go_escapes(&object.to_string()) + "\n"
 }
 
 /// A patch that turns `live` into exactly `next`. Unlike an update, it needs no other right than an

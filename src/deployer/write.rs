@@ -18,6 +18,8 @@ pub struct Write {
     /// The live object is deleted first.
     pub recreates: bool,
     pub on_invalid: OnInvalid,
+    pub sending: Sending,
+    pub comparison: Option<Comparison>,
     pub takeover: Option<Takeover>,
     pub health: Health,
     pub ownership: Option<Ownership>,
@@ -67,6 +69,33 @@ pub enum OnInvalid {
     Recreate,
 }
 
+/// In which deploys an object is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sending {
+    Always,
+    /// Where the live object differs from its manifest.
+    IfDifferent,
+    /// Where something else has failed.
+    OnFailure,
+}
+
+/// Before it deploys, the deployer compares the manifest with the live object, in a way that can fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Comparison {
+    pub differ: Differ,
+    /// No deploy starts while it fails.
+    pub is_required: bool,
+}
+
+/// What works out the difference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Differ {
+    /// The deployer, by the schema that the cluster has now.
+    Schema,
+    /// The server, in a dry run of a server-side apply.
+    Server,
+}
+
 /// Whether the deployer's gates wait for the object to turn healthy: for its Pods to run, or for a
 /// claim to be bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +107,8 @@ pub enum Health {
 /// The deployer marks the object as its unit's own.
 #[derive(Clone, Debug)]
 pub struct Ownership {
+    /// What such a unit is called.
+    pub kind: &'static str,
     /// The unit whose mark the live object has, if that is another.
     pub other_owner: Option<String>,
     /// The deploy fails on an object with another unit's mark.
@@ -115,6 +146,8 @@ impl Write {
             unknown_fields: UnknownFields::ServerDefault,
             recreates: false,
             on_invalid: OnInvalid::Fail,
+            sending: Sending::Always,
+            comparison: None,
             takeover: None,
             health: Health::Ignored,
             ownership: None,

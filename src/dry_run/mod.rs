@@ -6,6 +6,7 @@
 mod answer;
 mod canary;
 mod client;
+mod comparison;
 mod crd;
 mod demands;
 mod evidence;

@@ -4,8 +4,10 @@ use serde_json::Value;
 
 use super::{answer::Answer, evidence::Evidence, impact::Impact, probe::Probe, quota};
 use crate::{
-    deployer::{Conduct, Health, Ownership, Write},
-    model::{Action, Checker, Effect, Finding, Object, ObjectResult, SECRET_PLACEHOLDER, Verdict},
+    deployer::{Conduct, Health, Ownership, Sending, Write},
+    model::{
+        Action, Checker, Effect, Finding, Object, ObjectResult, Rule, SECRET_PLACEHOLDER, Verdict,
+    },
     timeline::{Step, Timeline, alterations::Alteration},
     yaml,
 };
@@ -26,6 +28,7 @@ struct WriteSummary {
     health: Health,
     ownership: Option<Ownership>,
     is_sent: bool,
+    sending: Sending,
     description: String,
     findings: Vec<Finding>,
 }
@@ -52,6 +55,7 @@ impl Review {
             conduct: write.conduct,
             health: write.health,
             is_sent: write.stop.is_none(),
+            sending: write.sending,
             description: write.describe(),
             ownership: write.ownership,
             findings: write.findings,
@@ -119,6 +123,7 @@ impl Review {
         for finding in &mut findings {
             doubt_placeholder(finding, step.object());
         }
+        let is_spared = self.write.sending == Sending::OnFailure && spare(&mut findings);
         let origin = step.manifest.origin.as_ref();
         yaml::place_findings(&mut findings, origin);
         findings.sort_by_cached_key(|finding| {
@@ -127,7 +132,10 @@ impl Review {
         });
         findings.dedup();
 
-        let verdict = verdict(&self.evidence.answer, &findings, self.impact.action);
+        let mut verdict = verdict(&self.evidence.answer, &findings, self.impact.action);
+        if is_spared {
+            verdict = Verdict::Skipped;
+        }
         let checked_by = match verdict {
             Verdict::Accepted(_) => self.checker(),
             Verdict::Rejected => Some(self.checker().unwrap_or(Checker::Client)),
@@ -180,6 +188,26 @@ fn verdict(answer: &Answer, findings: &[Finding], action: Action) -> Verdict {
         // Both have findings that were met above. Even without them, neither would be a pass.
         Answer::Refused { .. } | Answer::Unknown(_) => Verdict::Unchecked,
     }
+}
+
+/// For an object that a deploy which succeeds only looks at: it needs a kind, and the project's leave.
+/// Returns whether there were errors, and all are warnings now.
+fn spare(findings: &mut [Finding]) -> bool {
+    let errors: Vec<_> = findings
+        .iter_mut()
+        .filter(|finding| finding.rejects())
+        .collect();
+    let always_counts =
+        |error: &&mut Finding| [Rule::KindNotServed, Rule::ProjectDenied].contains(&error.rule);
+    if errors.is_empty() || errors.iter().any(always_counts) {
+        return false;
+    }
+
+    for error in errors {
+        let warning = error.clone().with_effect(Effect::Warning);
+        *error = warning.prefixed("this hook runs only if the sync fails, and would fail too");
+    }
+    true
 }
 
 /// A refusal of the placeholder says nothing about the value that it stands for.

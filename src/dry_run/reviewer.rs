@@ -181,10 +181,18 @@ impl DryRunner<'_> {
                         .await
                     }
                 };
+                let evidence = self.with_comparison(question, evidence).await;
                 self.fall_back_if_withheld(question, evidence).await
             }
         };
         evidence.with(route.findings)
+    }
+
+    async fn with_comparison(&self, question: Question<'_>, evidence: Evidence) -> Evidence {
+        if !evidence.answer.is_admitted() {
+            return evidence;
+        }
+        evidence.with(Box::pin(self.comparison_findings(question)).await)
     }
 
     /// Only a server-side apply is the same request whatever the live object is.

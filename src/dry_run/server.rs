@@ -129,7 +129,7 @@ impl DryRunner<'_> {
     }
 
     /// The dry run of one write, and of the takeover that goes with it.
-    async fn send(&self, question: Question<'_>) -> Sent {
+    pub(super) async fn send(&self, question: Question<'_>) -> Sent {
         let request = match self
             .request_for(question.resource, question.write, question.live)
             .await

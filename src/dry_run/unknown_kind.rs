@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    deployer::Write,
+    deployer::{Write, declares_units},
     k8s::schema::KindSchema,
     model::{FieldPath, Finding, Kinds, Object, Rule, UnitId, did_you_mean, list_some},
     timeline::{Ground, Step, Timeline},
@@ -97,6 +97,9 @@ fn may_yet_be_installed(
         )
     } else {
         let option = write.expects_kind_by?;
+        if !has_installer(timeline) {
+            return None;
+        }
         (
             format!("{option} expects something else to install it"),
             "run again once its CRD is installed",
@@ -113,6 +116,17 @@ fn may_yet_be_installed(
             .hint(hint)
             .field(FieldPath::of("kind")),
     )
+}
+
+/// A CRD that no manifest holds comes from an operator, or from an object that an operator acts on.
+fn has_installer(timeline: &Timeline<'_>) -> bool {
+    let may_install = |step: &Step<'_>| {
+        let is_custom = step.key.group.contains('.') && !step.key.group.ends_with(".k8s.io");
+        let has_pods =
+            step.object().at("spec.template.spec.containers").is_array() || step.key.is("", "Pod");
+        step.resource().is_some() && !declares_units(step.object()) && (is_custom || has_pods)
+    };
+    timeline.steps.iter().any(may_install) || timeline.units.iter().any(|unit| unit.is_opaque)
 }
 
 fn with_suggestion(kinds: &Kinds, object: &Value) -> Finding {

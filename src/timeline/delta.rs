@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     deployer::{Removal, Unit},
-    model::{ClusterRef, Fate, Manifest, Object, ObjectKey, Role, UnitId},
+    model::{ClusterRef, Fate, Finding, Manifest, Object, ObjectKey, Role, UnitId},
 };
 
 /// What one unit loses.
@@ -19,6 +19,8 @@ pub struct Loss {
     /// Of the objects that are not marked to be spared.
     pub fate: Fate,
     pub objects: Vec<Leaving>,
+    /// Why the deployer will not start at all.
+    pub refusal: Option<Finding>,
 }
 
 /// An object that a unit deploys at the merge base, and not at the head.
@@ -122,12 +124,23 @@ impl<'a> Delta<'a> {
         // Its objects are where the merge base has put them.
         let mut header = self.successor_of(unit).unwrap_or(unit).without_manifests();
         header.namespace.clone_from(&unit.namespace);
+        let refusal = self.refusal_of(unit, &objects);
         Some(Loss {
             unit: header,
             removal,
-            fate,
+            fate: fate.only_if(refusal.is_none()),
             objects,
+            refusal,
         })
+    }
+
+    /// An object that moves is no longer this unit's to prune, once its heir has synced.
+    fn refusal_of(&self, unit: &Unit, objects: &[Leaving]) -> Option<Finding> {
+        let successor = self.successor_of(unit)?;
+        if !successor.prunes || objects.iter().all(|leaving| leaving.heir.is_some()) {
+            return None;
+        }
+        successor.deployer.refusal_to_prune(&successor.manifests)
     }
 
     fn leaving(&self, unit: &Unit, manifest: &Manifest, removal: Removal) -> Option<Leaving> {

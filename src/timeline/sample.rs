@@ -140,6 +140,7 @@ impl Sample {
     /// The object is live, and leaves the unit, which must have its deployer by now.
     pub fn pruning(mut self, object: Value) -> Self {
         self.losses.push(Loss {
+            refusal: None,
             unit: self.unit.without_manifests(),
             removal: Removal::FromItsUnit,
             fate: Fate::Deleted,

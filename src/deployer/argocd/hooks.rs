@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    deployer::{Write, annotations::comma_list, conduct::Phase, helm},
+    deployer::{Sending, Write, annotations::comma_list, conduct::Phase, helm},
     model::Object,
 };
 
@@ -29,6 +29,9 @@ pub fn following_hooks(mut write: Write) -> Write {
         return write.requiring_a_name();
     }
 
+    if phase == Phase::OnFailure {
+        write.sending = Sending::OnFailure;
+    }
     if write.object.name().is_empty() {
         let name = generated_name(&write.object, phase);
         write.object.set(&["metadata", "name"], name);

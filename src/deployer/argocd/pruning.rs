@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{hooks, options::has_option, sync::ArgoCd};
 use crate::{
     deployer::{Position, Removal, helm},
-    model::Object,
+    model::{Finding, Manifest, Object, Role, Rule},
 };
 
 pub fn spares(argocd: &ArgoCd, object: &Value, removal: Removal) -> bool {
@@ -24,7 +24,23 @@ pub fn spares(argocd: &ArgoCd, object: &Value, removal: Removal) -> bool {
 /// The object's own option beats the Application's.
 fn is_off(argocd: &ArgoCd, object: &Value, name: &str) -> bool {
     let says = |value| has_option(object, &format!("{name}={value}"));
-    says("false") || (argocd.has(&format!("{name}=false")) && !says("true") && !says("confirm"))
+    let is_off_for_all =
+        argocd.version.spares_by_the_applications_options() && argocd.has(&format!("{name}=false"));
+    says("false") || (is_off_for_all && !says("true") && !says("confirm"))
+}
+
+/// An automated sync does not start if all that it would do is prune. Hooks do not count.
+pub fn refusal(argocd: &ArgoCd, remaining: &[Manifest]) -> Option<Finding> {
+    let rules = argocd.application.as_ref()?;
+    let is_synced =
+        |manifest: &Manifest| manifest.role != Role::Implied && !hooks::is_hook(&manifest.object);
+    if rules.allows_empty || remaining.iter().any(is_synced) {
+        return None;
+    }
+
+    let message = "the change leaves no object, and an automated sync refuses to prune all without `allowEmpty`";
+    let hint = "remove the Application too, or set `automated.allowEmpty: true`";
+    Some(Finding::error(Rule::DeployerOption, message).hint(hint))
 }
 
 /// A wave begins with its prunes. Those swap waves among themselves, so that what was created last

@@ -3,24 +3,25 @@
 use serde_json::Value;
 
 use super::{
-    MANAGER,
+    ArgoCdVersion, MANAGER,
     application::Destination,
+    filter::KindFilter,
     hooks,
     ignored::{self, IgnoredFields},
     options::{self, SYNC_OPTIONS, has_option},
     project::AppProject,
     pruning,
-    settings::{Exclusion, HealthScripts},
+    settings::HealthScripts,
     tracking::{self, Tracking},
 };
 use crate::{
     deployer::{
-        Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Ownership, Position,
-        Removal, Takeover, Timing, Write, WriteContext,
+        Advice, Comparison, Conduct, Conflicts, Deployer, Differ, Duplicates, Method, OnInvalid,
+        Ownership, Position, Removal, Sending, Takeover, Timing, Write, WriteContext,
         conduct::{Phase, is_definition, rank_by_kind},
         kubectl,
     },
-    model::{FieldPath, Finding, Object, Role, Rule},
+    model::{FieldPath, Finding, Manifest, Object, Role, Rule},
 };
 
 const SKIP_DRY_RUN: &str = "SkipDryRunOnMissingResource=true";
@@ -45,6 +46,7 @@ const CONDUCT: Conduct = Conduct {
 pub struct ArgoCd {
     pub sync_options: Vec<String>,
     pub migrate_manager: Option<String>,
+    pub version: ArgoCdVersion,
     /// Absent when the options come from the command line.
     pub application: Option<Box<ApplicationRules>>,
 }
@@ -54,10 +56,14 @@ pub struct ArgoCd {
 pub struct ApplicationRules {
     pub(super) tracking: Tracking,
     pub(super) ignored: Vec<IgnoredFields>,
+    /// With its name and its server, as far as they are known.
     pub(super) destination: Destination,
     pub(super) project: Option<AppProject>,
-    pub(super) exclusions: Vec<Exclusion>,
+    pub(super) filter: KindFilter,
     pub(super) health_scripts: HealthScripts,
+    pub(super) is_automated: bool,
+    pub(super) allows_empty: bool,
+    pub(super) has_server_side_diff: bool,
 }
 
 impl Deployer for ArgoCd {
@@ -69,6 +75,7 @@ impl Deployer for ArgoCd {
         let mut findings = options::resource_findings(&object);
         let mut ownership = None;
         if context.role != Role::Implied {
+            findings.extend(self.unmarkable(&object));
             ownership = self.track(&mut object, context);
         }
         findings.extend(self.keep_ignored_fields(&mut object, context.live));
@@ -82,6 +89,13 @@ impl Deployer for ArgoCd {
 
         if self.uses_built_in_health(&write.object) {
             write.await_health();
+        }
+
+        if context.role != Role::Implied && !hooks::is_hook(&write.object) {
+            write.comparison = self.comparison(&write.object);
+            if self.has("ApplyOutOfSyncOnly=true") {
+                write.sending = Sending::IfDifferent;
+            }
         }
 
         match self.objection(&write.object) {
@@ -98,6 +112,10 @@ impl Deployer for ArgoCd {
         pruning::spares(self, object, removal)
     }
 
+    fn refusal_to_prune(&self, remaining: &[Manifest]) -> Option<Finding> {
+        pruning::refusal(self, remaining)
+    }
+
     fn prune_positions(&self, objects: &[&Value]) -> Vec<Position> {
         pruning::positions(self, objects)
     }
@@ -106,6 +124,13 @@ impl Deployer for ArgoCd {
 impl ArgoCd {
     pub fn has(&self, option: &str) -> bool {
         self.sync_options.iter().any(|given| given == option)
+    }
+
+    fn unmarkable(&self, object: &Value) -> Option<Finding> {
+        if object.is_crd() {
+            return None;
+        }
+        self.application.as_ref()?.tracking.unreadable_entry(object)
     }
 
     /// Marks the object as the Application's.
@@ -121,6 +146,7 @@ impl ArgoCd {
 
         let other_owner = context.live.and_then(|live| tracking.other_owner(live));
         Some(Ownership {
+            kind: "Application",
             other_owner: other_owner.map(Into::into),
             is_exclusive: self.has("FailOnSharedResource=true"),
         })
@@ -145,19 +171,37 @@ impl ArgoCd {
             write.method = Method::Replace;
             // A CRD or Namespace is never deleted, since all that it holds would go with it.
             write.recreates = forces && !is_definition(&write.object);
-        } else if self.applies_server_side(&write.object) {
+            return write;
+        }
+
+        write.recreates = live.is_some_and(|live| changes_role(&write.object, live));
+        if self.applies_server_side(&write.object) {
             write.method = Method::ServerSide(Conflicts::Force);
             if forces {
                 return write.stopped_by(forced_server_side_apply());
             }
             write.takeover = self.migration(live);
-        } else {
-            write.recreates = live.is_some_and(|live| changes_role(&write.object, live));
-            if forces {
-                write.on_invalid = OnInvalid::Recreate;
-            }
+        } else if forces {
+            write.on_invalid = OnInvalid::Recreate;
         }
         write
+    }
+
+    /// The usual comparison, of two plain objects, cannot fail. A sync by hand gets through where
+    /// one does, since it goes by the last that succeeded.
+    fn comparison(&self, object: &Value) -> Option<Comparison> {
+        let rules = self.application.as_ref()?;
+        let differ = if rules.has_server_side_diff {
+            Differ::Server
+        } else if self.applies_server_side(object) {
+            Differ::Schema
+        } else {
+            return None;
+        };
+        Some(Comparison {
+            differ,
+            is_required: rules.is_automated,
+        })
     }
 
     fn applies_server_side(&self, object: &Value) -> bool {
@@ -183,7 +227,9 @@ impl ArgoCd {
     fn migrates(&self) -> bool {
         // Argo CD does not read this spelling, so in an Application it changes nothing.
         let is_off_by_flag = self.application.is_none() && self.has(options::IGNORED_SPELLING);
-        !is_off_by_flag && !self.has("ClientSideApplyMigration=false")
+        self.version.migrates_from_client_side_apply()
+            && !is_off_by_flag
+            && !self.has("ClientSideApplyMigration=false")
     }
 
     /// What a script in argocd-cm makes of an object is not known.
@@ -195,12 +241,11 @@ impl ArgoCd {
     /// Why argocd-cm or the project keeps the object from being sent.
     fn objection(&self, object: &Value) -> Option<Finding> {
         let rules = self.application.as_ref()?;
-        let mut exclusions = rules.exclusions.iter();
-        if exclusions.any(|exclusion| exclusion.covers(object, &rules.destination)) {
-            let message = "this kind is in Argo CD's `resource.exclusions`, so it is never synced";
-            let hint = "remove the object, or the exclusion from argocd-cm";
-            return Some(Finding::warning(Rule::NotSent, message).hint(hint));
+        if let Some(warning) = rules.filter.hides(object, &rules.destination.server) {
+            return Some(warning);
         }
+        // A hook that no sync runs is never held against the project.
+        hooks::phase(object)?;
         rules.project.as_ref()?.denial(object, &rules.destination)
     }
 }
