@@ -13,10 +13,10 @@ use serde_json::Value;
 
 use super::{
     functions::{Arguments, CallFailure, FUNCTIONS, NOT_EVALUATED},
-    go_values::{from_go, to_go},
+    go_values::{for_printf, from_go, to_go, with_exponents},
     growth,
     limits::{BYTES_PER_STEP, Meter, SetLimit, check_size, steps_of, steps_of_text},
-    syntax::{self, INDEX_OF_TEXTS, Unusable},
+    syntax::{self, AS_PRINTED, INDEX_OF_TEXTS, Unusable},
 };
 
 const NAME: &str = "template";
@@ -52,7 +52,9 @@ pub fn new(missing_key: MissingKey, meter: &Arc<Meter>) -> Template {
     for name in BUILT_IN_MAKERS {
         let meter = Arc::clone(meter);
         engine = engine.func(name, move |arguments| {
-            metered(name, arguments, &meter, |_| call_built_in(name, arguments))
+            metered(name, arguments, &meter, |given| {
+                call_built_in(name, &given.0)
+            })
         });
     }
     for name in NOT_EVALUATED {
@@ -60,7 +62,9 @@ pub fn new(missing_key: MissingKey, meter: &Arc<Meter>) -> Template {
             Err(error_of(name, CallFailure::NotEvaluated))
         });
     }
-    engine.func(INDEX_OF_TEXTS, index_of_texts)
+    engine
+        .func(INDEX_OF_TEXTS, index_of_texts)
+        .func(AS_PRINTED, as_printed)
 }
 
 pub fn execute(
@@ -113,6 +117,15 @@ impl From<Unusable> for TemplateFailure {
             Unusable::MutationInPlace(name) => Self::NotEvaluated(name),
         }
     }
+}
+
+fn as_printed(arguments: &[GoValue]) -> gotmpl::Result<GoValue> {
+    Ok(match arguments {
+        [value @ (GoValue::Float(_) | GoValue::List(_) | GoValue::Map(_))] => {
+            to_go(&with_exponents(&from_go(value)))
+        }
+        _ => arguments.first().cloned().unwrap_or(GoValue::Nil),
+    })
 }
 
 fn index_of_texts(arguments: &[GoValue]) -> gotmpl::Result<GoValue> {
@@ -191,7 +204,12 @@ fn admit_result(result: &Value, meter: &Meter) -> Result<(), SetLimit> {
 }
 
 /// The engine does not export its functions, so an untouched one runs a template of this one call.
-fn call_built_in(name: &str, arguments: &[GoValue]) -> gotmpl::Result<Value> {
+fn call_built_in(name: &str, given: &[Value]) -> gotmpl::Result<Value> {
+    let arguments = match name {
+        "printf" => for_printf(given),
+        _ => given.iter().map(with_exponents).collect(),
+    };
+
     let mut call = name.to_owned();
     for index in 0..arguments.len() {
         call += &format!(" (index . {index})");
@@ -206,6 +224,6 @@ fn call_built_in(name: &str, arguments: &[GoValue]) -> gotmpl::Result<Value> {
     Template::new(NAME)
         .func("keep", keep)
         .parse(&format!("{{{{keep ({call})}}}}"))?
-        .execute_to_string(&arguments.to_vec().into())?;
+        .execute_to_string(&to_go(&arguments.into()))?;
     Ok(receiver.try_recv().ok().flatten().unwrap_or_default())
 }

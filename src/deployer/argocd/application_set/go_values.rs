@@ -1,9 +1,12 @@
 //! JSON values as Go's templates see them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use gotmpl::Value as GoValue;
-use serde_json::Value;
+use regex::{Captures, Regex};
+use serde_json::{Number, Value};
+
+use crate::model::pattern;
 
 /// Up to here, a float holds every integer.
 const LARGEST_EXACT_FLOAT: f64 = (1u64 << 53) as f64;
@@ -45,18 +48,68 @@ pub fn from_go(value: &GoValue) -> Value {
 pub fn printed(value: &Value) -> String {
     match value {
         Value::Null => "<nil>".into(),
-        other => to_go(other).to_string(),
+        other => to_go(&with_exponents(other)).to_string(),
     }
+}
+
+/// Go prints a float of a million or more with an exponent, and the engine does not. So each of
+/// those becomes that text.
+pub fn with_exponents(value: &Value) -> Value {
+    map_numbers(value, |number| match number.as_f64() {
+        Some(float) if number.is_f64() && float.abs() >= 1e6 => {
+            let scientific = format!("{float:e}");
+            let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
+            format!("{digits}e+{exponent:0>2}").into()
+        }
+        _ => number.clone().into(),
+    })
+}
+
+/// The format and the arguments with which the engine's `printf` prints floats as Go's does.
+pub fn for_printf(given: &[Value]) -> Vec<Value> {
+    static VERB: LazyLock<Regex> = LazyLock::new(|| pattern(r"%[-+# 0-9.]*[a-zA-Z%]"));
+
+    let mut adapted = given.to_vec();
+    let Some((Value::String(format), arguments)) = adapted.split_first_mut() else {
+        return adapted;
+    };
+    // With an index or a star, the verbs do not take the arguments in turn.
+    if format.contains(['[', '*']) {
+        return adapted;
+    }
+
+    let mut arguments = arguments.iter_mut();
+    let rewritten = VERB.replace_all(format, |verb: &Captures<'_>| {
+        let verb = verb[0].to_owned();
+        let letter = verb.chars().last().unwrap_or_default();
+        let argument = if letter == '%' {
+            None
+        } else {
+            arguments.next()
+        };
+        match (letter, argument) {
+            ('v', Some(argument)) => *argument = with_exponents(argument),
+            ('d' | 's' | 'q', Some(argument)) if argument.is_f64() => {
+                *argument = format!("%!{letter}(float64={})", printed(argument)).into();
+                return "%s".into();
+            }
+            _ => {}
+        }
+        verb
+    });
+    *format = rewritten.into_owned();
+    adapted
 }
 
 /// Go decodes every number of JSON or YAML as a float.
 pub fn decoded(value: &Value) -> Value {
-    map_numbers(value, Value::from)
+    map_numbers(value, |number| number.as_f64().into())
 }
 
 /// Go encodes a float without a fraction as an integer.
 pub fn encoded(value: &Value) -> Value {
     map_numbers(value, |number| {
+        let number = number.as_f64().unwrap_or_default();
         if number.fract() == 0.0 && number.abs() <= LARGEST_EXACT_FLOAT {
             return (number as i64).into();
         }
@@ -64,9 +117,9 @@ pub fn encoded(value: &Value) -> Value {
     })
 }
 
-fn map_numbers(value: &Value, convert: fn(f64) -> Value) -> Value {
+fn map_numbers(value: &Value, convert: fn(&Number) -> Value) -> Value {
     match value {
-        Value::Number(number) => convert(number.as_f64().unwrap_or_default()),
+        Value::Number(number) => convert(number),
         Value::Array(items) => items
             .iter()
             .map(|item| map_numbers(item, convert))

@@ -7,6 +7,9 @@ use super::functions::{FUNCTIONS, NOT_EVALUATED};
 /// Like `index`, for a map of strings, in which a missing key gives the empty one.
 pub const INDEX_OF_TEXTS: &str = "indexOfTexts";
 
+/// Ends each pipeline whose value is printed.
+pub const AS_PRINTED: &str = "asPrinted";
+
 const BUILT_IN: [&str; 19] = [
     "and", "call", "eq", "ge", "gt", "html", "index", "js", "le", "len", "lt", "ne", "not", "or",
     "print", "printf", "println", "slice", "urlquery",
@@ -50,6 +53,13 @@ pub fn adapt(list: &mut ListNode) -> Result<(), Unusable> {
             Node::Action(action) => {
                 adapt_pipe(&mut action.pipe)?;
                 nodes.extend(split_off_mutation(action)?);
+                if action.pipe.decl.is_empty() {
+                    let args = vec![Expr::Identifier(action.pos, AS_PRINTED.into())];
+                    action.pipe.commands.push(CommandNode {
+                        pos: action.pos,
+                        args,
+                    });
+                }
             }
             Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
                 adapt_pipe(&mut branch.pipe)?;

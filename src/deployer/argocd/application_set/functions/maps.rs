@@ -105,7 +105,7 @@ fn merged(given: &Arguments, merge_one: fn(&mut Value, &Value)) -> Outcome {
 }
 
 /// Maps merge, and anything else in `other` replaces only what is empty.
-pub fn fill_in(base: &mut Value, other: &Value) {
+fn fill_in(base: &mut Value, other: &Value) {
     match (base, other) {
         (Value::Object(base), Value::Object(other)) => {
             for (key, value) in other {

@@ -1,5 +1,5 @@
-//! The functions that Argo CD adds to Go templates: Sprig's, and its own. `tests/cli/sprig.rs` holds
-//! them to the real Sprig.
+//! The functions that Argo CD adds to Go templates: Sprig's, and its own. The tests hold them
+//! to the real Sprig.
 
 mod arguments;
 mod choices;
@@ -11,6 +11,8 @@ mod names;
 mod numbers;
 mod paths;
 mod patterns;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::{collections::HashMap, sync::LazyLock};

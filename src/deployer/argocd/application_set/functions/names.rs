@@ -64,11 +64,17 @@ fn is_connector(character: char) -> bool {
 
 fn camel_case(given: &Arguments) -> Outcome {
     let mut joined = String::new();
-    for word in given.text(0).split(is_connector) {
+    for piece in given.text(0).split_inclusive(is_connector) {
+        let word = piece.trim_end_matches(is_connector);
+
+        // Of the connectors between two words, only the last goes. Those at either end stay.
+        if !word.is_empty() && joined.contains(|character| !is_connector(character)) {
+            joined.pop();
+        }
         if word.contains(char::is_lowercase) {
-            joined += &with_first(word, str::to_uppercase);
+            joined += &with_first(piece, str::to_uppercase);
         } else {
-            joined += &with_first(&word.to_lowercase(), str::to_uppercase);
+            joined += &with_first(&piece.to_lowercase(), str::to_uppercase);
         }
     }
     ok(joined)
