@@ -59,6 +59,7 @@ rules! {
     PathUnreadable "path-unreadable" "A path does not exist or cannot be read.",
     OutsideRepository "outside-repository" "A path or symlink leaves the repository.",
     RenderError "render-error" "Helm, Kustomize, a generator or a substitution fails.",
+    SourceMissing "source-missing" "A chart, a version, a revision or a source that is named does not exist.",
     NotRendered "not-rendered" "kubevet cannot render this source.",
     NoObjects "no-objects" "There is nothing to check.",
     InvalidValue "invalid-value" "A field has a value that is not allowed.",

@@ -43,6 +43,25 @@ pub fn check_allowed(url: &str, allowed: &[String]) -> Result<(), String> {
     Err(format!("--allow-remote does not list {host}"))
 }
 
+/// The same for a URL that git gets as it is. To git, one without a colon is a local path.
+pub fn check_allowed_for_git(url: &str, allowed: &[String]) -> Result<(), String> {
+    let has_host = url
+        .split('/')
+        .next()
+        .is_some_and(|start| start.contains(':'));
+    let names_a_helper = url
+        .split(['/', '['])
+        .next()
+        .is_some_and(|start| start.contains("::"));
+    if names_a_helper || !has_host {
+        return Err(format!(
+            "`{}` is not an HTTP or SSH address",
+            normalize(url)
+        ));
+    }
+    check_allowed(url, allowed)
+}
+
 /// Whether `host` is among `allowed`. An IPv6 address may stand with or without its brackets.
 pub fn lists_host(allowed: &[String], host: &str) -> bool {
     let host = without_brackets(host);

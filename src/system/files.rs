@@ -61,6 +61,11 @@ pub fn append(path: impl AsRef<Path>, text: &str) -> io::Result<()> {
     file.write_all(text.as_bytes())
 }
 
+pub fn temporary_folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
+    fs::create_dir_all(parent)?;
+    tempfile::tempdir_in(parent)
+}
+
 pub fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path)
 }

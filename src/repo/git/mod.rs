@@ -1,6 +1,7 @@
 //! The few things that kubevet asks of git.
 
 mod export;
+mod fetch;
 
 use std::{
     ffi::OsStr,
@@ -12,6 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::fetch::{Refs, Remote};
 use crate::{
     model::HintedError,
     system::{children::Watched, program},
@@ -138,6 +140,34 @@ impl Git {
 
         let settings = settings.lines().filter_map(|line| line.split_once(' '));
         Ok(settings.map(|(_key, url)| url.into()).collect())
+    }
+
+    /// The commit of each branch, where that of `origin` beats the local one, and `origin`'s default
+    /// branch.
+    pub(super) fn branches(&self) -> Result<(Refs, Option<String>)> {
+        const REMOTE: &str = "refs/remotes/origin/";
+        let format = "--format=%(refname) %(objectname) %(symref)";
+        let listed = self.text(&["for-each-ref", format, "refs/heads/", REMOTE])?;
+
+        let mut tips = Refs::new();
+        let mut default = None;
+        for line in listed.lines() {
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [name, commit] => {
+                    let name = name
+                        .trim_start_matches("refs/heads/")
+                        .trim_start_matches(REMOTE);
+                    tips.insert(name.into(), commit.into());
+                }
+                [_head, _, target] => default = target.strip_prefix(REMOTE).map(Into::into),
+                _ => {}
+            }
+        }
+        Ok((tips, default))
+    }
+
+    pub(super) fn current_branch(&self) -> Result<Option<String>> {
+        self.query(&["symbolic-ref", "--quiet", "--short", "HEAD"])
     }
 
     /// The files that are committed although a `.gitignore` matches them.
