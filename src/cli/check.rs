@@ -89,7 +89,11 @@ async fn run_check(
 
     // Dialling the cluster starts here, so that it overlaps with asking git and reading the files.
     let clusters = run::Clusters::new(&settings, stop);
-    let revisions = Revisions { head: None, since };
+    let revisions = Revisions {
+        head: None,
+        since,
+        target_branch: platform.and_then(Platform::target_branch),
+    };
     let scope = Scope::new(&paths, repo_root.as_deref(), revisions, &config_path)?;
 
     Ok(run::check(&settings, &scope, &clusters, stop).await)

@@ -35,6 +35,7 @@ struct BranchTip {
 #[derive(Deserialize)]
 struct MergeGroup {
     base_sha: Option<String>,
+    base_ref: Option<String>,
     /// Such as `refs/heads/gh-readonly-queue/main/pr-7-<commit>`.
     head_ref: Option<String>,
 }
@@ -85,6 +86,14 @@ impl GitHubEvent {
 
     fn pull_request_base(&self) -> Option<&str> {
         Some(&self.pull_request.as_ref()?.base.as_ref()?.sha)
+    }
+
+    pub fn merge_group_branch(&self) -> Option<&str> {
+        self.merge_group
+            .as_ref()?
+            .base_ref
+            .as_deref()?
+            .strip_prefix("refs/heads/")
     }
 
     fn merge_group_base(&self) -> Option<&str> {

@@ -56,6 +56,11 @@ pub fn base(event: &GitHubEvent, git: &Git) -> Option<String> {
     }
 }
 
+pub fn target_branch(event: &GitHubEvent) -> Option<String> {
+    let of_queue = event.merge_group_branch().map(String::from);
+    variable("GITHUB_BASE_REF").or(of_queue)
+}
+
 fn base_branch(event: &GitHubEvent) -> Option<String> {
     let of_request = variable("GITHUB_BASE_REF");
     let name = of_request.as_deref().or(event.default_branch())?;

@@ -64,6 +64,14 @@ impl Platform {
         }
     }
 
+    /// The branch that the request is to be merged into.
+    pub fn target_branch(&self) -> Option<String> {
+        match self {
+            Self::GitHub(event) => github::target_branch(event),
+            Self::GitLab => variable("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+        }
+    }
+
     /// The commit as its author knows it.
     fn commit(&self) -> Option<String> {
         match self {

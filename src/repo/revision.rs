@@ -1,59 +1,155 @@
-//! Which files a source means when it names a revision of this repository.
+//! Which commit a source means by a revision, and whether the change is on its way there.
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
+
+use super::{
+    Git,
+    git::Refs,
+    versions::{VersionRange, parse_version},
+};
 
 /// The fewest digits to which git shortens a hash.
 const SHORTEST_HASH: usize = 7;
 
-/// These are taken for the branch under review without asking git.
-const DEFAULT_BRANCHES: [&str; 4] = ["", "HEAD", "main", "master"];
+const HEAD: &str = "HEAD";
+const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
 
-/// What a source's revision stands for.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Revision {
-    /// It is read from the checkout, since the version under review is the one that will be on it.
-    Branch,
-    /// A tag or a hash, with its commit.
-    Pinned(String),
-    /// A tag, a hash or a range of versions that this clone does not have.
-    NotFetched,
+/// The branches of a clone, and those of them that the change will be on.
+#[derive(Default)]
+pub struct Branches {
+    /// With the commit of each. The remote's word on a branch beats the local one.
+    tips: Refs,
+    default: Option<String>,
+    targets: BTreeSet<String>,
 }
 
-impl Revision {
-    /// `find_commit` looks a name up in the clone.
-    pub fn of(name: &str, find_commit: impl Fn(&str) -> Result<Option<String>>) -> Result<Self> {
-        if DEFAULT_BRANCHES.contains(&name) || name.starts_with("refs/heads/") {
-            return Ok(Self::Branch);
-        }
+/// What is known of where a change goes.
+#[derive(Clone, Default)]
+pub struct Heading {
+    /// The branch that a request names as its target.
+    pub branch: Option<String>,
+    /// The revision that the change is compared with.
+    pub since: Option<String>,
+}
 
-        let tag = name.strip_prefix("refs/tags/").unwrap_or(name);
-        if let Some(commit) = find_commit(&format!("refs/tags/{tag}"))? {
-            return Ok(Self::Pinned(commit));
-        }
-        if is_hash(name)
-            && let Some(commit) = find_commit(name)?
+impl Branches {
+    /// The targets are the branch that is checked out, and the one that the change is merged into:
+    /// the one that is named, else those at the commit that it is compared with, else the default.
+    pub fn of(git: &Git, heading: &Heading) -> Result<Self> {
+        let (tips, default) = git.branches()?;
+        let default = default.or_else(|| {
+            let mut usual = USUAL_DEFAULTS.into_iter();
+            usual.find(|name| tips.contains_key(*name)).map(Into::into)
+        });
+
+        let mut targets = BTreeSet::from_iter(heading.branch.clone());
+        if let Some(since) = &heading.since
+            && targets.is_empty()
         {
-            return Ok(Self::Pinned(commit));
+            targets = branches_meant_by(since, git.commit(since).as_deref(), &tips);
         }
 
-        // A CI job's clone lacks most branches, so an unknown name is one unless it looks pinned.
-        let is_branch = !looks_pinned(name)
-            || find_commit(&format!("refs/heads/{name}"))?.is_some()
-            || find_commit(&format!("refs/remotes/origin/{name}"))?.is_some();
-        if is_branch {
-            Ok(Self::Branch)
-        } else {
-            Ok(Self::NotFetched)
+        // A push is compared with its own branch, which says nothing of where that is merged.
+        let current = git.current_branch()?;
+        let is_named = heading.branch.is_some();
+        if !is_named && targets.iter().all(|name| Some(name) == current.as_ref()) {
+            targets.extend(default.clone());
+        }
+        if !targets.is_empty() {
+            targets.extend(current);
+        }
+        Ok(Self {
+            tips,
+            default,
+            targets,
+        })
+    }
+
+    /// Whether a source that follows `revision` will have the change. Where no target is known, any
+    /// branch may be the one.
+    pub fn lead_to_the_change(&self, revision: &str) -> bool {
+        if self.targets.is_empty() {
+            return !looks_pinned(revision) || self.tip_of(revision).is_some();
+        }
+        self.name_of(revision)
+            .is_none_or(|name| self.targets.contains(name))
+    }
+
+    pub fn tip_of(&self, revision: &str) -> Option<&String> {
+        self.tips.get(self.name_of(revision)?)
+    }
+
+    /// `None` for the default branch, if it is not known which that is.
+    fn name_of<'a>(&'a self, revision: &'a str) -> Option<&'a str> {
+        match revision {
+            "" | HEAD => self.default.as_deref(),
+            _ => Some(revision.trim_start_matches("refs/heads/")),
         }
     }
 }
 
-fn looks_pinned(name: &str) -> bool {
-    is_hash(name) || is_version(name) || name.starts_with("refs/") || name.contains('*')
+fn branches_meant_by(revision: &str, commit: Option<&str>, tips: &Refs) -> BTreeSet<String> {
+    let short = revision
+        .trim_start_matches("refs/")
+        .trim_start_matches("heads/")
+        .trim_start_matches("remotes/");
+    let without_remote = short.split_once('/').map(|(_, name)| name);
+    for name in [Some(short), without_remote].into_iter().flatten() {
+        if tips.contains_key(name) {
+            return [name.into()].into();
+        }
+    }
+
+    let at_the_commit = tips.iter().filter(|(_, tip)| Some(tip.as_str()) == commit);
+    at_the_commit.map(|(name, _)| name.clone()).collect()
 }
 
-fn is_hash(name: &str) -> bool {
+/// The commit of a tag or a hash, if the clone has it.
+pub fn pinned_in(git: &Git, revision: &str) -> Result<Option<String>> {
+    if ["", HEAD].contains(&revision) || revision.starts_with("refs/heads/") {
+        return Ok(None);
+    }
+    let tag = revision.trim_start_matches("refs/tags/");
+    match git.find_commit(&format!("refs/tags/{tag}"))? {
+        None if is_hash(revision) => git.find_commit(revision),
+        found => Ok(found),
+    }
+}
+
+/// A branch, a tag or the highest tag in a range. No name is an alias of another.
+pub fn resolve<'a>(revision: &str, refs: &'a Refs) -> Option<&'a String> {
+    let name = if revision.is_empty() { HEAD } else { revision };
+    for prefix in ["", "refs/heads/", "refs/tags/"] {
+        if let Some(commit) = refs.get(&format!("{prefix}{name}")) {
+            return Some(commit);
+        }
+    }
+
+    // A plain version names a tag letter by letter.
+    if parse_version(revision).is_some() {
+        return None;
+    }
+    let range = VersionRange::parse(revision)?;
+    let mut in_range = Vec::new();
+    for (name, commit) in refs {
+        if let Some(version) = name.strip_prefix("refs/tags/").and_then(parse_version)
+            && range.contains(&version)
+        {
+            in_range.push((version, commit));
+        }
+    }
+    in_range.into_iter().max().map(|(_, commit)| commit)
+}
+
+pub fn is_hash(name: &str) -> bool {
     name.len() >= SHORTEST_HASH && name.chars().all(|digit| digit.is_ascii_hexdigit())
+}
+
+fn looks_pinned(name: &str) -> bool {
+    let is_other_ref = name.starts_with("refs/") && !name.starts_with("refs/heads/");
+    is_hash(name) || is_version(name) || is_other_ref || name.contains('*')
 }
 
 /// Such as `v1.2.3` or `>= 1.2`.
@@ -64,47 +160,88 @@ fn is_version(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use anyhow::bail;
     use rstest::rstest;
 
     use super::*;
 
-    fn find_commit(name: &str) -> Result<Option<String>> {
-        Ok(match name {
-            "refs/tags/v1.0.0" | "refs/tags/stable" => Some("tagged".into()),
-            "abc1234" => Some("hashed".into()),
-            "refs/remotes/origin/1.x" | "refs/heads/defaced" => Some("tip".into()),
-            _ => None,
-        })
+    fn refs(pairs: &[(&str, &str)]) -> Refs {
+        let pairs = pairs.iter();
+        pairs
+            .map(|(name, commit)| ((*name).into(), (*commit).into()))
+            .collect()
+    }
+
+    fn tips() -> Refs {
+        refs(&[("main", "a"), ("copy", "a"), ("release/1", "b")])
     }
 
     #[rstest]
-    fn a_branch_is_read_from_the_checkout(
-        #[values("", "HEAD", "main", "refs/heads/v2.0", "staging", "1.x", "defaced")] name: &str,
+    #[case("main", &["main"])]
+    #[case("origin/release/1", &["release/1"])]
+    #[case("refs/remotes/origin/main", &["main"])]
+    #[case("HEAD^1", &["copy", "main"])]
+    fn a_base_means_its_branch_or_else_those_at_its_commit(
+        #[case] since: &str,
+        #[case] meant: &[&str],
     ) {
-        assert_eq!(Revision::of(name, find_commit).unwrap(), Revision::Branch);
+        assert_eq!(
+            Vec::from_iter(branches_meant_by(since, Some("a"), &tips())),
+            meant
+        );
     }
 
     #[rstest]
-    #[case("v1.0.0", "tagged")]
-    #[case("refs/tags/v1.0.0", "tagged")]
-    #[case("stable", "tagged")]
-    #[case("abc1234", "hashed")]
-    fn a_tag_or_hash_is_pinned(#[case] name: &str, #[case] commit: &str) {
-        let revision = Revision::of(name, find_commit).unwrap();
-        assert_eq!(revision, Revision::Pinned(commit.into()));
-    }
-
-    #[rstest]
-    fn a_pin_that_the_clone_lacks_is_not_taken_for_a_branch(
-        #[values("v2.0.0", ">= 1.2", "release-*", "fff1234", "refs/pull/1/head")] name: &str,
+    #[case("main", "HEAD", true)]
+    #[case("main", "refs/heads/main", true)]
+    #[case("main", "master", false)]
+    #[case("main", "release/1", false)]
+    #[case("release/1", "release/1", true)]
+    #[case("release/1", "", false)]
+    fn only_the_target_gets_the_change(
+        #[case] target: &str,
+        #[case] revision: &str,
+        #[case] gets_it: bool,
     ) {
-        let revision = Revision::of(name, find_commit).unwrap();
-        assert_eq!(revision, Revision::NotFetched);
+        let branches = Branches {
+            tips: tips(),
+            default: Some("main".into()),
+            targets: [target.into()].into(),
+        };
+
+        assert_eq!(branches.lead_to_the_change(revision), gets_it);
     }
 
-    #[test]
-    fn a_failure_of_git_is_not_taken_for_a_missing_tag() {
-        assert!(Revision::of("stable", |_| bail!("git failed")).is_err());
+    #[rstest]
+    #[case("staging", true)]
+    #[case("refs/heads/v2.0", true)]
+    #[case("v2.0.0", false)]
+    #[case("release-*", false)]
+    #[case("fff1234", false)]
+    #[case("refs/pull/1/head", false)]
+    fn without_a_target_any_branch_may_get_it(#[case] revision: &str, #[case] gets_it: bool) {
+        assert_eq!(Branches::default().lead_to_the_change(revision), gets_it);
+    }
+
+    #[rstest]
+    #[case("", Some("tip"))]
+    #[case("main", Some("tip"))]
+    #[case("master", None)]
+    #[case("v1.2.0", Some("old"))]
+    #[case("1.2.0", None)]
+    #[case("1.*", Some("new"))]
+    #[case(">=3", None)]
+    fn a_revision_is_a_ref_or_a_range_of_tags(
+        #[case] revision: &str,
+        #[case] commit: Option<&str>,
+    ) {
+        let refs = refs(&[
+            ("HEAD", "tip"),
+            ("refs/heads/main", "tip"),
+            ("refs/tags/v1.2.0", "old"),
+            ("refs/tags/v1.10.0", "new"),
+            ("refs/tags/v2.0.0", "next"),
+        ]);
+
+        assert_eq!(resolve(revision, &refs).map(String::as_str), commit);
     }
 }

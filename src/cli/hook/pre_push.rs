@@ -161,6 +161,7 @@ async fn check_push(
     let revisions = Revisions {
         head: Some(tree),
         since: push.base.clone(),
+        target_branch: None,
     };
     let scope = Scope::new(&paths, None, revisions, &config_path)?;
     let mut report = run::check(&settings, &scope, &clusters, stop).await;
