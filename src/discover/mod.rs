@@ -29,7 +29,7 @@ use crate::{
     cluster::LiveClusters,
     deployer::{Setup, Unit, clusters::Mapping},
     model::SourceFile,
-    repo::Tree,
+    repo::{GitSources, Heading, SourceRules, Tree},
     system::stop::Stop,
 };
 
@@ -37,6 +37,7 @@ use crate::{
 pub struct Loader<'a> {
     pub options: &'a Options,
     pub tree: Arc<Tree>,
+    pub git_sources: &'a GitSources,
     /// Without it, everything is checked.
     pub changed: Option<&'a Changed>,
     pub clusters: &'a dyn LiveClusters,
@@ -67,6 +68,17 @@ pub struct Options {
     pub clusters: Vec<Mapping>,
     pub setup: Setup,
     pub render_timeout: Duration,
+}
+
+impl Options {
+    pub fn git_sources(&self, heading: Heading) -> GitSources {
+        let rules = SourceRules {
+            own_urls: self.repo_urls.clone(),
+            allowed_hosts: self.allowed_hosts.clone(),
+            timeout: self.render_timeout,
+        };
+        GitSources::new(rules, heading)
+    }
 }
 
 /// What the command line names.

@@ -7,6 +7,7 @@ mod git;
 pub mod glob;
 mod obstacle;
 mod revision;
+mod sources;
 mod text;
 mod tree;
 pub mod url;
@@ -14,5 +15,7 @@ pub mod versions;
 
 pub use git::{Git, LOCAL_VARIABLES};
 pub use obstacle::Obstacle;
+pub use revision::Heading;
+pub use sources::{GitSources, SourceRules};
 pub use text::read_source;
 pub use tree::{Listing, Tree};

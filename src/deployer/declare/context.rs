@@ -12,11 +12,11 @@ use super::{Catalog, Holder, ObjectKind, typed};
 use crate::{
     cluster::LiveClusters,
     deployer::{
-        argocd::ArgoCdVersion,
+        argocd::{ArgoCdVersion, Plugins},
         clusters::{self, Mapping},
     },
     model::{ClusterRef, Failure, Finding, Lookup, ObjectKey, Origin},
-    repo::{Obstacle, Tree},
+    repo::{GitSources, Obstacle, Tree},
     yaml,
 };
 
@@ -28,8 +28,7 @@ pub struct DeclareContext<'a> {
     pub holder: Holder,
     pub declared_at: Option<&'a Origin>,
     pub tree: &'a Arc<Tree>,
-    /// The URLs of this repository, besides git's remotes.
-    pub repo_urls: &'a [String],
+    pub git_sources: &'a GitSources,
     pub mappings: &'a [Mapping],
     pub setup: &'a Setup,
     /// That of `--field-manager`.
@@ -42,6 +41,7 @@ pub struct DeclareContext<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
     pub argocd_version: ArgoCdVersion,
+    pub plugins: Plugins,
 }
 
 /// An object that a declaration refers to.
@@ -160,9 +160,9 @@ impl<'a> DeclareContext<'a> {
         entries.map(|entry| &entry.manifest.object).collect()
     }
 
-    /// The files of a git source, if it is this repository.
+    /// The files of a git source.
     pub fn tree_at(&self, url: &str, revision: &str) -> Result<Arc<Tree>, Obstacle> {
-        self.tree.for_source(url, revision, self.repo_urls)
+        self.git_sources.tree(self.tree, url, revision)
     }
 
     /// The cluster of a destination, which has a `server` or a `name`.

@@ -10,7 +10,7 @@ use crate::{
     deployer::Unit,
     model::{FieldPath, Finding, ObjectKey, Rule},
     repo::Obstacle,
-    source::{Input, Rendered, Source, not_rendered},
+    source::{Input, Rendered, Source, not_rendered, source_missing},
     yaml,
 };
 
@@ -107,6 +107,7 @@ impl UnitDraft {
         self.report(match obstacle {
             Obstacle::Broken(why) => Finding::error(Rule::RenderError, why)
                 .hint("the deployer fails on this too; correct the source"),
+            Obstacle::Missing(why) => source_missing(why),
             Obstacle::Unsupported(why) => not_rendered(why),
         });
     }

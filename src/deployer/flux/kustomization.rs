@@ -183,7 +183,9 @@ fn add_build(
 ) -> Result<(), Obstacle> {
     let tree = &files.tree;
     let folder = spec.folder_in(tree)?;
-    let folders = files.copied_from.unwrap_or_else(|| vec![folder.clone()]);
+    let folders = files
+        .copied_from
+        .unwrap_or_else(|| vec![tree.repository_path(&folder)]);
     draft.folders.extend_from_slice(&folders);
     if !tree.is_dir(&folder) {
         let why = format!("the path `{}` does not exist", spec.path);
@@ -198,12 +200,14 @@ fn add_build(
 
         let mut ignored = tree.list(&folder, Listing::Committable);
         ignored.retain(|file| served.binary_search(file).is_err());
-        draft.excluded.extend(ignored);
+        draft
+            .excluded
+            .extend(ignored.iter().map(|file| tree.repository_path(file)));
     }
     spec.edit(&mut file);
 
     let mut build = Kustomize::new(tree, &folder, file, Flags::FLUX);
-    if is_generated {
+    if is_generated && !tree.is_pinned {
         build.closure.watched.extend(folders);
     }
     let build = Rc::new(build);

@@ -56,6 +56,7 @@ struct FluxRepositorySpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct RevisionSelector {
+    branch: Option<Unquoted>,
     commit: Option<Unquoted>,
     name: Option<String>,
     semver: Option<Unquoted>,
@@ -64,17 +65,19 @@ struct RevisionSelector {
 }
 
 impl RevisionSelector {
-    /// Empty for one that follows a branch, which is read from the checkout.
-    fn pinned_to(&self) -> &str {
-        let name = self.name.as_deref();
-        let other_than_branch = name.filter(|name| !name.starts_with("refs/heads/"));
-        let exact = self.commit.as_deref().or(other_than_branch);
-        exact.unwrap_or(self.version())
+    /// In the order of Flux's precedence. It is empty for the default branch.
+    fn of_git(&self) -> &str {
+        let exact = self.commit.as_deref().or(self.name.as_deref());
+        let version = self.semver.as_deref().or(self.tag.as_deref());
+        exact
+            .or(version)
+            .or(self.branch.as_deref())
+            .unwrap_or_default()
     }
 
     fn version(&self) -> &str {
         let version = self.semver.as_deref().or(self.tag.as_deref());
-        version.unwrap_or_default()
+        self.digest.as_deref().or(version).unwrap_or_default()
     }
 }
 
@@ -125,10 +128,6 @@ impl SourceController<'_> {
         reference: &ObjectReference,
     ) -> Result<RemoteChart, Obstacle> {
         let source = self.required_repository(reference).await?;
-        if source.revision.digest.is_some() {
-            let why = "its chart is pinned by digest";
-            return Err(Obstacle::Unsupported(why.into()));
-        }
         let (repository, name) = source.url.rsplit_once('/').unwrap_or_default();
         Ok(RemoteChart {
             repository: repository.into(),
@@ -150,12 +149,31 @@ impl SourceController<'_> {
         let key = reference.key(GROUP, self.namespace);
         match self.find(&key).await {
             Referent::Found(FluxRepository { spec }) => Ok(spec),
-            Referent::Absent => Err(Obstacle::Unsupported(format!(
-                "its {} `{}` is neither in the repository nor in the cluster",
-                key.kind, key.name
-            ))),
+            Referent::Absent => Err(self.absent(&key).await),
             Referent::Unknown => Err(unreadable(&key)),
         }
+    }
+
+    /// A cluster without Flux lacks every source, which says nothing about this one.
+    async fn absent(&self, key: &ObjectKey) -> Obstacle {
+        let why = format!(
+            "its {} `{}` is neither in the repository nor in the cluster",
+            key.kind, key.name
+        );
+
+        let clusters = self.context.clusters;
+        let served = clusters
+            .capabilities(self.context.home)
+            .await
+            .map(|cluster| cluster.api_versions);
+        let has_flux = served
+            .iter()
+            .flatten()
+            .any(|version| version.starts_with(GROUP));
+        if has_flux && !clusters.are_blank() {
+            return Obstacle::Missing(why);
+        }
+        Obstacle::Unsupported(why)
     }
 
     async fn git_repository(&mut self, reference: &ObjectReference) -> Result<Arc<Tree>, Obstacle> {
@@ -178,7 +196,7 @@ impl SourceController<'_> {
     }
 
     fn tree_of(&self, source: &FluxRepositorySpec) -> Result<Arc<Tree>, Obstacle> {
-        let revision = source.revision.pinned_to();
+        let revision = source.revision.of_git();
         self.context.tree_at(&source.url, revision)
     }
 
@@ -218,9 +236,12 @@ impl SourceController<'_> {
             }
         }
 
-        let folders: BTreeSet<_> = copies.values().filter_map(|file| file.parent()).collect();
-        let folders = folders.into_iter().map(Path::to_owned).collect();
         let origin = origin.as_ref().unwrap_or(self.context.tree);
+        let folders: BTreeSet<_> = copies.values().filter_map(|file| file.parent()).collect();
+        let folders = folders
+            .into_iter()
+            .map(|folder| origin.repository_path(folder))
+            .collect();
         let tree = origin
             .rearranged(copies)
             .map_err(|error| Obstacle::Unsupported(error.to_string()))?;

@@ -144,7 +144,7 @@ impl Discovery<'_> {
                 .await
             {
                 Ok(objects) => {
-                    let own = self.of_this_repository(objects, &live, holder);
+                    let own = self.of_this_repository(objects, &live);
                     self.pending.extend(PendingDeclaration::among(&own, holder));
                 }
                 Err(unread) => {
@@ -156,17 +156,14 @@ impl Discovery<'_> {
     }
 
     /// Those of other repositories are not this one's to check.
-    fn of_this_repository(
-        &self,
-        objects: Vec<Value>,
-        live: &LiveDeclarations,
-        holder: NodeId,
-    ) -> Vec<Manifest> {
-        let context = self.context(holder, None);
+    fn of_this_repository(&self, objects: Vec<Value>, live: &LiveDeclarations) -> Vec<Manifest> {
         let mut own = Vec::new();
         for object in objects {
             let urls = (live.repositories)(&object);
-            if urls.iter().any(|url| context.tree_at(url, "").is_ok()) {
+            if urls
+                .iter()
+                .any(|url| self.loader.git_sources.is_own(&self.loader.tree, url))
+            {
                 own.push(Manifest::new(object, None));
             }
         }

@@ -129,7 +129,7 @@ impl<'a> Discovery<'a> {
             holder: self.nodes.as_holder(holder),
             declared_at,
             tree: &self.loader.tree,
-            repo_urls: &options.repo_urls,
+            git_sources: self.loader.git_sources,
             mappings: &options.clusters,
             setup: &options.setup,
             field_manager: options.bare.field_manager.as_deref(),

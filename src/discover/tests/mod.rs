@@ -23,7 +23,7 @@ use crate::{
     cluster::{Capabilities, LiveClusters},
     deployer::Unit,
     model::{ClusterRef, Failure, Lookup, Object, ObjectKey, Role, Unread},
-    repo::Tree,
+    repo::{Heading, Tree},
     system::stop::Stop,
 };
 
@@ -89,6 +89,7 @@ impl Scenario {
         let loader = Loader {
             options: &self.options,
             tree: self.tree(),
+            git_sources: &self.options.git_sources(Heading::default()),
             changed: None,
             clusters: &self.cluster,
             stop: &Stop::on_signal_or_after(Duration::from_secs(600)).unwrap(),
@@ -108,12 +109,14 @@ impl Scenario {
         };
         let paths = self.before.iter().flatten().map(|(path, _)| path.into());
         let changed = Changed::new(&paths.collect::<Vec<_>>());
+        let git_sources = options.git_sources(Heading::default());
         let stop = Stop::on_signal_or_after(Duration::from_secs(600)).unwrap();
 
         let start = async |tree| {
             let loader = Loader {
                 options: &options,
                 tree,
+                git_sources: &git_sources,
                 changed: self.before.as_ref().and(Some(&changed)),
                 clusters: &self.cluster,
                 stop: &stop,

@@ -72,7 +72,7 @@ async fn an_edit_that_renders_the_same_selects_nothing(
 
 #[tokio::test]
 async fn a_new_file_that_the_deployer_skips_selects_its_unit() {
-    let slip = config_map("three").replace("metadata", "metdata");
+    let slip = config_map("three").replace("kind", "knd");
     let scenario = two_applications().with("a/three.yaml", slip);
 
     let loaded = scenario.changing(&["a/three.yaml"]).load().await;

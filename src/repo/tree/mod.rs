@@ -3,7 +3,6 @@
 
 mod listing;
 mod names;
-mod pinned;
 mod resolve;
 #[cfg(test)]
 mod tests;
@@ -12,10 +11,10 @@ use std::{
     collections::HashMap,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, OnceLock},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 pub use self::listing::Listing;
@@ -34,6 +33,8 @@ pub struct Tree {
     pub git: Option<Git>,
     /// A pinned revision is not touched by the change.
     pub is_pinned: bool,
+    /// For another repository than the one that is checked: its host and path.
+    foreign_name: Option<PathBuf>,
     /// For an artifact: the repository's path of each file.
     copied_from: HashMap<PathBuf, PathBuf>,
     memo: GitMemo,
@@ -45,12 +46,8 @@ pub struct Tree {
 #[derive(Default)]
 struct GitMemo {
     head: OnceLock<Option<String>>,
-    /// Normalized, or why git does not say.
-    remote_urls: OnceLock<Result<Vec<String>, String>>,
     /// `None` if git does not say.
     tracked_though_ignored: OnceLock<Option<Vec<PathBuf>>>,
-    /// By commit.
-    pinned_trees: Mutex<HashMap<String, Arc<Tree>>>,
 }
 
 impl Tree {
@@ -61,6 +58,7 @@ impl Tree {
             checkout: root.into(),
             git: Git::at(root),
             is_pinned: false,
+            foreign_name: None,
             copied_from: HashMap::new(),
             memo: GitMemo::default(),
             _temporary: None,
@@ -69,9 +67,35 @@ impl Tree {
 
     /// The same repository at `commit`, with all its files or `only` some.
     pub fn at_commit(&self, commit: &str, only: Option<&[PathBuf]>) -> Result<Self> {
-        let Some(git) = &self.git else {
-            bail!("{} is not a git repository", self.checkout.display());
-        };
+        self.exported_from(self.own_git()?, commit, only)
+    }
+
+    /// The same repository at a commit that the change does not touch.
+    pub(super) fn pinned_at(&self, commit: &str) -> Result<Self> {
+        self.pinned_from(self.own_git()?, commit)
+    }
+
+    /// The same, where only `git` has the commit.
+    pub(super) fn pinned_from(&self, git: &Git, commit: &str) -> Result<Self> {
+        let mut tree = self.exported_from(git, commit, None)?;
+        tree.is_pinned = true;
+        Ok(tree)
+    }
+
+    /// A commit of another repository, whose files are shown below `name`.
+    pub(super) fn foreign(git: &Git, commit: &str, name: &str) -> Result<Self> {
+        let mut tree = Self::checkout(&git.root).pinned_from(git, commit)?;
+        tree.git = None;
+        tree.foreign_name = Some(name.into());
+        Ok(tree)
+    }
+
+    fn own_git(&self) -> Result<&Git> {
+        let git = self.git.as_ref();
+        git.with_context(|| format!("{} is not a git repository", self.checkout.display()))
+    }
+
+    fn exported_from(&self, git: &Git, commit: &str, only: Option<&[PathBuf]>) -> Result<Self> {
         let mut tree = self.in_folder(git.export(commit, only)?)?;
         tree.memo.head = OnceLock::from(Some(commit.to_owned()));
         Ok(tree)
@@ -93,6 +117,7 @@ impl Tree {
         Ok(Self {
             root: folder.path().canonicalize()?,
             is_pinned: self.is_pinned,
+            foreign_name: self.foreign_name.clone(),
             _temporary: Some(folder),
             ..Self::checkout(&self.checkout)
         })

@@ -12,11 +12,13 @@ static CURRENT_FOLDER: LazyLock<PathBuf> =
     LazyLock::new(|| std::env::current_dir().unwrap_or_default());
 
 impl Tree {
-    /// The path in the repository whose change would change `path`.
+    /// The path in the repository whose change would change `path`. For another repository's file,
+    /// that is one which this repository does not have.
     pub fn repository_path(&self, path: &Path) -> PathBuf {
-        match self.copied_from.get(path) {
-            Some(original) => original.clone(),
-            None => path.to_owned(),
+        let original = self.copied_from.get(path).map_or(path, PathBuf::as_path);
+        match &self.foreign_name {
+            Some(name) => name.join(original),
+            None => original.to_owned(),
         }
     }
 
@@ -32,6 +34,9 @@ impl Tree {
 
     /// As the user would type it.
     pub fn shown(&self, path: &Path) -> String {
+        if self.foreign_name.is_some() {
+            return self.repository_path(path).display().to_string();
+        }
         let full = self.in_checkout(&self.repository_path(path));
         let typed = as_typed(&full, &CURRENT_FOLDER, &self.checkout);
         if typed.as_os_str().is_empty() {
@@ -51,7 +56,7 @@ impl Tree {
             name: self.shown(path),
             ..SourceFile::default()
         };
-        if self.git.is_some() {
+        if self.git.is_some() && self.foreign_name.is_none() {
             file.repo_path = Some(self.repository_path(path).display().to_string());
         }
         file

@@ -5,7 +5,7 @@ use std::path::Path;
 use rstest::rstest;
 
 use super::*;
-use crate::repo::Obstacle;
+use crate::repo::{GitSources, Obstacle};
 
 impl Tree {
     /// A checkout in a temporary folder, with a file for each path and text.
@@ -88,7 +88,7 @@ fn a_failure_of_git_hides_no_file() {
 fn a_failure_of_git_does_not_make_a_source_another_repository() {
     let tree = Arc::new(with_broken_git());
 
-    let result = tree.for_source("https://git.example/shop", "main", &[]);
+    let result = GitSources::default().tree(&tree, "https://git.example/shop", "main");
 
     assert!(matches!(result, Err(Obstacle::Unsupported(why)) if why.contains("git failed")));
 }

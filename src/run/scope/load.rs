@@ -8,7 +8,7 @@ use super::{Checkout, Comparison, Scope};
 use crate::{
     discover::{Changed, Discovery, Loaded, Loader, Start},
     model::{Finding, Provenance, Rule},
-    repo::{Git, Tree},
+    repo::{Git, GitSources, Tree},
     run::Run,
 };
 
@@ -90,7 +90,8 @@ impl Scope {
     async fn load_streams(&self, run: Run<'_>) -> Loaded {
         let here = std::env::current_dir().unwrap_or_default();
         let root = Git::around(&here).map_or(here, |git| git.root);
-        let loader = loader(run, Arc::new(Tree::checkout(&root)), None);
+        let git_sources = run.settings.load.git_sources(self.heading.clone());
+        let loader = loader(run, Arc::new(Tree::checkout(&root)), &git_sources, None);
 
         let starts: Vec<_> = self.streams.iter().cloned().map(Start::Stream).collect();
         let discovery = Discovery::start(loader, &starts, &self.label).await;
@@ -136,7 +137,15 @@ impl Scope {
         let changed = comparison.and_then(|comparison| comparison.changed.as_ref());
 
         let starts: Vec<_> = repository.paths.iter().cloned().map(Start::Path).collect();
-        Discovery::start(loader(run, tree, changed), &starts, &self.label).await
+        let git_sources = repository
+            .git_sources
+            .get_or_init(|| run.settings.load.git_sources(self.heading.clone()));
+        Discovery::start(
+            loader(run, tree, git_sources, changed),
+            &starts,
+            &self.label,
+        )
+        .await
     }
 }
 
@@ -149,10 +158,16 @@ impl Sides {
     }
 }
 
-fn loader<'a>(run: Run<'a>, tree: Arc<Tree>, changed: Option<&'a Changed>) -> Loader<'a> {
+fn loader<'a>(
+    run: Run<'a>,
+    tree: Arc<Tree>,
+    git_sources: &'a GitSources,
+    changed: Option<&'a Changed>,
+) -> Loader<'a> {
     Loader {
         options: &run.settings.load,
         tree,
+        git_sources,
         changed,
         clusters: run.clusters,
         stop: run.stop,

@@ -4,6 +4,7 @@
 mod load;
 
 use std::{
+    cell::OnceCell,
     fmt::Display,
     path::{Path, PathBuf},
     sync::Arc,
@@ -15,7 +16,7 @@ pub(super) use self::load::Sides;
 use crate::{
     discover::{Changed, read_stream},
     model::{Finding, Rule, SourceFile},
-    repo::{Git, Tree},
+    repo::{Git, GitSources, Heading, Tree},
     system::files,
 };
 
@@ -29,6 +30,8 @@ pub struct Revisions {
     pub head: Option<Arc<Tree>>,
     /// Only what differs from the merge base with this is checked.
     pub since: Option<String>,
+    /// The branch that a request is merged into.
+    pub target_branch: Option<String>,
 }
 
 /// The input of a run.
@@ -40,6 +43,7 @@ pub struct Scope {
     pub findings: Vec<Finding>,
     /// Of the unit of the plain files.
     label: String,
+    heading: Heading,
 }
 
 /// One repository, and the paths that are checked in it.
@@ -48,6 +52,7 @@ struct Checkout {
     tree: Arc<Tree>,
     paths: Vec<PathBuf>,
     comparison: Option<Comparison>,
+    git_sources: OnceCell<GitSources>,
 }
 
 struct Comparison {
@@ -65,7 +70,14 @@ impl Scope {
         revisions: Revisions,
         config: &Path,
     ) -> Result<Self> {
-        let mut scope = Self::default();
+        let heading = Heading {
+            branch: revisions.target_branch,
+            since: revisions.since.clone(),
+        };
+        let mut scope = Self {
+            heading,
+            ..Self::default()
+        };
         for path in paths {
             let added = match &revisions.head {
                 Some(pushed) => scope.add_pushed(path, pushed),
@@ -143,6 +155,7 @@ impl Scope {
                 tree: open(),
                 paths: vec![inside],
                 comparison: None,
+                git_sources: OnceCell::new(),
             }),
         }
     }
