@@ -1,5 +1,6 @@
 //! Kustomize and git are given kubevet itself in place of the programs that they start, so that
-//! those are confined too. It is a symlink, whose name tells kubevet what it was called for.
+//! those are confined too, and kubevet is its own renderer of Jsonnet. It is
+//! a symlink, whose name tells kubevet what it was called for.
 
 use std::{
     env,
@@ -12,13 +13,14 @@ use std::{
 use anyhow::Result;
 use tokio::runtime::Builder;
 
-use super::{confinement::ssh, kustomize::inflation, renderer::Scratch};
+use super::{confinement::ssh, jsonnet::evaluate, kustomize::inflation, renderer::Scratch};
 use crate::system::{apart, files};
 
-/// A part that kubevet plays inside a renderer.
+/// A part that kubevet plays as a renderer, or inside one.
 #[derive(Clone, Copy)]
 pub enum Callback {
     Helm,
+    Jsonnet,
     Ssh,
     Tunnel,
 }
@@ -26,7 +28,7 @@ pub enum Callback {
 impl Callback {
     /// The part that this process was started for, if any.
     pub fn of_this_process() -> Option<Self> {
-        let all = [Self::Helm, Self::Ssh, Self::Tunnel];
+        let all = [Self::Helm, Self::Jsonnet, Self::Ssh, Self::Tunnel];
         all.into_iter()
             .find(|callback| apart::is_started_as(callback.name()))
     }
@@ -45,6 +47,7 @@ impl Callback {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         match self {
             Self::Helm => runtime.block_on(inflation::run_helm(arguments)),
+            Self::Jsonnet => evaluate::run_jsonnet(arguments),
             Self::Ssh => ssh::start(arguments),
             Self::Tunnel => runtime.block_on(ssh::tunnel(arguments)),
         }
@@ -53,6 +56,7 @@ impl Callback {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Helm => "kubevet-as-helm",
+            Self::Jsonnet => "kubevet-as-jsonnet",
             Self::Ssh => "kubevet-as-ssh",
             Self::Tunnel => "kubevet-as-tunnel",
         }

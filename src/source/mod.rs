@@ -1,4 +1,4 @@
-//! What renders to the manifests of a unit: files, a chart, a kustomization.
+//! What renders to the manifests of a unit: files, a chart, a kustomization, Jsonnet.
 //!
 //! Charts and kustomizations are rendered by the real programs, on a temporary copy of just the
 //! files that were vetted. Each object is then traced back to the file that its author would edit.
@@ -8,6 +8,7 @@ mod chart_secrets;
 mod confinement;
 pub mod files;
 pub mod helm;
+pub mod jsonnet;
 pub mod kustomize;
 mod renderer;
 
@@ -85,4 +86,10 @@ impl From<Contents> for Rendered {
 pub fn not_rendered(why: String) -> Finding {
     Finding::unchecked(Rule::NotRendered, format!("not checked, since {why}"))
         .hint("render it yourself and pipe it to `kubevet check -`, or waive this in .kubevet.yaml")
+}
+
+/// The finding for a source that no deployer can have either.
+pub fn source_missing(why: String) -> Finding {
+    Finding::error(Rule::SourceMissing, why)
+        .hint("correct the name or the version, or publish it first")
 }
