@@ -63,7 +63,9 @@ fn read_list(tree: &Tree, folder: &Path, name: &str) -> Option<Vec<ChartDependen
 }
 
 /// Helm takes `version: 1.2` for the string that was meant.
-fn scalar_as_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+pub(super) fn scalar_as_text<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<String, D::Error> {
     match Value::deserialize(deserializer)? {
         Value::Array(_) | Value::Object(_) => Err(D::Error::custom("expected a scalar")),
         scalar => Ok(plain(&scalar)),

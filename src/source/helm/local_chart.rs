@@ -24,6 +24,8 @@ pub struct LocalChart {
     pub folder: PathBuf,
     pub files: Vec<ChartFile>,
     pub to_fetch: Vec<RemoteDependency>,
+    /// Its own `charts/` does not have all that it depends on.
+    pub lacks_a_dependency: bool,
     /// The first reason not to run Helm at all.
     pub refusal: Option<Box<Finding>>,
     /// Those that the files came from. A file that comes or goes there changes the chart.
@@ -52,6 +54,7 @@ impl LocalChart {
             folder: folder.into(),
             files: Vec::new(),
             to_fetch: Vec::new(),
+            lacks_a_dependency: false,
             refusal: None,
             folders: Vec::new(),
         };
@@ -108,6 +111,8 @@ impl LocalChart {
         if !can_be_added || self.is_vendored(&unpacked) || !self.has_room() {
             return;
         }
+
+        self.lacks_a_dependency |= folder == self.folder;
 
         if let Some(path) = dependency.repository.strip_prefix("file://") {
             match self.tree.resolve(folder, path) {

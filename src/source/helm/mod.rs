@@ -1,6 +1,7 @@
 //! Runs the real `helm template`, and traces each object back to its template.
 
 mod arguments;
+mod build;
 mod dependencies;
 mod explain;
 mod local_chart;
@@ -50,6 +51,8 @@ pub struct Helm {
     pub includes_crds: bool,
     /// False where `values` take the place of a local chart's own `values.yaml`.
     pub uses_default_values: bool,
+    /// The deployer gets what `charts/` lacks by `helm dependency build`, which is strict.
+    pub builds_dependencies: bool,
 }
 
 enum Chart {
@@ -112,6 +115,7 @@ impl Helm {
             files: Vec::new(),
             includes_crds: true,
             uses_default_values: true,
+            builds_dependencies: false,
         }
     }
 
@@ -169,6 +173,13 @@ impl Helm {
         };
         if let Some(refusal) = &chart.refusal {
             return Err(refusal.clone());
+        }
+
+        if self.builds_dependencies
+            && chart.lacks_a_dependency
+            && let Some(refusal) = build::refusal(&chart.tree, &chart.folder)
+        {
+            return Err(refusal.into());
         }
 
         let folder = scratch.join("chart");

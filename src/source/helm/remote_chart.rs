@@ -5,19 +5,21 @@ use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
     slice,
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
+use regex::Regex;
 use serde::Deserialize;
 
 use crate::{
-    model::{Finding, SourceFile},
+    model::{Finding, SourceFile, pattern},
     repo::{LOCAL_VARIABLES, url},
     source::{
         RenderContext,
         confinement::Allowance,
         not_rendered,
         renderer::{self, RenderFailure, staging_failed},
+        source_missing,
     },
     system::{files, program},
 };
@@ -31,13 +33,24 @@ const CI_TOKENS: [&str; 5] = [
     "ACTIONS_RUNTIME_TOKEN",
 ];
 
+/// The repository has answered, and lacks the chart. A 404 for its index is not among these: some
+/// hosts give that to whoever is not signed in.
+static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r#"chart "[^"]*" .*not found in "#,
+        r"|failed to fetch \S+\.tgz : 404",
+        r"|(?m:: not found$)",
+        r"|could not locate a version matching",
+    ))
+});
+
 /// A chart in a repository of charts.
 #[derive(Clone, Debug)]
 pub struct RemoteChart {
     /// An `oci://` or HTTP repository.
     pub repository: String,
     pub name: String,
-    /// A version, or a range of them.
+    /// A version, a range of them, or a digest.
     pub version: String,
 }
 
@@ -84,7 +97,7 @@ impl RemoteChart {
 
     /// Only an exact version is cached: what a range means changes.
     fn cache_file(&self) -> Option<PathBuf> {
-        if !is_exact(&self.version) {
+        if !is_exact(&self.version) && self.digest().is_none() {
             return None;
         }
         let key = format!("{} {} {}", self.repository, self.name, self.version);
@@ -104,11 +117,17 @@ impl RemoteChart {
             repository: &self.repository,
         };
 
-        let mut arguments = vec!["pull".into(), format!("--version={}", self.version)];
+        let mut arguments = vec!["pull".to_owned()];
+        if self.digest().is_none() {
+            arguments.push(format!("--version={}", self.version));
+        }
         arguments.extend(self.address(&helm).await);
         match helm.run("helm pull", &arguments).await {
             Ok(_) => {
                 only_file_in(folder.path()).ok_or_else(|| self.not_fetched("helm left no archive"))
+            }
+            Err(RenderFailure::Refused(message)) if NOT_THERE.is_match(&message) => {
+                Err(self.missing())
             }
             Err(RenderFailure::Refused(message)) => Err(self.not_fetched(&message)),
             Err(RenderFailure::NoAnswer(finding)) => Err(finding),
@@ -119,7 +138,8 @@ impl RemoteChart {
     async fn address(&self, helm: &HelmWithCredentials<'_>) -> Vec<String> {
         let url = self.repository.trim_end_matches('/');
         if url.starts_with("oci://") {
-            return vec![format!("{url}/{}", self.name)];
+            let pin = self.digest().map(|digest| format!("@{digest}"));
+            return vec![format!("{url}/{}{}", self.name, pin.unwrap_or_default())];
         }
 
         // Helm uses a repository's credentials only under the name that the user added it with.
@@ -127,6 +147,22 @@ impl RemoteChart {
             Some(added) => vec![format!("{}/{}", added.name, self.name)],
             None => vec![format!("--repo={url}"), self.name.clone()],
         }
+    }
+
+    /// It stands alone, or after a tag and `@`.
+    fn digest(&self) -> Option<&str> {
+        let last = self.version.rsplit('@').next()?;
+        last.starts_with("sha256:").then_some(last)
+    }
+
+    fn missing(&self) -> Box<Finding> {
+        let chart = format!("{} {}", self.name, self.version);
+        let repository = url::normalize(&self.repository);
+        source_missing(format!(
+            "the chart {} is not found in {repository}",
+            chart.trim_end()
+        ))
+        .into()
     }
 
     fn not_fetched(&self, why: &str) -> Box<Finding> {
