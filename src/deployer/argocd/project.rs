@@ -236,7 +236,7 @@ fn fit_if_known(pattern: &str, value: &str) -> Fit {
 }
 
 /// As Argo CD has it: the two spellings for SSH are one, and HTTPS is another.
-fn normalized_url(url: &str) -> String {
+pub fn normalized_url(url: &str) -> String {
     let mut url = url.trim().to_lowercase();
     if !url.contains("://") && url.contains('@') {
         url = url.replacen(':', "/", 1);
