@@ -44,8 +44,6 @@ pub struct ArgoCdSettings {
     inclusions: Vec<FilterRule>,
     #[serde(rename = "globalProjects", deserialize_with = "embedded_list")]
     pub global_projects: Vec<GlobalProject>,
-    #[serde(rename = "kustomize.buildOptions")]
-    pub kustomize_flags: String,
     /// Each kind's customizations have a key of their own.
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
@@ -91,6 +89,13 @@ impl ArgoCdConfig {
             }
         }
         rules
+    }
+
+    /// Each registered version has options of its own. `version` is empty for the built-in one.
+    pub fn kustomize_flags(&self, version: &str) -> &str {
+        let key = format!("kustomize.buildOptions.{version}");
+        let flags = self.data.others.get(key.trim_end_matches('.'));
+        flags.map_or("", |flags| flags.text(""))
     }
 
     pub fn has_kustomize(&self, version: &str) -> bool {

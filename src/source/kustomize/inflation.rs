@@ -32,12 +32,25 @@ const WITHHELD_FUNCTIONS: [&str; 3] = ["env", "expandenv", "getHostByName"];
 /// In the scratch folder. Kustomize's own error would not tell this from an error of Helm's.
 const OBSTACLE_FILE: &str = "not-inflated";
 
+/// In the scratch folder too, with one option in each line.
+const OPTIONS_FILE: &str = "template-options";
+
 /// What Kustomize adds to every error of Helm's: temporary paths, and a wrong guess at the cause.
 static HELM_COMMAND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\s*: unable to run: '.* installed\?\)(: exit status \d+)?"));
 
 /// Lets the build inflate charts, through [`run_helm`].
-pub fn enable(build: &mut Command, scratch: &Scratch, allowed_hosts: &[String]) -> io::Result<()> {
+/// `template_options` are added to each `helm template`.
+pub fn enable(
+    build: &mut Command,
+    scratch: &Scratch,
+    allowed_hosts: &[String],
+    template_options: &[String],
+) -> io::Result<()> {
+    files::write(
+        &scratch.path().join(OPTIONS_FILE),
+        template_options.join("\n"),
+    )?;
     build
         .args(["--enable-helm", "--helm-command"])
         .arg(Callback::Helm.install(scratch)?)
@@ -81,6 +94,7 @@ pub async fn run_helm(arguments: &[OsString]) -> Result<ExitCode> {
 async fn vet_and_run(arguments: &[OsString], scratch: &Path) -> Result<Output, String> {
     let helm = program::find("helm").ok_or("`helm` is not on PATH")?;
     let is_command = |name: &str| arguments.first().is_some_and(|first| first == name);
+    let (is_template, is_pull) = (is_command("template"), is_command("pull"));
 
     if arguments.iter().any(reaches_out_of_name_template) {
         return Err("its `nameTemplate` reads the environment or looks up a host".into());
@@ -95,23 +109,30 @@ async fn vet_and_run(arguments: &[OsString], scratch: &Path) -> Result<Output, S
                 "Helm would be given `{path}`, outside the repository"
             ));
         }
-        if is_command("template") {
+        if is_template {
             values_schema::confine(path, scratch, &allowed_hosts()).await?;
         }
     }
 
-    let output = run_within_limits(&helm, arguments).await?;
+    let mut arguments = arguments.to_vec();
+    if is_template {
+        let options =
+            files::read_text(scratch.join(OPTIONS_FILE)).map_err(|error| error.to_string())?;
+        arguments.extend(options.lines().map(OsString::from));
+    }
+
+    let output = run_within_limits(&helm, &arguments).await?;
     if output.status.success() {
         return Ok(output);
     }
     let message = error_message(&String::from_utf8_lossy(&output.stderr));
-    if is_command("template") {
+    if is_template {
         return match values_schema::refused_link(&message, scratch) {
             Some(why) => Err(why),
             None => Ok(output),
         };
     }
-    if is_command("pull") {
+    if is_pull {
         return Err(format!("a chart cannot be fetched: {message}"));
     }
     Err(format!("helm does not tell its version: {message}"))

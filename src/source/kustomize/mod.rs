@@ -40,7 +40,15 @@ pub struct Kustomize {
     /// The folder's kustomization, as the deployer has edited it.
     top: Value,
     flags: Flags,
+    /// What the charts that it inflates are told of their cluster. Without it, they are told nothing.
+    pub told_of_cluster: Option<ClusterClaims>,
     pub closure: Closure,
+}
+
+/// What a source says of its cluster, in place of what that says itself. Either may be empty.
+pub struct ClusterClaims {
+    pub version: String,
+    pub api_versions: Vec<String>,
 }
 
 /// What the deployer lets Kustomize do.
@@ -105,6 +113,7 @@ impl Kustomize {
             folder: folder.into(),
             top,
             flags,
+            told_of_cluster: None,
         }
     }
 
@@ -113,6 +122,7 @@ impl Kustomize {
             url::check_allowed(remote, context.allowed_hosts).map_err(not_rendered)?;
         }
         let installed = InstalledKustomize::find()?;
+        let template_options = self.template_options(context).await;
 
         let scratch = Scratch::acquire().await?;
         let copy = scratch.path().join("repository");
@@ -120,8 +130,13 @@ impl Kustomize {
 
         let mut command = installed.build_command(&scratch);
         command.arg(copy.join(&self.folder));
-        self.add_options(&mut command, &scratch, context.allowed_hosts)
-            .map_err(staging_failed)?;
+        self.add_options(
+            &mut command,
+            &scratch,
+            context.allowed_hosts,
+            &template_options,
+        )
+        .map_err(staging_failed)?;
         ssh::route(&mut command, &scratch).map_err(staging_failed)?;
 
         match renderer::run(context, "kustomize", command, &self.allowance(&scratch)).await {
@@ -135,6 +150,33 @@ impl Kustomize {
                 Err(explain(&message, self.flags, &self.closure).into())
             }
         }
+    }
+
+    async fn template_options(&self, context: &RenderContext<'_>) -> Vec<String> {
+        let Some(claims) = &self.told_of_cluster else {
+            return Vec::new();
+        };
+        let (mut version, mut api_versions) = (claims.version.clone(), claims.api_versions.clone());
+        if let Some(cluster) = context.clusters.capabilities(context.cluster).await {
+            if version.is_empty() {
+                version = cluster.version;
+            }
+            if api_versions.is_empty() {
+                api_versions = cluster.api_versions;
+            }
+        }
+
+        // A line break in a claim would start another option.
+        let options = [
+            ("--kube-version", version),
+            ("--api-versions", api_versions.join(",")),
+        ];
+        let usable = options
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty() && !value.contains('\n'));
+        usable
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect()
     }
 
     fn stage(&self, copy: &Path) -> io::Result<()> {
@@ -151,6 +193,7 @@ impl Kustomize {
         command: &mut Command,
         scratch: &Scratch,
         allowed_hosts: &[String],
+        template_options: &[String],
     ) -> io::Result<()> {
         // Both widen what a path or a chart entry can do, so all of those must have been vetted.
         if self.closure.has_unseen_parts {
@@ -160,7 +203,7 @@ impl Kustomize {
             command.arg("--load-restrictor=LoadRestrictionsNone");
         }
         if self.flags.inflates_charts {
-            inflation::enable(command, scratch, allowed_hosts)?;
+            inflation::enable(command, scratch, allowed_hosts, template_options)?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::{
     deployer::declare::typed::Unquoted,
     model::Object,
     repo::Obstacle,
-    source::kustomize::{self, Flags, Kustomize, kustomization},
+    source::kustomize::{self, ClusterClaims, Flags, Kustomize, kustomization},
 };
 
 /// A source's `kustomize` block.
@@ -33,7 +33,7 @@ pub struct KustomizeOptions {
     patches: Vec<Value>,
     components: Vec<String>,
     ignore_missing_components: bool,
-    // These only make the block fix the source's type.
+    /// One that argocd-cm registers. kubevet builds with its own all the same.
     version: Unquoted,
     kube_version: Unquoted,
     api_versions: Vec<String>,
@@ -52,6 +52,7 @@ impl RepoServer<'_> {
         folder: &SourceFolder,
     ) -> Result<Kustomize, Obstacle> {
         let options = self.expanded_options(source);
+        self.require_registered(&options.version)?;
         let mut file = kustomize::read(&folder.tree, &folder.path)?;
 
         options.set_names(&mut file);
@@ -59,10 +60,31 @@ impl RepoServer<'_> {
         options.add_labels(&mut file)?;
         options.add_annotations(&mut file)?;
         kustomization::append(&mut file, "patches", &options.patches);
-        kustomization::append(&mut file, "components", &options.components_in(folder));
+        for component in options.components_in(folder) {
+            if !file.list("components").contains(&component) {
+                kustomization::append(&mut file, "components", &[component]);
+            }
+        }
 
-        let flags = self.build_flags();
-        Ok(Kustomize::new(&folder.tree, &folder.path, file, flags))
+        let flags = self.build_flags(source);
+        let mut build = Kustomize::new(&folder.tree, &folder.path, file, flags);
+        if flags.inflates_charts && !source.is_plugin() {
+            build.told_of_cluster = Some(ClusterClaims {
+                version: options.kube_version.to_string(),
+                api_versions: options.api_versions,
+            });
+        }
+        Ok(build)
+    }
+
+    fn require_registered(&self, version: &str) -> Result<(), Obstacle> {
+        match &self.installation.config {
+            Some(config) if !version.is_empty() && !config.has_kustomize(version) => {
+                let why = format!("Kustomize {version} is not registered in argocd-cm");
+                Err(Obstacle::Broken(why))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn expanded_options(&self, source: &ApplicationSource) -> KustomizeOptions {
@@ -78,12 +100,14 @@ impl RepoServer<'_> {
         options
     }
 
-    /// Without argocd-cm, whatever a flag could allow is allowed.
-    fn build_flags(&self) -> Flags {
-        let Some(config) = &self.installation.config else {
-            return Flags::BARE;
+    /// Without argocd-cm, and for a plugin, whatever a flag could allow is allowed.
+    fn build_flags(&self, source: &ApplicationSource) -> Flags {
+        let given = match &self.installation.config {
+            Some(config) if !source.is_plugin() => {
+                config.kustomize_flags(&source.kustomize.version)
+            }
+            _ => return Flags::BARE,
         };
-        let given = &config.data.kustomize_flags;
         Flags {
             reads_above_root: given.contains("LoadRestrictionsNone"),
             inflates_charts: given.contains("--enable-helm"),
@@ -99,7 +123,9 @@ impl KustomizeOptions {
             ("nameSuffix", &self.name_suffix),
             ("namespace", &self.namespace),
         ] {
-            if let Some(value) = value {
+            if let Some(value) = value
+                && !value.is_empty()
+            {
                 file.set(&[key], value.as_str());
             }
         }
@@ -107,7 +133,8 @@ impl KustomizeOptions {
 
     fn set_images_and_replicas(&self, file: &mut Value) -> Result<(), Obstacle> {
         for image in &self.images {
-            kustomization::set_named(file, "images", image_entry(image));
+            let entry = without_stars(image_entry(image), file.list("images"));
+            kustomization::set_named(file, "images", entry);
         }
         for replicas in &self.replicas {
             let Ok(count) = replicas.count.parse::<i64>() else {
@@ -200,6 +227,21 @@ fn image_entry(image: &str) -> Value {
     entry["name"] = old_name.unwrap_or(name).into();
     if old_name.is_some() {
         entry["newName"] = name.into();
+    }
+    entry
+}
+
+/// `*` keeps what the kustomization has for the image.
+fn without_stars(mut entry: Value, images: &[Value]) -> Value {
+    let existing = images.iter().find(|image| image["name"] == entry["name"]);
+    for key in ["newName", "newTag", "digest"] {
+        if entry[key] != "*" {
+            continue;
+        }
+        entry.unset(&[key]);
+        if let Some(kept) = existing.and_then(|image| image.get(key)) {
+            entry[key] = kept.clone();
+        }
     }
     entry
 }
