@@ -54,7 +54,7 @@ pub fn settings(
         exit_rules: exit_rules(&shared),
         waivers: config.waivers,
         findings,
-        load: discovery(options, shared, config.clusters, state)?,
+        load: discovery(options, shared, config.clusters, config.plugins, state)?,
     })
 }
 
@@ -141,12 +141,14 @@ fn discovery(
     options: &CheckOptions,
     shared: SharedOptions,
     clusters: Vec<Mapping>,
+    plugins: argocd::Plugins,
     cluster_state: Option<PathBuf>,
 ) -> Result<discover::Options> {
     Ok(discover::Options {
         bare: undeclared_unit(&shared)?,
         setup: Setup {
             argocd_version: shared.argocd_version()?,
+            plugins,
         },
         excludes: shared.exclude,
         not_deployed: cluster_state.into_iter().chain(shared.canary).collect(),

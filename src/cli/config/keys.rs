@@ -49,6 +49,7 @@ const KEYS: &[(&str, Reach)] = &[
     ("exclude", Reach::Free),
     ("values", Reach::Free),
     ("release-name", Reach::Free),
+    ("plugins", Reach::Free),
     // They shape the dry runs, as an Application of the change can.
     ("create-namespace", Reach::Free),
     ("deployer", Reach::Free),

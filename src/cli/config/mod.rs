@@ -19,7 +19,7 @@ use self::keys::Withheld;
 pub use self::{base::Baseline, schema::schema};
 use super::options::SharedOptions;
 use crate::{
-    deployer::clusters::Mapping,
+    deployer::{argocd::Plugins, clusters::Mapping},
     k8s::schema::{Problem, Violation, check_document},
     model::{Effect, ExitRule, FieldPath, Finding, Manifest, Object, Origin, Rule, SourceFile},
     repo::Tree,
@@ -50,6 +50,9 @@ pub struct Config {
 
     /// Which kubeconfig context each destination or path is checked against
     pub clusters: Vec<Mapping>,
+
+    /// The Argo CD plugins that only wrap a renderer: `kustomize`, `helm` or `directory` by name, or for `*`
+    pub plugins: Plugins,
 
     /// Findings that are listed, but do not decide the outcome
     #[schemars(with = "Vec<WrittenWaiver>")]

@@ -24,7 +24,9 @@ mod windows;
 pub(super) use self::{
     application_set::ApplicationSets, declare::Applications, hooks::wave, tracking::TRACKING_ID,
 };
-pub use self::{jq::run_as_jq, options::option_findings, sync::ArgoCd, version::ArgoCdVersion};
+pub use self::{
+    jq::run_as_jq, options::option_findings, source::Plugins, sync::ArgoCd, version::ArgoCdVersion,
+};
 
 pub(super) const MANAGER: &str = "argocd-controller";
 /// Of its annotations.

@@ -10,19 +10,24 @@ use globset::GlobSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::SourceFolder;
+use super::{ApplicationSource, RepoServer, SourceFolder};
 use crate::{
-    deployer::declare::UnitDraft,
-    model::{Effect, Finding, SourceFile},
-    repo::{
-        Listing, Obstacle, Tree,
-        glob::{self, Star},
+    deployer::{
+        argocd::patterns::{self, Syntax},
+        declare::UnitDraft,
     },
-    source::{Input, RenderContext, Rendered, Source, files::holds_manifests},
+    model::{Effect, Finding, Object, Rule, SourceFile},
+    repo::{Listing, Obstacle, Tree},
+    source::{
+        Input, RenderContext, Rendered, Source,
+        files::holds_manifests,
+        jsonnet::{Arguments, Jsonnet, Variable},
+    },
     yaml::{self, Contents, Dialect},
 };
 
 const EXTENSIONS: [&str; 4] = [".yaml", ".yml", ".json", ".jsonnet"];
+const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 
 /// A source's `directory` block.
@@ -30,37 +35,84 @@ const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 #[serde(default)]
 pub struct DirectoryOptions {
     recurse: bool,
-    include: Option<String>,
-    exclude: Option<String>,
-    /// It only makes the block fix the source's type.
-    jsonnet: Value,
+    include: String,
+    exclude: String,
+    jsonnet: JsonnetOptions,
 }
 
-/// Each file is a source of its own, so that one that is broken hides no other.
-pub fn add_files(
-    options: &DirectoryOptions,
-    folder: &SourceFolder,
-    draft: &mut UnitDraft,
-) -> Result<(), Obstacle> {
-    let tree = &folder.tree;
-    if !tree.is_pinned {
-        draft.watched.push(folder.path.clone());
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct JsonnetOptions {
+    ext_vars: Vec<Variable>,
+    tlas: Vec<Variable>,
+    /// From the repository's root.
+    libs: Vec<String>,
+}
+
+impl RepoServer<'_> {
+    /// Each file is a source of its own, so that one that is broken hides no other.
+    pub(super) fn add_files(
+        &self,
+        source: &ApplicationSource,
+        folder: &SourceFolder,
+        draft: &mut UnitDraft,
+    ) -> Result<(), Obstacle> {
+        let tree = &folder.tree;
+        folder.watch([folder.path.clone()], draft);
+
+        let (files, excluded) = source.directory.files_in(folder);
+        draft
+            .excluded
+            .extend(excluded.iter().map(|file| tree.repository_path(file)));
+        for file in files {
+            let path = tree.resolve(Path::new(""), &file)?.real;
+            if file.extension().is_some_and(|ending| ending == "jsonnet") {
+                let is_skipped = tree
+                    .read(&path)
+                    .is_ok_and(|file| file.text.contains(SKIP_MARK));
+                if !is_skipped {
+                    draft.add_source(Jsonnet::new(
+                        tree,
+                        &path,
+                        self.jsonnet_arguments(source, folder)?,
+                    ));
+                }
+            } else {
+                draft.add_source(DirectoryFile {
+                    tree: tree.clone(),
+                    path,
+                });
+            }
+        }
+        Ok(())
     }
 
-    let (files, excluded) = options.files_in(folder);
-    draft.excluded.extend(excluded);
-    for file in files {
-        if file.extension().is_some_and(|ending| ending == "jsonnet") {
-            let why = format!("{} is Jsonnet", tree.shown(&file));
-            draft.obstruct(Obstacle::Unsupported(why));
-            continue;
+    fn jsonnet_arguments(
+        &self,
+        source: &ApplicationSource,
+        folder: &SourceFolder,
+    ) -> Result<Arguments, Obstacle> {
+        let options = &source.directory.jsonnet;
+        let mut arguments = Arguments {
+            external: options.ext_vars.clone(),
+            top_level: options.tlas.clone(),
+            libraries: vec![folder.path.clone()],
+        };
+        for variable in arguments
+            .external
+            .iter_mut()
+            .chain(&mut arguments.top_level)
+        {
+            variable.value = self.expand(&variable.value, source);
         }
-        draft.add_source(DirectoryFile {
-            tree: tree.clone(),
-            path: tree.resolve(Path::new(""), &file)?.real,
-        });
+        for library in &options.libs {
+            let from_root = library.trim_start_matches('/');
+            arguments
+                .libraries
+                .push(folder.tree.resolve(Path::new(""), from_root)?.real);
+        }
+        Ok(arguments)
     }
-    Ok(())
 }
 
 impl DirectoryOptions {
@@ -71,8 +123,8 @@ impl DirectoryOptions {
         } else {
             Listing::TopLevel
         };
-        let include = self.include.as_deref().map(matcher);
-        let exclude = self.exclude.as_deref().map(matcher);
+        let include = matcher(&self.include);
+        let exclude = matcher(&self.exclude);
 
         let mut files = folder.tree.list(&folder.path, listing);
         files.retain(|file| {
@@ -87,9 +139,11 @@ impl DirectoryOptions {
     }
 }
 
-/// As in Argo CD, a broken pattern matches nothing.
-fn matcher(pattern: &str) -> GlobSet {
-    glob::compile(pattern, Star::CrossesSlashes).unwrap_or_default()
+fn matcher(pattern: &str) -> Option<GlobSet> {
+    if pattern.is_empty() {
+        return None;
+    }
+    Some(patterns::compile(pattern, Syntax::Glob))
 }
 
 struct DirectoryFile {
@@ -113,15 +167,21 @@ impl Source for DirectoryFile {
     }
 }
 
-/// Argo CD silently skips a file that neither starts with an object nor has the words of one.
+/// Argo CD silently skips a YAML file that neither starts with an object nor has the words of one.
 fn read(file: &Arc<SourceFile>) -> Contents {
     if file.text.contains(SKIP_MARK) {
         return Contents::default();
     }
 
     let contents = yaml::read_manifests(file, Dialect::Kubectl);
+    if file.name.ends_with(".json") {
+        return as_json(file, contents);
+    }
+    if file.text.contains(KUSTOMIZE_GROUP) && is_kustomization(file) {
+        return taken_for_a_manifest(file).into();
+    }
     let words = ["apiVersion:", "kind:", "metadata:"];
-    if !contents.manifests.is_empty() || words.iter().all(|word| file.text.contains(word)) {
+    if starts_with_an_object(file, &contents) || words.iter().all(|word| file.text.contains(word)) {
         return contents;
     }
 
@@ -132,4 +192,57 @@ fn read(file: &Arc<SourceFile>) -> Contents {
         }
         _ => Contents::default(),
     }
+}
+
+fn is_kustomization(file: &SourceFile) -> bool {
+    yaml::read_value(&file.text)
+        .is_ok_and(|first| first.group() == KUSTOMIZE_GROUP && !first.kind().is_empty())
+}
+
+fn taken_for_a_manifest(file: &SourceFile) -> Finding {
+    let message =
+        "a directory source sends this Kustomization as an object, which no cluster serves";
+    Finding::error(Rule::KindNotServed, message)
+        .hint("remove the source's `directory` block to have it built, or exclude the file")
+        .at(file.place(1))
+}
+
+/// A `kind` is all that it takes.
+fn starts_with_an_object(file: &Arc<SourceFile>, contents: &Contents) -> bool {
+    if contents.findings.is_empty() || !contents.manifests.is_empty() {
+        return true;
+    }
+    let documents = yaml::read_documents(file, Dialect::Kubectl).manifests;
+    documents
+        .first()
+        .is_some_and(|first| !first.object.kind().is_empty())
+}
+
+/// No JSON file is ever skipped, and none may hold several values.
+fn as_json(file: &SourceFile, contents: Contents) -> Contents {
+    let fault = match serde_json::from_str::<Value>(&file.text) {
+        Ok(value) if !value.kind().is_empty() => return contents,
+        Ok(Value::Array(_)) => "is an array",
+        Ok(_) => "has no `kind`",
+        // kubevet's own reader has the better place.
+        Err(_)
+            if contents
+                .findings
+                .iter()
+                .any(|finding| finding.rule == Rule::ParseError) =>
+        {
+            return contents;
+        }
+        Err(_) => "is not one JSON value",
+    };
+
+    let message = format!(
+        "Argo CD takes each JSON file for one manifest, and {} {fault}",
+        file.name
+    );
+    let finding = Finding::error(Rule::NotAManifest, message);
+    finding
+        .hint("move it out of the source, or leave it out with `directory.exclude`")
+        .at(file.place(1))
+        .into()
 }

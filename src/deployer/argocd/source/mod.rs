@@ -3,7 +3,9 @@
 mod directory;
 mod helm;
 mod kustomize;
+mod plugins;
 mod spec;
+mod value_files;
 mod variables;
 
 use std::{
@@ -11,8 +13,8 @@ use std::{
     sync::Arc,
 };
 
-pub use self::spec::ApplicationSource;
 use self::spec::SourceType;
+pub use self::{plugins::Plugins, spec::ApplicationSource};
 use super::{application::Application, installation::Installation};
 use crate::{
     deployer::declare::{DeclareContext, UnitDraft},
@@ -43,7 +45,7 @@ impl RepoServer<'_> {
         draft: &mut UnitDraft,
     ) -> Result<(), Obstacle> {
         draft.watched.extend(self.folders_of_patterns(source));
-        if let Some(chart) = source.chart() {
+        if let Some(chart) = source.remote_chart() {
             draft.add_source(self.remote_chart(source, chart)?);
             return Ok(());
         }
@@ -51,13 +53,23 @@ impl RepoServer<'_> {
             return Ok(());
         }
 
+        if source.path.starts_with('/') {
+            let why = format!(
+                "the path `{}` is absolute, and must be relative to the repository's root",
+                source.path
+            );
+            return Err(Obstacle::Broken(why));
+        }
+
         let tree = self.tree_of(source)?;
         let path = tree.resolve(Path::new(""), &source.path)?.real;
         let folder = SourceFolder { tree, path };
-        draft.folders.push(folder.path.clone());
+        draft
+            .folders
+            .push(folder.tree.repository_path(&folder.path));
 
         let source = self.with_overrides(source, &folder, draft)?;
-        draft.watched.extend(folder.absent_markers());
+        folder.watch(folder.absent_markers(), draft);
         self.add_folder(&source, &folder, draft)
     }
 
@@ -67,20 +79,16 @@ impl RepoServer<'_> {
         folder: &SourceFolder,
         draft: &mut UnitDraft,
     ) -> Result<(), Obstacle> {
-        let source_type = source.explicit_type()?;
+        let source_type = source.explicit_type(&self.context.setup.plugins)?;
+        if !folder.tree.is_dir(&folder.path) {
+            let why = format!("the path `{}` does not exist", source.path);
+            return Err(Obstacle::Broken(why));
+        }
+
         match source_type.unwrap_or_else(|| folder.type_by_files()) {
-            SourceType::Plugin => {
-                let plugin = source.plugin_name();
-                let why = format!("it is rendered by the plugin `{plugin}`");
-                return Err(Obstacle::Unsupported(why));
-            }
-            _ if !folder.tree.is_dir(&folder.path) => {
-                let why = format!("the path `{}` does not exist", source.path);
-                return Err(Obstacle::Broken(why));
-            }
             SourceType::Helm => draft.add_source(self.local_chart(source, folder)?),
             SourceType::Kustomize => draft.add_source(self.kustomization(source, folder)?),
-            SourceType::Directory => directory::add_files(&source.directory, folder, draft)?,
+            SourceType::Directory => self.add_files(source, folder, draft)?,
         }
         Ok(())
     }
@@ -98,7 +106,7 @@ impl RepoServer<'_> {
         let mut source = source.clone();
         for name in [".argocd-source.yaml", &own] {
             let file = tree.resolve(&folder.path, name)?.real;
-            draft.watched.push(file.clone());
+            folder.watch([file.clone()], draft);
             if !tree.is_file(&file) {
                 continue;
             }
@@ -117,6 +125,13 @@ impl RepoServer<'_> {
 }
 
 impl SourceFolder {
+    /// The change does not touch the files of another revision.
+    fn watch(&self, paths: impl IntoIterator<Item = PathBuf>, draft: &mut UnitDraft) {
+        if !self.tree.is_pinned {
+            draft.watched.extend(paths);
+        }
+    }
+
     fn type_by_files(&self) -> SourceType {
         if file_in(&self.tree, &self.path).is_some() {
             SourceType::Kustomize

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{directory::DirectoryOptions, helm::HelmOptions, kustomize::KustomizeOptions};
+use super::{Plugins, directory::DirectoryOptions, helm::HelmOptions, kustomize::KustomizeOptions};
 use crate::{
     deployer::declare::typed::{self, Malformed, Unquoted},
     model::{FieldPath, Object},
     repo::{Obstacle, url},
+    source::helm::RemoteChart,
 };
 
 /// A folder of a git repository or a chart of a Helm repository, and how to render it.
@@ -47,7 +48,6 @@ pub(super) enum SourceType {
     Helm,
     Kustomize,
     Directory,
-    Plugin,
 }
 
 impl ApplicationSource {
@@ -68,6 +68,26 @@ impl ApplicationSource {
         self.chart.as_deref().filter(|chart| !chart.is_empty())
     }
 
+    /// An OCI source without `chart` is an artifact, which is taken for a chart if it is used whole.
+    pub(super) fn remote_chart(&self) -> Option<RemoteChart> {
+        let url = self.repo_url.as_str();
+        let (repository, name) = match self.chart() {
+            Some(name) if url.contains("://") => (url.into(), name),
+            // Argo CD has OCI registries written without a scheme.
+            Some(name) => (format!("oci://{url}"), name),
+            None if url.starts_with("oci://") && self.path == "." => {
+                let (repository, name) = url.rsplit_once('/')?;
+                (repository.into(), name)
+            }
+            None => return None,
+        };
+        Some(RemoteChart {
+            repository,
+            name: name.into(),
+            version: self.target_revision.to_string(),
+        })
+    }
+
     /// Argo CD takes neither a missing path for the root, nor a missing version for the latest.
     pub fn require_contents(&self) -> Result<(), Malformed> {
         let field = self.field.clone();
@@ -80,8 +100,13 @@ impl ApplicationSource {
         }
     }
 
-    pub(super) fn plugin_name(&self) -> &str {
-        self.plugin.as_ref().map_or("", |plugin| &plugin.name)
+    pub(super) fn is_plugin(&self) -> bool {
+        self.plugin.is_some()
+    }
+
+    /// Only then can one source lend its files to another.
+    pub(super) fn is_one_of_a_list(&self) -> bool {
+        self.field.starts_with(&FieldPath::of("spec.sources"))
     }
 
     /// A merge patch may change how a source is rendered, but not which source it is.
@@ -98,45 +123,43 @@ impl ApplicationSource {
     }
 
     /// The type that a block of options fixes, whatever files the folder has.
-    pub(super) fn explicit_type(&self) -> Result<Option<SourceType>, Obstacle> {
-        let mut given = Vec::new();
-        if says_anything(&self.helm) {
-            given.push(SourceType::Helm);
-        }
-        if says_anything(&self.kustomize) {
-            given.push(SourceType::Kustomize);
-        }
-        if says_anything(&self.directory) {
-            given.push(SourceType::Directory);
-        }
-        if self.plugin.is_some() {
-            given.push(SourceType::Plugin);
-        }
+    pub(super) fn explicit_type(&self, plugins: &Plugins) -> Result<Option<SourceType>, Obstacle> {
+        let blocks = [
+            ("helm", says_anything(&self.helm)),
+            ("kustomize", says_anything(&self.kustomize)),
+            ("directory", says_anything(&self.directory)),
+            ("plugin", self.is_plugin()),
+        ];
+        let given: Vec<_> = blocks
+            .iter()
+            .filter(|(_, is_given)| *is_given)
+            .map(|(key, _)| *key)
+            .collect();
 
-        if given.len() > 1 {
-            let keys: Vec<_> = given.into_iter().map(SourceType::key).collect();
-            let keys = keys.join(" and ");
-            let why = format!("a source may have only one type, and this has {keys}");
-            return Err(Obstacle::Broken(why));
-        }
-        Ok(given.pop())
-    }
-}
-
-impl SourceType {
-    fn key(self) -> &'static str {
-        match self {
-            Self::Helm => "helm",
-            Self::Kustomize => "kustomize",
-            Self::Directory => "directory",
-            Self::Plugin => "plugin",
+        match (&given[..], &self.plugin) {
+            ([], _) => Ok(None),
+            ([_], Some(plugin)) => plugins.type_of(&plugin.name).map(Some),
+            (["helm"], _) => Ok(Some(SourceType::Helm)),
+            (["kustomize"], _) => Ok(Some(SourceType::Kustomize)),
+            ([_], _) => Ok(Some(SourceType::Directory)),
+            _ => {
+                let keys = given.join(" and ");
+                Err(Obstacle::Broken(format!(
+                    "a source may have only one type, and this has {keys}"
+                )))
+            }
         }
     }
 }
 
 /// Argo CD discards a block whose options all have their zero value.
 fn says_anything(options: &impl Serialize) -> bool {
-    let zeros = [Value::Null, json!(false), json!(""), json!([]), json!({})];
-    let options = json!(options);
-    options.entries("").any(|(_, value)| !zeros.contains(value))
+    !is_zero(&json!(options))
+}
+
+fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Object(options) => options.values().all(is_zero),
+        _ => [Value::Null, json!(false), json!(""), json!([])].contains(value),
+    }
 }
