@@ -78,6 +78,9 @@ impl Evidence {
 
         let mut evidence = Self::from(answer);
         for text in response.warnings {
+            if ServerWarning::is_beyond_the_author(&text) {
+                continue;
+            }
             match ServerWarning::of(text, &write.object) {
                 ServerWarning::UnknownField(field) => {
                     evidence.remarks.push(client::lost_field(&Violation::new(

@@ -18,6 +18,11 @@ pub enum ServerWarning {
 }
 
 impl ServerWarning {
+    /// A finalizer's name is its controller's choice, such as Argo CD's, and no author can mend it.
+    pub fn is_beyond_the_author(text: &str) -> bool {
+        text.contains("prefer a domain-qualified finalizer name including a path")
+    }
+
     pub fn of(text: String, manifest: &Value) -> Self {
         if let Some(quoted) = text.strip_prefix("unknown field \"")
             && let Some(path) = quoted.strip_suffix('"')

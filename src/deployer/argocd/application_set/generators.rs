@@ -1,6 +1,10 @@
 //! Runs an ApplicationSet's generators, each of which gives rows of parameters.
 
-use std::{cell::Cell, collections::HashMap, path::PathBuf};
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -54,6 +58,8 @@ pub struct Generators<'a> {
     pub(super) context: &'a DeclareContext<'a>,
     pub(super) installation: &'a Installation<'a>,
     pub(super) listings: Listings,
+    /// The folders that a git generator excludes.
+    pub left_out: RefCell<BTreeSet<PathBuf>>,
     /// A clusters generator had no cluster to select from.
     pub lacks_clusters: Cell<bool>,
 }
@@ -69,6 +75,7 @@ impl<'a> Generators<'a> {
             context,
             installation,
             listings: Listings::default(),
+            left_out: RefCell::default(),
             lacks_clusters: Cell::new(false),
         }
     }

@@ -27,14 +27,14 @@ use crate::{
 /// Matching a path is cheap beside making a value.
 const FILES_PER_STEP: usize = 16;
 
-/// The repository's files, by revision. A matrix asks for them again for each of its rows.
+/// The files of each tree. A matrix asks for them again for each of its rows.
 #[derive(Default)]
-pub struct Listings(RefCell<HashMap<String, Rc<[String]>>>);
+pub struct Listings(RefCell<HashMap<*const Tree, Rc<[String]>>>);
 
 impl Listings {
-    fn of(&self, tree: &Tree, revision: &str) -> Rc<[String]> {
+    fn of(&self, tree: &Tree) -> Rc<[String]> {
         let mut listings = self.0.borrow_mut();
-        let listing = listings.entry(revision.into()).or_insert_with(|| {
+        let listing = listings.entry(tree).or_insert_with(|| {
             let files = tree.list(Path::new(""), Listing::Committable).into_iter();
             files.map(|file| file.display().to_string()).collect()
         });
@@ -46,13 +46,13 @@ impl Generators<'_> {
     pub(super) fn git(&self, generator: &GitGenerator) -> Generated {
         let revision = &generator.revision;
         let tree = self.context.tree_at(&generator.repo_url, revision)?;
-        let files = self.listings.of(&tree, revision);
+        let files = self.listings.of(&tree);
         self.templates
             .meter
             .charge_set(files.len() / FILES_PER_STEP)?;
 
         let Some(patterns) = &generator.files else {
-            return self.rows_of_folders(generator, &files);
+            return self.rows_of_folders(generator, &tree, &files);
         };
         let wanted = PathFilter::new(patterns, Syntax::Pathspec);
         let mut rows = Vec::new();
@@ -62,13 +62,22 @@ impl Generators<'_> {
         Ok(rows)
     }
 
-    fn rows_of_folders(&self, generator: &GitGenerator, files: &[String]) -> Generated {
+    fn rows_of_folders(
+        &self,
+        generator: &GitGenerator,
+        tree: &Tree,
+        files: &[String],
+    ) -> Generated {
         let wanted = PathFilter::new(&generator.directories, Syntax::GoPath);
         let mut rows = Vec::new();
         for folder in folders_of(files) {
             if wanted.takes(folder) && !is_hidden(folder) {
                 let parameters = self.path_parameters(generator, folder, None);
                 rows.push(self.row(parameters, generator.values.as_ref())?);
+            } else if wanted.leaves_out(folder) {
+                self.left_out
+                    .borrow_mut()
+                    .insert(tree.repository_path(Path::new(folder)));
             }
         }
         Ok(rows)
@@ -91,7 +100,7 @@ impl Generators<'_> {
             let mut parameters = self.templates.shape(entry.clone())?;
             merge(&mut parameters, &of_path);
             let mut row = self.row(parameters, generator.values.as_ref())?;
-            row.files.push(path.into());
+            row.files.push(tree.repository_path(Path::new(path)));
             rows.push(row);
         }
         Ok(rows)
@@ -157,6 +166,10 @@ impl PathFilter {
             }
         }
         filter
+    }
+
+    fn leaves_out(&self, path: &str) -> bool {
+        self.included.iter().any(|glob| glob.is_match(path)) && !self.takes(path)
     }
 
     fn takes(&self, path: &str) -> bool {

@@ -155,6 +155,7 @@ fn generate_all(
             Vec::new()
         });
         row_count += rows.len();
+        own.folders.extend(generators.left_out.take());
         if generators.lacks_clusters.take() {
             own.report(no_cluster_known().field(field));
         }
