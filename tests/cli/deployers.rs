@@ -221,7 +221,7 @@ fn argocd_applies_only_the_last_of_two_copies() {
 }
 
 #[test]
-fn argocd_recreates_a_binding_that_changes_its_role_unless_it_applies_server_side() {
+fn argocd_recreates_a_binding_that_changes_its_role_unless_it_replaces() {
     let binding = |role| {
         let reference = format!("roleRef: {{kind: ClusterRole, name: {role}}}");
         object(RBAC, "RoleBinding", "name: a", &reference)
@@ -230,13 +230,15 @@ fn argocd_recreates_a_binding_that_changes_its_role_unless_it_applies_server_sid
     project.apply(&[], &binding("view"));
     project.write("a.yaml", &binding("edit"));
 
-    let run = project.check(&["--deployer=argocd"]).exits(0);
-    assert_eq!(run.column("action"), ["recreate"]);
+    for flag in ["--deployer=argocd", ARGOCD_SSA] {
+        assert_eq!(
+            project.check(&[flag]).exits(0).column("action"),
+            ["recreate"]
+        );
+    }
 
-    project
-        .check(&[ARGOCD_SSA])
-        .exits(1)
-        .finds(&["immutable-field"]);
+    let run = project.check(&["--sync-option=Replace=true"]);
+    run.exits(1).finds(&["immutable-field"]);
 }
 
 /// The live Job uses up the namespace's quota of Jobs.

@@ -10,7 +10,7 @@ const NARROW_PROJECT: &str = "
 apiVersion: argoproj.io/v1alpha1
 kind: AppProject
 metadata: {name: narrow, namespace: $NS}
-spec: {destinations: [{name: '*', namespace: elsewhere}]}
+spec: {sourceRepos: ['*'], destinations: [{name: '*', namespace: elsewhere}]}
 ";
 
 const WITH_VARIABLES: &str = "

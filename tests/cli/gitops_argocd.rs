@@ -4,6 +4,9 @@
 
 mod application_sets;
 mod changes;
+mod installation;
+mod jsonnet;
+mod other_repositories;
 mod sources;
 
 use std::sync::Once;
@@ -161,6 +164,7 @@ apiVersion: argoproj.io/v1alpha1
 kind: AppProject
 metadata: {name: p, namespace: $NS}
 spec:
+  sourceRepos: ['*']
   destinations: [{name: '*', namespace: 'test-*'}]
   namespaceResourceBlacklist: [{group: '', kind: Secret}]
 ";

@@ -21,7 +21,7 @@ const CLUSTERS: &str = "{clusters: {selector: {matchLabels: {tier: a}}, values: 
 
 const TWO_CLUSTERS: &str = "
 clusters:
-  - {name: in-cluster, context: test, labels: {tier: a}}
+  - {name: in-cluster, context: test, labels: {tier: a}, annotations: {zone: north}}
   - {name: b, context: test}
 ";
 
@@ -86,6 +86,8 @@ fn check_set(mode: &str, generator: &str, name: &str) -> Run {
 )]
 #[case::merge(PLAIN_TEMPLATE, MERGED_LISTS, "{{id}}-{{size}}", &["a-s", "b-l"])]
 #[case::clusters(GO_TEMPLATE, CLUSTERS, "{{.values.v}}", &["in-cluster"])]
+#[case::annotations(GO_TEMPLATE, CLUSTERS, "{{.metadata.annotations.zone}}", &["north"])]
+#[case::flat_list(GO_TEMPLATE, "{clusters: {flatList: true}}", "all-{{len .clusters}}", &["all-2"])]
 fn each_generator_gives_its_applications(
     #[case] mode: &str,
     #[case] generator: &str,
@@ -94,8 +96,9 @@ fn each_generator_gives_its_applications(
 ) {
     let run = check_set(mode, generator, name).exits(0);
 
-    // The first result is the ApplicationSet itself.
-    assert_eq!(&run.column("unit")[1..], units);
+    // The ApplicationSet itself comes first, then its Applications, and then what those deploy.
+    assert_eq!(&run.column("name")[1..=units.len()], units);
+    assert_eq!(&run.column("unit")[1 + units.len()..], units);
 }
 
 #[test]
@@ -103,4 +106,13 @@ fn a_template_function_that_kubevet_lacks_is_unchecked_by_name() {
     check_set(GO_TEMPLATE, CLUSTERS, "{{uuidv4}}")
         .exits(2)
         .says("uuidv4");
+}
+
+#[test]
+fn what_only_the_secret_of_a_mapped_cluster_may_have_is_unchecked() {
+    let strict = "goTemplate: true\n  goTemplateOptions: [missingkey=error]";
+
+    let run = check_set(strict, CLUSTERS, "{{.metadata.annotations.region}}").exits(2);
+
+    run.finds(&["not-rendered"]).says("`region`");
 }

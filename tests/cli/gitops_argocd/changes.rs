@@ -135,5 +135,6 @@ fn a_deletion_that_changes_how_a_source_is_read_selects_its_application() {
     project.git(&["rm", "--quiet", "k8s/kustomization.yaml", "envs/a.yaml"]);
     let run = project.check(&["app.yaml", SINCE_HEAD]).exits(1);
 
-    assert_eq!(run.count("rejected"), 2);
+    assert_eq!(run.count("rejected"), 1);
+    run.says("matches no file");
 }

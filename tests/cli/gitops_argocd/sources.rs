@@ -115,23 +115,128 @@ fn kustomize_overrides_replace_the_files_own_and_the_overlay_is_checked_once() {
     );
 }
 
-#[test]
-fn a_branch_is_read_from_the_checkout_and_a_tag_at_that_tag() {
+/// The ConfigMap in `k8s` is named after its tag, its branch, or the checkout of a topic branch.
+fn with_revisions() -> Project {
     let project = project();
     project
         .write("k8s/a.yaml", &config_map("tagged", "{}"))
         .commit();
     project.git(&["tag", "v1.0.0"]);
-    project.write("k8s/a.yaml", &config_map("current", "{}"));
+    project.git(&["switch", "--create", "staging"]);
+    project
+        .write("k8s/a.yaml", &config_map("staging", "{}"))
+        .commit();
+    project.git(&["switch", "main"]);
+    project
+        .write("k8s/a.yaml", &config_map("main", "{}"))
+        .commit();
+
+    project.git(&["switch", "--create", "topic"]);
+    project.write("k8s/a.yaml", &config_map("checkout", "{}"));
     let applications = [
-        app("branch", "path: k8s, targetRevision: develop", ""),
-        app("tag", "path: k8s, targetRevision: v1.0.0", ""),
-    ];
+        ("a", "HEAD"),
+        ("b", "staging"),
+        ("c", "v1.0.0"),
+        ("d", "topic"),
+    ]
+    .map(|(name, revision)| app(name, &format!("path: k8s, targetRevision: {revision}"), ""));
     project.write_all("app.yaml", &applications);
+    project
+}
+
+#[rstest]
+#[case::into_the_default(&[], ["a/checkout", "b/staging"])]
+#[case::into_main(&["--changed-since=main"], ["a/checkout", "b/staging"])]
+#[case::into_staging(&["--changed-since=staging"], ["a/main", "b/checkout"])]
+fn only_the_branch_that_gets_the_change_is_read_from_the_checkout(
+    #[case] flags: &[&str],
+    #[case] expected: [&str; 2],
+) {
+    let run = with_revisions().check(flags).exits(0);
+
+    assert_eq!(
+        deployed(&run),
+        [&expected[..], &["c/tagged", "d/checkout"]].concat()
+    );
+}
+
+#[rstest]
+#[case::github("GITHUB_REPOSITORY", "GITHUB_BASE_REF")]
+#[case::gitlab("GITLAB_CI", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")]
+fn a_request_names_the_branch_that_gets_the_change(#[case] platform: &str, #[case] target: &str) {
+    let mut project = with_revisions();
+    project.set(platform, "team/shop").set(target, "staging");
 
     let run = project.check(&[]).exits(0);
 
-    assert_eq!(deployed(&run), ["branch/current", "tag/tagged"]);
+    assert_eq!(deployed(&run)[..2], ["a/main", "b/checkout"]);
+}
+
+#[rstest]
+#[case::version("greeter", "9.9.9")]
+#[case::range("greeter", "^2")]
+#[case::name("greetre", "1.0.0")]
+fn a_chart_that_its_repository_lacks_is_an_error(#[case] name: &str, #[case] version: &str) {
+    let (url, _) = chart_repository();
+    let sources =
+        format!("sources: [{{repoURL: '{url}', chart: {name}, targetRevision: '{version}'}}]");
+
+    let run = project()
+        .write("app.yaml", &app("shop", "", &sources))
+        .check(&[])
+        .exits(1);
+
+    run.finds(&["source-missing"]).says(version);
+}
+
+#[rstest]
+fn a_repository_that_shows_no_index_may_still_have_the_chart(#[values(401, 404, 503)] status: u16) {
+    let url = http::serve(move |_| http::response(status, "", ""));
+    let sources = format!("sources: [{{repoURL: '{url}', chart: web, targetRevision: 1.0.0}}]");
+
+    let run = project()
+        .write("app.yaml", &app("shop", "", &sources))
+        .check(&[])
+        .exits(2);
+
+    run.finds(&["not-rendered"]);
+}
+
+#[test]
+fn a_lock_holds_as_long_as_helm_would_keep_it() {
+    let project = with_chart();
+    let dependency = "{name: greeter, version: '>=0.0.1 <9', repository: 'file://../charts/greeter', \
+                      alias: hello, condition: hello.enabled, tags: [a], import-values: [{parent: b, child: c}]}";
+    project.write(
+        "top/Chart.yaml",
+        &format!("{{apiVersion: v2, name: top, version: 1.0.0, dependencies: [{dependency}]}}"),
+    );
+    project.write("app.yaml", &app("shop", "path: top", ""));
+    project
+        .run("helm", &["dependency", "update", "top"], "")
+        .exits(0);
+    project.run("rm", &["-r", "top/charts"], "").exits(0);
+    project.check(&["app.yaml"]).exits(0);
+
+    project.edit("top/Chart.yaml", "tags: [a]", "tags: [b]");
+
+    project.check(&["app.yaml"]).exits(1).says("Chart.lock");
+}
+
+#[rstest]
+#[case::by_name("{name: wrapped}", "wrapped")]
+#[case::picked_by_argo_cd("{}", "'*'")]
+fn a_plugin_that_only_wraps_a_renderer_is_rendered(#[case] plugin: &str, #[case] key: &str) {
+    let project = with_chart();
+    project.write(".kubevet.yaml", &format!("plugins: {{{key}: helm}}"));
+
+    let application = app(
+        "shop",
+        &format!("path: charts/greeter, plugin: {plugin}"),
+        "",
+    );
+
+    assert_eq!(greeting_of(&project, &application), "hello");
 }
 
 fn app_of_another_repository() -> String {
@@ -148,21 +253,20 @@ fn set_of_pull_requests() -> String {
     )
 }
 
-fn with_jsonnet_source(declaration: &str) -> Project {
+fn declaring(declaration: &str) -> Project {
     let project = project();
-    project.write("k8s/main.jsonnet", "{}");
+    project.write("k8s/main.jsonnet", "[]");
     project.write("app.yaml", declaration);
     project
 }
 
 #[rstest]
 #[case::plugin(app("shop", "path: k8s, plugin: {name: cue}", ""), "shop", "`cue`")]
-#[case::jsonnet(app("shop", "path: k8s", ""), "shop", "main.jsonnet is Jsonnet")]
 #[case::another_repository(app_of_another_repository(), "other", "another repository")]
 #[case::unknown_tag(
     app("shop", "path: k8s, targetRevision: v9.9.9", ""),
     "shop",
-    "no tag or commit `v9.9.9`"
+    "no branch, tag or commit `v9.9.9`"
 )]
 #[case::pull_requests(set_of_pull_requests(), "previews", "pullRequest generator")]
 fn what_cannot_be_rendered_is_unchecked_by_name(
@@ -170,7 +274,7 @@ fn what_cannot_be_rendered_is_unchecked_by_name(
     #[case] name: &str,
     #[case] why: &str,
 ) {
-    let run = with_jsonnet_source(&declaration).check(&[]).exits(2);
+    let run = declaring(&declaration).check(&[]).exits(2);
 
     run.finds(&["not-rendered"])
         .says(&format!("{name}: not checked"))
@@ -179,11 +283,9 @@ fn what_cannot_be_rendered_is_unchecked_by_name(
 
 #[test]
 fn repo_url_makes_another_url_stand_for_the_checkout() {
-    let project = with_jsonnet_source(&app_of_another_repository());
+    let project = declaring(&app_of_another_repository());
 
     let run = project.check(&["--repo-url=ssh://git@git.example:22/team/other.git"]);
 
-    run.never_says("another repository")
-        .finds(&["not-rendered"])
-        .says("is Jsonnet");
+    run.exits(0).finds_nothing();
 }

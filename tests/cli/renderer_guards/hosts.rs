@@ -1,15 +1,11 @@
 //! `--allow-remote` holds wherever a base, an index or a redirect leads.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::Command,
-};
+use std::io::{BufRead, BufReader};
 
 use rstest::rstest;
 use rustls::{ServerConnection, StreamOwned};
 
 use super::*;
-use crate::support::project::output_with;
 
 /// A git repository on loopback whose kustomization has these resources, and a `web.yaml`.
 struct RemoteBase {
@@ -25,11 +21,7 @@ impl RemoteBase {
         repository.commit();
 
         let root = repository.root.clone();
-        let server = Witness::serving(move |request| {
-            let mut git = Command::new("git");
-            git.args(["upload-pack", "--stateless-rpc"]).arg(&root);
-            answer_as_git(request, git)
-        });
+        let server = Witness::serving(move |request| http::answer_as_git(request, &root));
         Self {
             server,
             _repository: repository,
@@ -39,21 +31,6 @@ impl RemoteBase {
     fn url(&self) -> String {
         format!("{}/team/base.git", self.server.url)
     }
-}
-
-fn answer_as_git(request: &Request, mut git: Command) -> Vec<u8> {
-    const SERVICE: &[u8] = b"001e# service=git-upload-pack\n0000";
-    let of_type = |name| format!("content-type: application/x-git-upload-pack-{name}\r\n");
-
-    if request.method == "POST" {
-        let pack = output_with(&mut git, &request.body).stdout;
-        return http::response(200, &of_type("result"), pack);
-    }
-    if !request.path().ends_with("/info/refs") {
-        return http::response(404, "", "");
-    }
-    let refs = output_with(git.arg("--advertise-refs"), b"").stdout;
-    http::response(200, &of_type("advertisement"), [SERVICE, &refs].concat())
 }
 
 fn check_base(url: &str) -> Run {

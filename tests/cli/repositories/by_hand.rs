@@ -51,9 +51,14 @@ fn sync(project: &Project, application: &Value) {
     apply(namespace, &flags, &objects);
 }
 
+/// Of several, the others only lend their files, as `$values`.
+fn source_of(application: &Value) -> &Value {
+    let spec = &application["spec"];
+    spec["sources"].get(0).unwrap_or(&spec["source"])
+}
+
 fn render(project: &Project, application: &Value) -> Vec<Value> {
-    let source = &application["spec"]["source"];
-    let path = source["path"].as_str().unwrap();
+    let path = source_of(application)["path"].as_str().unwrap();
     let has = |file| project.root.join(path).join(file).exists();
 
     let text = if has("Chart.yaml") {
@@ -71,7 +76,7 @@ fn render(project: &Project, application: &Value) -> Vec<Value> {
 
 fn render_chart(project: &Project, application: &Value, path: &str) -> String {
     let release = application["metadata"]["name"].as_str().unwrap();
-    let helm = &application["spec"]["source"]["helm"];
+    let helm = &source_of(application)["helm"];
 
     // Helm would put its dependencies into the repository.
     let copy = project.outside.join(release).display().to_string();
@@ -80,7 +85,7 @@ fn render_chart(project: &Project, application: &Value, path: &str) -> String {
 
     let mut arguments = vec!["template".into(), release.into(), chart.clone()];
     for file in helm["valueFiles"].as_array().into_iter().flatten() {
-        let file = file.as_str().unwrap();
+        let file = file.as_str().unwrap().trim_start_matches("$values");
         let folder = if file.starts_with('/') { &copy } else { &chart };
         arguments.push(format!("--values={folder}/{file}"));
     }

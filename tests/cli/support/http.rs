@@ -5,12 +5,16 @@ use std::{
     io::{Read, Write},
     net::{TcpListener, TcpStream},
     ops::Range,
+    path::Path,
+    process::Command,
     sync::{Arc, LazyLock},
     thread,
     time::Duration,
 };
 
 use serde_json::Value;
+
+use super::project::output_with;
 
 /// Below the ports that the system hands out by itself, on Linux and on macOS.
 const UNASSIGNED_PORTS: Range<u16> = 10_000..30_000;
@@ -70,6 +74,24 @@ pub fn response(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
 pub fn json_response(status: u16, headers: &str, body: &Value) -> Vec<u8> {
     let headers = format!("content-type: application/json\r\n{headers}");
     response(status, &headers, body.to_string())
+}
+
+/// Has the real git answer for the repository at `root`.
+pub fn answer_as_git(request: &Request, root: &Path) -> Vec<u8> {
+    const SERVICE: &[u8] = b"001e# service=git-upload-pack\n0000";
+    let of_type = |name| format!("content-type: application/x-git-upload-pack-{name}\r\n");
+    let mut git = Command::new("git");
+    git.args(["upload-pack", "--stateless-rpc"]).arg(root);
+
+    if request.method == "POST" {
+        let pack = output_with(&mut git, &request.body).stdout;
+        return response(200, &of_type("result"), pack);
+    }
+    if !request.path().ends_with("/info/refs") {
+        return response(404, "", "");
+    }
+    let refs = output_with(git.arg("--advertise-refs"), b"").stdout;
+    response(200, &of_type("advertisement"), [SERVICE, &refs].concat())
 }
 
 /// Holds up this connection until whoever waits for it has given up.
