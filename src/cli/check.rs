@@ -21,7 +21,7 @@ use super::{
 use crate::{
     forge::Platform,
     model::{Effect, Finding, HintedError, Outcome, Report, Rule},
-    repo::{Git, Tree},
+    repo::{Git, Heading, Tree},
     report::Detail,
     run::{self, Revisions, Scope},
     system::stop::Stop,
@@ -89,10 +89,10 @@ async fn run_check(
 
     // Dialling the cluster starts here, so that it overlaps with asking git and reading the files.
     let clusters = run::Clusters::new(&settings, stop);
+    let heading = platform.map(Platform::heading).unwrap_or_default();
     let revisions = Revisions {
         head: None,
-        since,
-        target_branch: platform.and_then(Platform::target_branch),
+        heading: Heading { since, ..heading },
     };
     let scope = Scope::new(&paths, repo_root.as_deref(), revisions, &config_path)?;
 

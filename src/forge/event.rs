@@ -104,12 +104,13 @@ impl GitHubEvent {
         self.forced == Some(true)
     }
 
+    pub fn pushed_branch(&self) -> Option<&str> {
+        self.pushed_ref.as_deref()?.strip_prefix("refs/heads/")
+    }
+
     pub fn is_push_to_topic_branch(&self) -> bool {
-        let pushed_ref = self.pushed_ref.as_deref().unwrap_or_default();
-        match pushed_ref.strip_prefix("refs/heads/") {
-            Some(branch) => Some(branch) != self.default_branch(),
-            None => false,
-        }
+        self.pushed_branch()
+            .is_some_and(|branch| Some(branch) != self.default_branch())
     }
 
     pub fn pull_request_number(&self) -> Option<u64> {

@@ -10,7 +10,7 @@ use super::{
     thread::{Author, Thread},
     variable,
 };
-use crate::repo::Git;
+use crate::repo::{Git, Heading};
 
 /// The app behind a workflow's own token.
 const DEFAULT_APP: &str = "github-actions";
@@ -56,9 +56,13 @@ pub fn base(event: &GitHubEvent, git: &Git) -> Option<String> {
     }
 }
 
-pub fn target_branch(event: &GitHubEvent) -> Option<String> {
-    let of_queue = event.merge_group_branch().map(String::from);
-    variable("GITHUB_BASE_REF").or(of_queue)
+pub fn heading(event: &GitHubEvent) -> Heading {
+    Heading {
+        merged_into: variable("GITHUB_BASE_REF").or(event.merge_group_branch().map(Into::into)),
+        pushed_to: variable("GITHUB_HEAD_REF").or(event.pushed_branch().map(Into::into)),
+        default_branch: event.default_branch().map(Into::into),
+        since: None,
+    }
 }
 
 fn base_branch(event: &GitHubEvent) -> Option<String> {

@@ -9,7 +9,7 @@ use super::{
     thread::{Author, Thread},
     variable,
 };
-use crate::repo::Git;
+use crate::repo::{Git, Heading};
 
 /// A person, or the bot behind an access token.
 #[derive(Deserialize)]
@@ -44,6 +44,16 @@ pub fn base(git: &Git) -> Option<String> {
     }
 
     commit_in("CI_COMMIT_BEFORE_SHA").or_else(default_branch)
+}
+
+pub fn heading() -> Heading {
+    Heading {
+        merged_into: variable("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+        pushed_to: variable("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME")
+            .or_else(|| variable("CI_COMMIT_BRANCH")),
+        default_branch: variable("CI_DEFAULT_BRANCH"),
+        since: None,
+    }
 }
 
 fn commit_in(name: &str) -> Option<String> {

@@ -15,7 +15,10 @@ pub use self::{
     actions::{in_github_actions, tell_runner},
     comment::post,
 };
-use crate::{repo::Git, report::CommentPage};
+use crate::{
+    repo::{Git, Heading},
+    report::CommentPage,
+};
 
 /// GitHub's limit. It holds everywhere, so that every run prints the text that would be posted.
 const MAX_COMMENT_BYTES: usize = 65_000;
@@ -64,11 +67,11 @@ impl Platform {
         }
     }
 
-    /// The branch that the request is to be merged into.
-    pub fn target_branch(&self) -> Option<String> {
+    /// The branches that the run is about.
+    pub fn heading(&self) -> Heading {
         match self {
-            Self::GitHub(event) => github::target_branch(event),
-            Self::GitLab => variable("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+            Self::GitHub(event) => github::heading(event),
+            Self::GitLab => gitlab::heading(),
         }
     }
 

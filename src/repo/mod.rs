@@ -3,6 +3,7 @@
 //! The change under review is untrusted, so its files are read through [`Tree`] alone, which keeps
 //! every path inside the repository.
 
+mod branches;
 mod git;
 pub mod glob;
 mod obstacle;
@@ -13,9 +14,9 @@ mod tree;
 pub mod url;
 pub mod versions;
 
+pub use branches::Heading;
 pub use git::{Git, LOCAL_VARIABLES};
 pub use obstacle::Obstacle;
-pub use revision::Heading;
 pub use sources::{GitSources, SourceRules};
 pub use text::read_source;
 pub use tree::{Listing, Tree};

@@ -2,9 +2,8 @@
 //! the clone, or one that has to be fetched.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::HashMap,
-    path::{Path, PathBuf},
     rc::Rc,
     sync::Arc,
     time::Duration,
@@ -13,12 +12,11 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Git, Obstacle, Tree,
-    git::{Refs, Remote},
-    revision::{self, Branches, Heading},
-    url,
+    Obstacle, Tree,
+    branches::{Branches, Heading},
+    git::{Fetched, Refs, Remote},
+    revision, url,
 };
-use crate::system::files;
 
 const WHOLE_HASH: usize = 40;
 
@@ -39,15 +37,20 @@ pub struct GitSources {
     heading: Heading,
     remote_urls: OnceCell<Known<Vec<String>>>,
     branches: OnceCell<Known<Branches>>,
+    is_change_followed: Cell<bool>,
+    is_default_followed: Cell<bool>,
     /// By URL.
     refs: RefCell<HashMap<String, Known<Rc<Refs>>>>,
-    /// By URL and revision. `None` stands for the checkout.
-    trees: RefCell<HashMap<(String, String), Known<Option<Arc<Tree>>>>>,
+    /// By URL and revision.
+    trees: RefCell<HashMap<(String, String), Known<OtherTree>>>,
     /// The trees of this repository, by commit.
     exported: RefCell<HashMap<String, Arc<Tree>>>,
 }
 
 type Known<T> = Result<T, Obstacle>;
+
+/// `None` stands for the checkout.
+type OtherTree = Option<Arc<Tree>>;
 
 impl GitSources {
     pub fn new(rules: SourceRules, heading: Heading) -> Self {
@@ -68,6 +71,21 @@ impl GitSources {
                 None => self.of_another_repository(url, revision).map(Some),
             });
         Ok(found.clone()?.unwrap_or_else(|| checkout.clone()))
+    }
+
+    /// Whether the sources so far follow the default branch, and none a branch that gets the change.
+    pub fn all_miss_the_change(&self) -> bool {
+        self.is_default_followed.get() && !self.is_change_followed.get()
+    }
+
+    /// Whether two revisions of this repository may be `HEAD` and the branch that it stands for.
+    pub fn may_both_be_the_default(&self, revisions: [&str; 2]) -> bool {
+        let Some(Ok(branches)) = self.branches.get() else {
+            return false;
+        };
+        revisions
+            .iter()
+            .all(|revision| branches.is_default(revision))
     }
 
     pub fn is_own(&self, checkout: &Tree, url: &str) -> bool {
@@ -95,12 +113,7 @@ impl GitSources {
         }
     }
 
-    fn of_this_repository(
-        &self,
-        checkout: &Tree,
-        url: &str,
-        revision: &str,
-    ) -> Known<Option<Arc<Tree>>> {
+    fn of_this_repository(&self, checkout: &Tree, url: &str, revision: &str) -> Known<OtherTree> {
         let branches = self.branches.get_or_init(|| match &checkout.git {
             Some(git) => Branches::of(git, &self.heading).map_err(unsupported),
             None => Ok(Branches::default()),
@@ -112,7 +125,11 @@ impl GitSources {
             commit = revision::pinned_in(git, revision).map_err(unsupported)?;
         }
         if commit.is_none() && branches.lead_to_the_change(revision) {
+            self.is_change_followed.set(true);
             return Ok(None);
+        }
+        if commit.is_none() && branches.is_default(revision) {
+            self.is_default_followed.set(true);
         }
 
         let tree = match commit.as_ref().or(branches.tip_of(revision)) {
@@ -123,18 +140,16 @@ impl GitSources {
     }
 
     fn missing_in_the_clone(&self, checkout: &Tree, url: &str, revision: &str) -> Known<Arc<Tree>> {
+        let explain = |obstacle: Obstacle| {
+            obstacle.explained(|why| format!("this clone has no branch, tag or commit `{revision}` (fetch all history and tags), and {why}"))
+        };
+
         // A folder that the user has made a remote is no host.
         let is_local = url.starts_with('/') || url.starts_with("file://");
-        let fetched = if is_local {
-            Ok(())
-        } else {
-            self.check_allowed(url)
+        if !is_local {
+            self.check_allowed(url).map_err(explain)?;
         }
-        .and_then(|()| self.fetch(url, revision));
-
-        let fetched = fetched.map_err(|obstacle| {
-            obstacle.explained(|why| format!("this clone has no branch, tag or commit `{revision}` (fetch all history and tags), and {why}"))
-        })?;
+        let fetched = self.fetch(url, revision).map_err(explain)?;
         self.exported(&fetched.commit, || {
             checkout.pinned_from(&fetched.git, &fetched.commit)
         })
@@ -209,54 +224,6 @@ impl GitSources {
             .or_insert_with(|| remote.refs().map(Rc::new).map_err(not_fetched))
             .clone()
     }
-}
-
-/// A repository that has one commit of a remote.
-struct Fetched {
-    git: Git,
-    commit: String,
-    /// Where there is no cache.
-    _temporary: Option<tempfile::TempDir>,
-}
-
-impl Fetched {
-    /// `None` if the remote has no such commit.
-    fn of(remote: &Remote<'_>, hash: &str) -> Result<Option<Self>> {
-        let cached = cache_folder(remote.url, hash);
-        if let Some(git) = cached.as_deref().and_then(Git::at)
-            && let Some(commit) = git.commit(hash)
-        {
-            return Ok(Some(Self {
-                git,
-                commit,
-                _temporary: None,
-            }));
-        }
-
-        let folder = match cached.as_deref().and_then(Path::parent) {
-            Some(cache) => files::temporary_folder_in(cache).or_else(|_| tempfile::tempdir())?,
-            None => tempfile::tempdir()?,
-        };
-        let Some(commit) = remote.fetch(hash, folder.path())? else {
-            return Ok(None);
-        };
-
-        // It gets its name only once it is whole. Another run may have been first.
-        let root = match cached {
-            Some(cached) if std::fs::rename(folder.path(), &cached).is_ok() => cached,
-            _ => folder.path().into(),
-        };
-        Ok(Some(Self {
-            git: Git { root },
-            commit,
-            _temporary: Some(folder),
-        }))
-    }
-}
-
-fn cache_folder(url: &str, hash: &str) -> Option<PathBuf> {
-    let key = files::sha256(format!("{url} {hash}"));
-    Some(files::cache_dir()?.join("commits").join(key))
 }
 
 fn not_fetched(error: anyhow::Error) -> Obstacle {

@@ -27,7 +27,11 @@ pub fn normalize(url: &str) -> String {
 /// Whether the change may have kubevet fetch `url`. With no host in `allowed`, every host is.
 pub fn check_allowed(url: &str, allowed: &[String]) -> Result<(), String> {
     if !is_fetchable(url) {
-        return Err(format!("`{url}` is not an HTTP, SSH or OCI address"));
+        let scheme = url
+            .split_once("://")
+            .map(|(scheme, _)| format!("{scheme}://"));
+        let shown = scheme.unwrap_or_default() + without_credentials(url);
+        return Err(format!("`{shown}` is not an HTTP, SSH or OCI address"));
     }
     if allowed.is_empty() {
         return Ok(());
@@ -116,8 +120,8 @@ fn has_empty_port(url: &str) -> bool {
     authority.ends_with(':')
 }
 
-/// What may be shown of a URL that cannot be parsed.
-fn without_credentials(url: &str) -> &str {
+/// What may be shown of any URL, even of one that cannot be parsed.
+pub fn without_credentials(url: &str) -> &str {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     rest.rsplit_once('@').map_or(rest, |(_, rest)| rest)
 }

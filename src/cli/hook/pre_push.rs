@@ -23,7 +23,7 @@ use crate::{
         unusable::Unusable,
     },
     model::{ExitRule, Finding, Outcome, Report, Rule},
-    repo::{Git, Tree},
+    repo::{Git, Heading, Tree},
     report::Detail,
     run::{self, Revisions, Scope},
     system::stop::Stop,
@@ -160,8 +160,11 @@ async fn check_push(
     let clusters = run::Clusters::new(&settings, stop);
     let revisions = Revisions {
         head: Some(tree),
-        since: push.base.clone(),
-        target_branch: None,
+        heading: Heading {
+            pushed_to: push.branch.clone(),
+            since: push.base.clone(),
+            ..Heading::default()
+        },
     };
     let scope = Scope::new(&paths, None, revisions, &config_path)?;
     let mut report = run::check(&settings, &scope, &clusters, stop).await;

@@ -8,6 +8,8 @@ use crate::{
 /// One ref that a push moves.
 pub struct Push {
     pub name: String,
+    /// The remote's branch that it goes to.
+    pub branch: Option<String>,
     pub commit: String,
     /// Absent when the remote has none of the history.
     pub base: Option<String>,
@@ -16,6 +18,7 @@ pub struct Push {
 /// A ref as git announces it to the hook.
 struct RefUpdate {
     name: String,
+    remote_ref: String,
     local: String,
     /// Where the remote has that ref, unless it is new there.
     remote: Option<String>,
@@ -52,11 +55,12 @@ fn updates(input: &str) -> Vec<RefUpdate> {
 impl RefUpdate {
     fn from_line(line: &str) -> Option<Self> {
         let words: Vec<&str> = line.split_whitespace().collect();
-        let [local_ref, local_id, _remote_ref, remote_id] = words[..] else {
+        let [local_ref, local_id, remote_ref, remote_id] = words[..] else {
             return None;
         };
         Some(Self {
             name: local_ref.into(),
+            remote_ref: remote_ref.into(),
             local: local_id.into(),
             remote: Some(remote_id.into()),
         })
@@ -66,6 +70,7 @@ impl RefUpdate {
     fn from_pre_commit() -> Option<Self> {
         Some(Self {
             name: "HEAD".into(),
+            remote_ref: variable("PRE_COMMIT_REMOTE_BRANCH").unwrap_or_default(),
             local: variable("PRE_COMMIT_TO_REF").or_else(|| variable("PRE_COMMIT_LOCAL_BRANCH"))?,
             remote: variable("PRE_COMMIT_FROM_REF"),
         })
@@ -86,8 +91,12 @@ impl RefUpdate {
             return None;
         }
 
-        let name = self.name;
-        Some(Push { name, commit, base })
+        Some(Push {
+            name: self.name,
+            branch: self.remote_ref.strip_prefix("refs/heads/").map(Into::into),
+            commit,
+            base,
+        })
     }
 
     /// `None` for a new ref, and for one at a commit that this clone has not fetched.

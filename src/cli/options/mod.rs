@@ -54,7 +54,7 @@ pub struct CheckOptions {
     #[arg(long = "set", value_name = "KEY=VALUE", help_heading = "Sources")]
     pub sets: Vec<String>,
 
-    /// Fetch charts and remote bases only from these hosts; `none` forbids all [default: any]
+    /// Fetch charts, git repositories and remote bases only from these hosts; `none` forbids all [default: any]
     #[arg(long, value_name = "HOST", help_heading = "Sources")]
     #[arg(value_delimiter = ',')]
     pub allow_remote: Vec<String>,

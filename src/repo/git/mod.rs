@@ -1,5 +1,6 @@
 //! The few things that kubevet asks of git.
 
+mod cache;
 mod export;
 mod fetch;
 
@@ -13,7 +14,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::fetch::{Refs, Remote};
+pub use self::{
+    cache::Fetched,
+    fetch::{Refs, Remote},
+};
 use crate::{
     model::HintedError,
     system::{children::Watched, program},

@@ -129,6 +129,22 @@ impl Tree {
         self.memo.head.get_or_init(ask_git).as_deref()
     }
 
+    /// The submodule that `path` lies in, if its files are not there.
+    pub fn absent_submodule_around(&self, path: &Path) -> Option<PathBuf> {
+        let file = self.read_reference(Path::new(""), ".gitmodules").ok()?;
+        let settings = file.text.lines().filter_map(|line| line.split_once('='));
+        for (key, value) in settings {
+            let submodule = Path::new(value.trim());
+            if key.trim() == "path"
+                && path.starts_with(submodule)
+                && self.list(submodule, Listing::All).is_empty()
+            {
+                return Some(submodule.into());
+            }
+        }
+        None
+    }
+
     pub fn exists(&self, path: &Path) -> bool {
         self.root.join(path).exists()
     }

@@ -35,6 +35,14 @@ impl Scope {
             let Sides { head, base } = self.load_repository(run, repository).await;
             sides.head.extend(head);
             sides.base.extend(base);
+
+            if repository
+                .git_sources
+                .get()
+                .is_some_and(GitSources::all_miss_the_change)
+            {
+                sides.head.findings.push(not_followed());
+            }
         }
 
         if !self.streams.is_empty() {
@@ -179,4 +187,11 @@ fn base_unreadable(error: &anyhow::Error) -> Finding {
         format!("cannot read the merge base, so what the change removes is not known: {error:#}");
     let hint = "fetch it with its files, as `fetch-depth: 0` without a filter does";
     Finding::no_verdict(Rule::PathUnreadable, message).hint(hint)
+}
+
+/// As in a request into another topic branch.
+fn not_followed() -> Finding {
+    let message = "no source follows the branch that gets this change, so what they deploy was checked without it";
+    Finding::warning(Rule::PartlyChecked, message)
+        .hint("to check it as it will arrive, name the default branch in --changed-since")
 }

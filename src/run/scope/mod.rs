@@ -28,10 +28,8 @@ const PLAIN_FILES: &str = "manifests";
 pub struct Revisions {
     /// A commit to check in place of the work tree.
     pub head: Option<Arc<Tree>>,
-    /// Only what differs from the merge base with this is checked.
-    pub since: Option<String>,
-    /// The branch that a request is merged into.
-    pub target_branch: Option<String>,
+    /// Only what differs from the merge base with its `since` is checked.
+    pub heading: Heading,
 }
 
 /// The input of a run.
@@ -70,12 +68,8 @@ impl Scope {
         revisions: Revisions,
         config: &Path,
     ) -> Result<Self> {
-        let heading = Heading {
-            branch: revisions.target_branch,
-            since: revisions.since.clone(),
-        };
         let mut scope = Self {
-            heading,
+            heading: revisions.heading.clone(),
             ..Self::default()
         };
         for path in paths {
@@ -92,7 +86,7 @@ impl Scope {
             _ => PLAIN_FILES.into(),
         };
 
-        if let Some(since) = &revisions.since {
+        if let Some(since) = &revisions.heading.since {
             let head = revisions.head.as_ref().and_then(|tree| tree.head());
             for repository in &mut scope.repositories {
                 scope
