@@ -55,7 +55,8 @@ pub fn request(
 /// The live object has all that the manifest says, and nothing that the manifest has dropped.
 fn is_in_sync(write: &Write, live: &Value, schema: Option<&KindSchema>) -> bool {
     let schema = schema.map_or(Schema::UNKNOWN, KindSchema::root);
-    let patch = three_way(&last_applied(live), &write.object, live, schema);
+    let wanted = write.compared_as.as_ref().unwrap_or(&write.object);
+    let patch = three_way(&last_applied(live), wanted, live, schema);
 
     let entries = live.list("metadata.managedFields").iter();
     let mut applied = entries.filter(|entry| {
@@ -63,7 +64,7 @@ fn is_in_sync(write: &Write, live: &Value, schema: Option<&KindSchema>) -> bool 
     });
     let has_dropped_a_field = applied.any(|entry| {
         let owned_in = |object| shared_leaves(&entry["fieldsV1"], object, live).len();
-        owned_in(&write.object) < owned_in(live)
+        owned_in(wanted) < owned_in(live)
     });
     patch.is_ok_and(|patch| patch.is_empty()) && !has_dropped_a_field
 }

@@ -19,6 +19,8 @@ pub struct Write {
     pub recreates: bool,
     pub on_invalid: OnInvalid,
     pub sending: Sending,
+    /// The object without the differences that the deployer ignores, if it ignores any.
+    pub compared_as: Option<Value>,
     pub comparison: Option<Comparison>,
     pub takeover: Option<Takeover>,
     pub health: Health,
@@ -147,6 +149,7 @@ impl Write {
             recreates: false,
             on_invalid: OnInvalid::Fail,
             sending: Sending::Always,
+            compared_as: None,
             comparison: None,
             takeover: None,
             health: Health::Ignored,

@@ -21,6 +21,8 @@ pub struct KnownCluster {
     pub server: String,
     /// The AppProject that it belongs to.
     pub project: String,
+    /// Those to which it is limited, with commas between them.
+    pub namespaces: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     /// Without its Secret, it may have further labels and annotations.
@@ -92,6 +94,7 @@ impl KnownCluster {
             name: text_of(secret, "name").unwrap_or_default(),
             server: text_of(secret, "server")?,
             project: text_of(secret, "project").unwrap_or_default(),
+            namespaces: text_of(secret, "namespaces").unwrap_or_default(),
             labels: texts_at(secret, "metadata.labels"),
             annotations: texts_at(secret, "metadata.annotations"),
             has_secret: true,

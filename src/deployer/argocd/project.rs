@@ -85,11 +85,13 @@ impl AppProject {
     }
 
     pub fn permit_cluster(&mut self, cluster: &KnownCluster) {
-        self.spec.destinations.push(Destination {
-            server: cluster.server.clone(),
-            name: String::new(),
-            namespace: "*".into(),
-        });
+        for namespace in cluster.namespaces.split(',').map(str::trim) {
+            self.spec.destinations.push(Destination {
+                server: cluster.server.clone(),
+                name: String::new(),
+                namespace: if namespace.is_empty() { "*" } else { namespace }.into(),
+            });
+        }
     }
 
     /// One pattern must match, and one that `!` negates matches all but what it forbids.
@@ -133,7 +135,7 @@ impl AppProject {
 
             match (name, server, fit(&entry.namespace, namespace)) {
                 (Fit::Matches, _, Fit::Matches) | (_, Fit::Matches, Fit::Matches) => {
-                    is_permitted = true
+                    is_permitted = true;
                 }
                 (Fit::Forbidden, _, _)
                 | (_, Fit::Forbidden, Fit::Matches)

@@ -95,6 +95,7 @@ impl Deployer for ArgoCd {
             write.comparison = self.comparison(&write.object);
             if self.has("ApplyOutOfSyncOnly=true") {
                 write.sending = Sending::IfDifferent;
+                write.compared_as = self.without_ignored_differences(&write.object, context.live);
             }
         }
 
@@ -159,6 +160,14 @@ impl ArgoCd {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// An expression that kubevet cannot run leaves its difference, so the object counts as sent.
+    fn without_ignored_differences(&self, object: &Value, live: Option<&Value>) -> Option<Value> {
+        let (rules, live) = (self.application.as_ref()?, live?);
+        let mut compared = object.clone();
+        ignored::keep_live_values(&mut compared, live, &rules.ignored);
+        Some(compared)
     }
 
     /// `Replace` beats `ServerSideApply`, and without either the apply is client-side.

@@ -87,6 +87,7 @@ impl Validation<'_> {
                 findings.push(
                     project
                         .denied(&what, "sourceRepos")
+                        .hint(or_by_a_secret("sourceRepos"))
                         .field(source.field.key("repoURL")),
                 );
             }
@@ -109,6 +110,7 @@ impl Validation<'_> {
         Some(
             project
                 .denied(&what, "destinations")
+                .hint(or_by_a_secret("destinations"))
                 .field(FieldPath::of("spec.destination")),
         )
     }
@@ -124,6 +126,13 @@ impl Validation<'_> {
         );
         Some(Finding::note(Rule::Assumed, message).field(FieldPath::of("spec.project")))
     }
+}
+
+/// A Secret can name a cluster, and can give a project a cluster or a repository.
+fn or_by_a_secret(list: &str) -> String {
+    format!(
+        "change the project's `{list}`; if a Secret in the cluster permits it, which kubevet does not read, waive this"
+    )
 }
 
 pub fn project_missing(name: &str) -> Finding {

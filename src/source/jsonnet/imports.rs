@@ -17,7 +17,7 @@ use crate::{repo::Tree, system::files};
 
 /// It also finds one in a comment, which at worst makes a file an input that is none.
 static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"\bimport(?<raw>str|bin)?[\s(]*@?(?:"(?<double>[^"\n]*)"|'(?<single>[^'\n]*)')"#)
+    Regex::new(r#"\bimport(?<raw>str|bin)?(?:[\s(]|/\*[^*]*\*/|(?://|#).*)*@?(?:"(?<double>[^"\n]*)"|'(?<single>[^'\n]*)')"#)
         .expect("a valid pattern")
 });
 

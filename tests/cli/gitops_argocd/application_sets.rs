@@ -108,11 +108,19 @@ fn a_template_function_that_kubevet_lacks_is_unchecked_by_name() {
         .says("uuidv4");
 }
 
-#[test]
-fn what_only_the_secret_of_a_mapped_cluster_may_have_is_unchecked() {
-    let strict = "goTemplate: true\n  goTemplateOptions: [missingkey=error]";
+#[rstest]
+#[case::strict(
+    "goTemplate: true\n  goTemplateOptions: [missingkey=error]",
+    "{{.metadata.annotations.region}}"
+)]
+#[case::lenient(GO_TEMPLATE, "{{.metadata.annotations.region}}")]
+#[case::plain(PLAIN_TEMPLATE, "{{metadata.annotations.region}}")]
+fn what_only_the_secret_of_a_mapped_cluster_may_have_is_unchecked(
+    #[case] mode: &str,
+    #[case] name: &str,
+) {
+    let run = check_set(mode, CLUSTERS, name).exits(2);
 
-    let run = check_set(strict, CLUSTERS, "{{.metadata.annotations.region}}").exits(2);
-
-    run.finds(&["not-rendered"]).says("`region`");
+    run.finds(&["not-rendered"])
+        .says("a cluster's Secret may set");
 }

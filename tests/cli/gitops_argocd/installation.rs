@@ -75,17 +75,19 @@ fn a_project_is_missing_only_where_there_is_an_argo_cd() {
 }
 
 #[rstest]
-#[case::always("deny", &["assumed"])]
-#[case::never("allow", &[])]
-fn a_sync_window_that_blocks_now_is_a_note(#[case] kind: &str, #[case] rules: &[&str]) {
+#[case::always("deny", true)]
+#[case::never("allow", false)]
+fn a_sync_window_that_blocks_now_is_a_note(#[case] kind: &str, #[case] is_blocked: bool) {
     let windows = format!(
         "syncWindows: [{{kind: {kind}, schedule: '* * * * *', duration: 1h, applications: [shop]}}]"
     );
 
-    with_live(&[settings(""), app_project(&windows)])
+    let run = with_live(&[settings(""), app_project(&windows)])
         .check(&[])
-        .exits(0)
-        .finds(rules);
+        .exits(0);
+
+    assert_eq!(run.text().contains("blocks its syncs"), is_blocked);
+    run.finds(&[]);
 }
 
 #[rstest]

@@ -5,8 +5,7 @@ use rstest::rstest;
 use super::{app, deployed, project};
 use crate::support::*;
 
-const WITH_DATA: &str =
-    "{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'a'}, data: import 'data.libsonnet'}";
+const WITH_DATA: &str = "{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'a'}, data: import /* shared */ 'data.libsonnet'}";
 
 fn with_data(data: &str) -> Project {
     let project = project();

@@ -131,6 +131,9 @@ fn with_revisions() -> Project {
         .write("k8s/a.yaml", &config_map("main", "{}"))
         .commit();
 
+    project.git(&["update-ref", "refs/remotes/origin/main", "main"]);
+    project.git(&["remote", "set-head", "origin", "main"]);
+
     project.git(&["switch", "--create", "topic"]);
     project.write("k8s/a.yaml", &config_map("checkout", "{}"));
     let applications = [
@@ -170,6 +173,42 @@ fn a_request_names_the_branch_that_gets_the_change(#[case] platform: &str, #[cas
     let run = project.check(&[]).exits(0);
 
     assert_eq!(deployed(&run)[..2], ["a/main", "b/checkout"]);
+}
+
+#[test]
+fn a_push_in_a_detached_clone_gets_to_its_own_branch() {
+    let mut project = with_revisions();
+    project.git(&["switch", "--detach"]);
+    project
+        .set("GITLAB_CI", true)
+        .set("CI_COMMIT_BRANCH", "staging");
+
+    assert_eq!(deployed(&project.check(&[]))[1], "b/checkout");
+}
+
+#[test]
+fn a_change_that_no_source_follows_gets_a_warning() {
+    let project = with_revisions();
+    project.write("app.yaml", &app("a", "path: k8s", ""));
+
+    let run = project.check(&["--changed-since=staging"]).exits(0);
+    run.finds(&["partly-checked"]).says("no source follows");
+
+    project
+        .check(&["--changed-since=main"])
+        .exits(0)
+        .finds_nothing();
+}
+
+#[test]
+fn a_submodule_that_is_not_checked_out_is_no_missing_path() {
+    let project = declaring(&app("shop", "path: vendor/base/k8s", ""));
+    project.write(
+        ".gitmodules",
+        "[submodule \"base\"]\n\tpath = vendor/base\n",
+    );
+
+    project.check(&[]).exits(2).says("submodule vendor/base");
 }
 
 #[rstest]

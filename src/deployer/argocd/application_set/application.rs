@@ -1,5 +1,8 @@
 //! From the template and one row to one Application.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{
@@ -12,10 +15,14 @@ use crate::{
         argocd::{GROUP, application::CASCADING_FINALIZER},
         declare::typed::Malformed,
     },
-    model::{Object, merge},
+    model::{Object, merge, pattern},
     repo::Obstacle,
     yaml,
 };
+
+/// What each kind of template makes of a cluster's label or annotation that is not there.
+static UNFILLED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\{\{ *metadata\.[\w./-]+ *\}\}|<no value>"));
 
 /// A generator may override parts of the set's template, with whatever is not empty.
 pub fn template_for(set: &ApplicationSet, generator: &Value) -> Value {
@@ -42,6 +49,13 @@ pub fn generate(
             .map_err(|why| Obstacle::Broken(format!("its templatePatch: {why}")))?;
         templates.meter.charge_set_for(&patch)?;
         apply_patch(&mut application, patch)?;
+    }
+
+    if row.is_partial
+        && let Some(gap) = UNFILLED.find(&application.to_string())
+    {
+        let why = format!("its template is left with `{}`", gap.as_str());
+        return Err(GeneratorError::UnknownOfCluster(why));
     }
 
     if application.at("metadata.name").is_null() {

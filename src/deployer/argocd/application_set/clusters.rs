@@ -10,7 +10,7 @@ use super::{
 use crate::{
     deployer::argocd::cluster::KnownCluster,
     k8s::selector::selects,
-    model::{Finding, Object, Rule},
+    model::{Effect, Finding, Object, Rule},
 };
 
 impl Generators<'_> {
@@ -24,21 +24,26 @@ impl Generators<'_> {
         if !has_selector && !clusters.iter().any(KnownCluster::is_local) {
             clusters.push(KnownCluster::local());
         }
-        if clusters.is_empty() {
-            self.lacks_clusters.set(true);
-        }
 
         let mut rows = Vec::new();
         for cluster in &clusters {
             let parameters = parameters_of(cluster);
             if selects(selector, &parameters) {
                 let row = self.row(parameters, generator.values.as_ref());
-                let mut row = row.map_err(|error| error.in_partial_row(!cluster.has_secret))?;
-                row.is_partial = !cluster.has_secret;
-                rows.push(row);
+                rows.push(match row {
+                    Ok(row) => ParameterRow {
+                        is_partial: !cluster.has_secret,
+                        ..row
+                    },
+                    Err(error) if cluster.has_secret => return Err(error),
+                    Err(error) => return Err(error.in_partial_row()),
+                });
             }
         }
 
+        if rows.is_empty() {
+            self.lacks_clusters.set(true);
+        }
         if generator.is_flat_list {
             return Ok(vec![as_one(rows)]);
         }
@@ -46,9 +51,15 @@ impl Generators<'_> {
     }
 }
 
-pub fn no_cluster_known() -> Finding {
-    let message = "kubevet knows no cluster that the clusters generator could select, so what it generates was not checked";
-    Finding::warning(Rule::PartlyChecked, message)
+/// Among known clusters, a selector that picks none is usual: it is how an add-on is turned off.
+pub fn none_selected(known: &[KnownCluster]) -> Finding {
+    let effect = if known.is_empty() {
+        Effect::Warning
+    } else {
+        Effect::Note
+    };
+    let message = "the clusters generator selects no cluster that kubevet knows, so what it generates for others was not checked";
+    Finding::new(effect, Rule::PartlyChecked, message)
         .hint("describe each cluster, with its labels, under `clusters` in .kubevet.yaml")
 }
 

@@ -60,7 +60,7 @@ pub struct Generators<'a> {
     pub(super) listings: Listings,
     /// The folders that a git generator excludes.
     pub left_out: RefCell<BTreeSet<PathBuf>>,
-    /// A clusters generator had no cluster to select from.
+    /// A clusters generator has selected no cluster.
     pub lacks_clusters: Cell<bool>,
 }
 
@@ -151,7 +151,7 @@ impl<'a> Generators<'a> {
             let inner_rows = self
                 .filled_in(second, &outer.parameters)
                 .and_then(|second| self.rows(&second, &field.index(1)));
-            for inner in inner_rows.map_err(|error| error.in_partial_row(outer.is_partial))? {
+            for inner in inner_rows.map_err(|error| outer.qualify(error))? {
                 let parameters = self.combine(&outer.parameters, inner.parameters)?;
                 self.templates.meter.charge_set_for(&parameters)?;
                 rows.push(ParameterRow {
@@ -226,6 +226,15 @@ impl<'a> Generators<'a> {
 }
 
 impl ParameterRow {
+    /// For an error of a template that was filled in with this row.
+    pub fn qualify(&self, error: GeneratorError) -> GeneratorError {
+        if self.is_partial {
+            error.in_partial_row()
+        } else {
+            error
+        }
+    }
+
     fn is_selected_by(&self, selector: &Value) -> bool {
         let labels = flatten(&self.parameters);
         selects(selector, &json!({"metadata": {"labels": labels}}))
@@ -240,9 +249,9 @@ impl ParameterRow {
 
 impl GeneratorError {
     /// What a partial row lacks may well be there in Argo CD.
-    pub fn in_partial_row(self, is_partial: bool) -> Self {
+    pub fn in_partial_row(self) -> Self {
         match self {
-            Self::MissingParameter(why) if is_partial => Self::UnknownOfCluster(why),
+            Self::MissingParameter(why) => Self::UnknownOfCluster(why),
             other => other,
         }
     }

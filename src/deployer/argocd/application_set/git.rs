@@ -51,10 +51,15 @@ impl Generators<'_> {
             .meter
             .charge_set(files.len() / FILES_PER_STEP)?;
 
-        let Some(patterns) = &generator.files else {
+        if !generator.directories.is_empty() {
             return self.rows_of_folders(generator, &tree, &files);
-        };
-        let wanted = PathFilter::new(patterns, Syntax::Pathspec);
+        }
+        if generator.files.is_empty() {
+            let why = "a git generator needs `directories` or `files`";
+            return Err(Obstacle::Broken(why.into()).into());
+        }
+
+        let wanted = PathFilter::new(&generator.files, Syntax::Pathspec);
         let mut rows = Vec::new();
         for file in files.iter().filter(|file| wanted.takes(file)) {
             rows.extend(self.rows_of_file(generator, &tree, file)?);

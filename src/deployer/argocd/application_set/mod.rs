@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use self::{
     application::{generate, template_for},
-    clusters::no_cluster_known,
+    clusters::none_selected,
     controller::SetController,
     generators::{GeneratorError, Generators, ParameterRow},
     limits::check_applications,
@@ -157,18 +157,14 @@ fn generate_all(
         row_count += rows.len();
         own.folders.extend(generators.left_out.take());
         if generators.lacks_clusters.take() {
-            own.report(no_cluster_known().field(field));
+            own.report(none_selected(&installation.clusters).field(field));
         }
 
         let template = template_for(set, generator);
         for row in rows {
             match generate(set, &templates, &template, &row) {
                 Ok(application) => generated.push((application, row)),
-                Err(error) => report(
-                    own,
-                    error.in_partial_row(row.is_partial),
-                    FieldPath::of("spec.template"),
-                ),
+                Err(error) => report(own, row.qualify(error), FieldPath::of("spec.template")),
             }
             if templates.meter.is_spent() {
                 return generated;

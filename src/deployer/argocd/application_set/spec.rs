@@ -62,7 +62,8 @@ pub struct GitGenerator {
     pub revision: Unquoted,
     #[serde(default)]
     pub directories: Vec<PathPattern>,
-    pub files: Option<Vec<PathPattern>>,
+    #[serde(default)]
+    pub files: Vec<PathPattern>,
     pub path_param_prefix: Option<String>,
     pub values: Option<Map<String, Value>>,
 }

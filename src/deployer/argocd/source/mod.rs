@@ -80,8 +80,18 @@ impl RepoServer<'_> {
         draft: &mut UnitDraft,
     ) -> Result<(), Obstacle> {
         let source_type = source.explicit_type(&self.context.setup.plugins)?;
+        if let Some(submodule) = folder.tree.absent_submodule_around(&folder.path) {
+            let why = format!(
+                "the submodule {} is not checked out",
+                folder.tree.shown(&submodule)
+            );
+            return Err(Obstacle::Unsupported(why));
+        }
         if !folder.tree.is_dir(&folder.path) {
-            let why = format!("the path `{}` does not exist", source.path);
+            let mut why = format!("the path `{}` does not exist", source.path);
+            if folder.tree.is_pinned {
+                why += &format!(" at the revision `{}`", &*source.target_revision);
+            }
             return Err(Obstacle::Broken(why));
         }
 

@@ -6,13 +6,14 @@ use std::{
     sync::Arc,
 };
 
-use super::{ApplicationSource, RepoServer, SourceFolder};
+use super::{ApplicationSource, RepoServer, SourceFolder, helm::HelmOptions};
 use crate::{
     deployer::argocd::project::normalized_url,
     model::did_you_mean,
     repo::{
         Listing, Obstacle, Tree,
         glob::{self, Star},
+        url,
     },
     source::helm::Values,
 };
@@ -56,7 +57,7 @@ impl ValueFiles<'_> {
         let mut values = Vec::new();
         for (entry, located) in entries {
             let Located::Pattern(tree, pattern) = located else {
-                values.extend(located.into_values(optional));
+                values.extend(located.into_values(options));
                 continue;
             };
             let mut paths = files_matching(&tree, &pattern)?;
@@ -78,14 +79,17 @@ impl ValueFiles<'_> {
     }
 
     pub fn of_parameter(&self, entry: &str) -> Result<Option<Values>, Obstacle> {
-        Ok(self.locate(entry)?.into_values(false))
+        Ok(self.locate(entry)?.into_values(&HelmOptions::default()))
     }
 
     /// `$name/…` is in the source with that `ref`, `/…` is from the repository's root, and the rest
     /// is in the chart.
     fn locate(&self, entry: &str) -> Result<Located, Obstacle> {
         if entry.contains("://") {
-            let why = format!("the values at {entry} are fetched by Argo CD");
+            let why = format!(
+                "the values at {} are fetched by Argo CD",
+                url::without_credentials(entry)
+            );
             return Err(Obstacle::Unsupported(why));
         }
 
@@ -147,6 +151,11 @@ impl ValueFiles<'_> {
         if let Some(chart) = self.chart
             && normalized_url(&lender.repo_url) == normalized_url(&self.source.repo_url)
             && !Arc::ptr_eq(&chart.tree, &lent)
+            && !self
+                .server
+                .context
+                .git_sources
+                .may_both_be_the_default([&lender.target_revision, &self.source.target_revision])
         {
             let why = format!(
                 "`{variable}` is a different revision of the chart's own repository, which Argo CD refuses"
@@ -159,7 +168,8 @@ impl ValueFiles<'_> {
 
 impl Located {
     /// `None` for a remote chart's default values, which it has anyway.
-    fn into_values(self, optional: bool) -> Option<Values> {
+    fn into_values(self, options: &HelmOptions) -> Option<Values> {
+        let optional = options.ignore_missing_value_files;
         match self {
             Self::File(tree, path) | Self::Pattern(tree, path) => Some(Values::File {
                 tree,
