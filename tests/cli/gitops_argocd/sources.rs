@@ -51,6 +51,7 @@ fn helm_values_of_every_form_take_effect_in_order(#[case] helm: &str, #[case] gr
 
 #[rstest]
 #[case::from_the_repository("$own/envs/a.yaml", "from-file")]
+#[case::with_an_empty_base_path("$own//envs/a.yaml", "from-file")]
 #[case::from_the_chart("loud.yaml", "HELLO")]
 fn a_remote_chart_takes_a_values_file(#[case] file: &str, #[case] greeting: &str) {
     let (url, _) = chart_repository();

@@ -97,12 +97,14 @@ impl ValueFiles<'_> {
         let (first, rest) = entry.split_once('/').unwrap_or((entry, ""));
         if first.starts_with('$') && self.source.is_one_of_a_list() {
             let path = self.server.expand(rest, self.source);
-            return self.locate_in(&self.lent_by(first)?, root, &path);
+            return self.locate_in(&self.lent_by(first)?, root, path.trim_start_matches('/'));
         }
 
         let path = self.server.expand(entry, self.source);
         match (self.chart, path.strip_prefix('/')) {
-            (Some(chart), Some(from_root)) => self.locate_in(&chart.tree, root, from_root),
+            (Some(chart), Some(from_root)) => {
+                self.locate_in(&chart.tree, root, from_root.trim_start_matches('/'))
+            }
             (Some(chart), None) => self.locate_in(&chart.tree, &chart.path, &path),
             (None, _) => Ok(Located::InRemoteChart(path)),
         }
@@ -193,7 +195,7 @@ impl RepoServer<'_> {
             let (folder, _) = fixed.rsplit_once('/').unwrap_or_default();
             let from_root = if folder.starts_with(['$', '/']) {
                 let (_, rest) = folder.split_once('/').unwrap_or_default();
-                PathBuf::from(rest)
+                PathBuf::from(rest.trim_start_matches('/'))
             } else {
                 Path::new(&source.path).join(folder)
             };
