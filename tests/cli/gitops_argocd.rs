@@ -7,6 +7,7 @@ mod changes;
 mod installation;
 mod jsonnet;
 mod other_repositories;
+mod registry;
 mod sources;
 
 use std::sync::Once;
