@@ -135,10 +135,10 @@ impl Tree {
         let settings = file.text.lines().filter_map(|line| line.split_once('='));
         for (key, value) in settings {
             let submodule = Path::new(value.trim());
-            if key.trim() == "path"
-                && path.starts_with(submodule)
-                && self.list(submodule, Listing::All).is_empty()
-            {
+            if key.trim() != "path" || !path.starts_with(submodule) {
+                continue;
+            }
+            if !self.is_dir(submodule) || self.list(submodule, Listing::All).is_empty() {
                 return Some(submodule.into());
             }
         }
