@@ -69,7 +69,12 @@ impl Declarer for Applications {
             origin: manifest.origin.as_ref(),
             field: FieldPath::default(),
         };
-        async move { vec![declare(&written, context).await] }.boxed_local()
+        async move {
+            let mut consulted = Consulted::default();
+            let installation = Installation::serving(written.object, context, &mut consulted).await;
+            vec![declare(&written, &installation, consulted, context).await]
+        }
+        .boxed_local()
     }
 
     fn stands_alone(&self, object: &Value) -> bool {
@@ -100,13 +105,14 @@ impl WrittenApplication<'_> {
     }
 }
 
+/// `consulted` is what was looked up to find the installation.
 pub(super) async fn declare(
     written: &WrittenApplication<'_>,
+    installation: &Installation<'_>,
+    consulted: Consulted,
     context: &DeclareContext<'_>,
 ) -> UnitDraft {
-    let mut consulted = Consulted::default();
-    let installation = Installation::serving(written.object, context, &mut consulted).await;
-    let mut draft = UnitDraft::new(identify(written, &installation, context));
+    let mut draft = UnitDraft::new(identify(written, installation, context));
     draft.consulted = consulted;
     draft.spec = Some(spec_of(written.object));
 
@@ -117,13 +123,13 @@ pub(super) async fn declare(
             return draft;
         }
     };
-    let project = find_project(&application, written, &installation, context, &mut draft).await;
+    let project = find_project(&application, written, installation, context, &mut draft).await;
 
     let destination = cluster::resolve(&application.spec.destination, &installation.clusters);
     let validation = Validation {
         application: &application,
         destination: &destination,
-        installation: &installation,
+        installation,
     };
     for finding in validation.findings(project.as_ref()) {
         draft.object(written.place(finding), None);
@@ -137,7 +143,7 @@ pub(super) async fn declare(
 
     let repo_server = RepoServer {
         application: &application,
-        installation: &installation,
+        installation,
         context,
     };
     for source in application.sources() {

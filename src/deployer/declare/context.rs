@@ -54,7 +54,7 @@ pub enum Referent<T> {
 }
 
 /// What came of looking up the objects that one unit refers to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Consulted {
     /// A change to one of these is a change to the unit.
     pub asked: BTreeSet<ObjectKey>,

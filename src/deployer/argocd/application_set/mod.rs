@@ -106,7 +106,9 @@ async fn declare_all(manifest: &Manifest, context: &DeclareContext<'_>) -> Vec<U
             origin: manifest.origin.as_ref(),
             field: FieldPath::of("spec.template"),
         };
-        let mut draft = declare::declare(&written, context).await;
+        // It is in the set's namespace, and so has the same Argo CD.
+        let consulted = own.consulted.clone();
+        let mut draft = declare::declare(&written, &installation, consulted, context).await;
         draft.unit.outlives_its_generation = keeps_applications;
         draft.watched.extend(row.files);
         drafts.push(draft);
