@@ -19,7 +19,7 @@ pub struct Write {
     pub recreates: bool,
     pub on_invalid: OnInvalid,
     pub sending: Sending,
-    /// The object without the differences that the deployer ignores, if it ignores any.
+    /// The object without the differences that the deployer ignores, if it may have any.
     pub compared_as: Option<Value>,
     pub comparison: Option<Comparison>,
     pub takeover: Option<Takeover>,

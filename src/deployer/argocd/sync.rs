@@ -24,6 +24,7 @@ use crate::{
     model::{FieldPath, Finding, Manifest, Object, Role, Rule},
 };
 
+const RESPECT_IGNORED: &str = "RespectIgnoreDifferences=true";
 const SKIP_DRY_RUN: &str = "SkipDryRunOnMissingResource=true";
 
 const CONDUCT: Conduct = Conduct {
@@ -155,7 +156,7 @@ impl ArgoCd {
 
     fn keep_ignored_fields(&self, object: &mut Value, live: Option<&Value>) -> Vec<Finding> {
         match (&self.application, live) {
-            (Some(rules), Some(live)) if self.has("RespectIgnoreDifferences=true") => {
+            (Some(rules), Some(live)) if self.has(RESPECT_IGNORED) => {
                 ignored::keep_live_values(object, live, &rules.ignored)
             }
             _ => Vec::new(),
@@ -165,6 +166,11 @@ impl ArgoCd {
     /// An expression that kubevet cannot run leaves its difference, so the object counts as sent.
     fn without_ignored_differences(&self, object: &Value, live: Option<&Value>) -> Option<Value> {
         let (rules, live) = (self.application.as_ref()?, live?);
+        // Under that option the object has the live values already.
+        if rules.ignored.is_empty() || self.has(RESPECT_IGNORED) {
+            return None;
+        }
+
         let mut compared = object.clone();
         ignored::keep_live_values(&mut compared, live, &rules.ignored);
         Some(compared)
