@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::dependencies::{self, scalar_as_text};
+use super::dependencies::{self, chart_file, scalar_as_text};
 use crate::{
     model::{Finding, Object, Rule, plain, with_go_escapes},
     repo::{
@@ -14,7 +14,6 @@ use crate::{
         versions::{VersionRange, parse_version},
     },
     system::files,
-    yaml,
 };
 
 const UPDATE: &str = "run `helm dependency update`, and commit Chart.lock";
@@ -48,8 +47,8 @@ pub fn refusal(tree: &Tree, folder: &Path) -> Option<Finding> {
 }
 
 fn stale_lock(tree: &Tree, folder: &Path) -> Option<Finding> {
-    let chart = read(tree, folder, "Chart.yaml")?;
-    let lock = read(tree, folder, "Chart.lock")?;
+    let chart = chart_file(tree, folder, "Chart.yaml")?;
+    let lock = chart_file(tree, folder, "Chart.lock")?;
     if chart.api_version() != "v2" || digest_of(&chart, &lock)? == lock.text("digest") {
         return None;
     }
@@ -79,7 +78,7 @@ fn wrong_local_version(tree: &Tree, folder: &Path) -> Option<Finding> {
         .into_iter()
         .find_map(|dependency| {
             let path = dependency.repository.strip_prefix("file://")?;
-            let local = read(tree, &tree.resolve(folder, path).ok()?.real, "Chart.yaml")?;
+            let local = chart_file(tree, &tree.resolve(folder, path).ok()?.real, "Chart.yaml")?;
             let found = plain(&local["version"]);
             if VersionRange::parse(&dependency.version)?.contains(&parse_version(&found)?) {
                 return None;
@@ -93,9 +92,4 @@ fn wrong_local_version(tree: &Tree, folder: &Path) -> Option<Finding> {
                 "ask for that version; if there is a lock, {UPDATE}"
             )))
         })
-}
-
-/// A file that is broken is Helm's to report.
-fn read(tree: &Tree, folder: &Path, name: &str) -> Option<Value> {
-    yaml::read_value(&tree.read_reference(folder, name).ok()?.text).ok()
 }

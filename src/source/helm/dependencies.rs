@@ -55,11 +55,15 @@ fn listed_in(tree: &Tree, folder: &Path, names: [&str; 2]) -> Vec<ChartDependenc
     lists.flatten().collect()
 }
 
-/// A file that is broken lists nothing. It is Helm's to report.
 fn read_list(tree: &Tree, folder: &Path, name: &str) -> Option<Vec<ChartDependency>> {
-    let file = tree.read_reference(folder, name).ok()?;
-    let value = yaml::read_value(&file.text).ok()?;
+    let value = chart_file(tree, folder, name)?;
     DependencyFile::deserialize(value).ok()?.dependencies
+}
+
+/// `None` also for a file that is broken, which is Helm's to report.
+pub(super) fn chart_file(tree: &Tree, folder: &Path, name: &str) -> Option<Value> {
+    let file = tree.read_reference(folder, name).ok()?;
+    yaml::read_value(&file.text).ok()
 }
 
 /// Helm takes `version: 1.2` for the string that was meant.
