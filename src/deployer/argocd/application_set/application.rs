@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     generators::{GeneratorError, ParameterRow},
+    go_values::is_set,
     spec::ApplicationSet,
     template::Templates,
 };
@@ -92,24 +93,12 @@ fn apply_patch(application: &mut Value, mut patch: Value) -> Result<(), Obstacle
 }
 
 fn without_empty_values(value: &Value) -> Option<Value> {
-    let mut kept = value.clone();
-    if let Value::Object(map) = &mut kept {
-        let entries = value.entries("");
-        *map = entries
+    let kept = match value {
+        Value::Object(map) => map
+            .iter()
             .filter_map(|(key, inner)| Some((key.clone(), without_empty_values(inner)?)))
-            .collect();
-    }
-
-    let empty_values = [
-        Value::Null,
-        json!(false),
-        json!(0),
-        json!(""),
-        json!([]),
-        json!({}),
-    ];
-    if empty_values.contains(&kept) {
-        return None;
-    }
-    Some(kept)
+            .collect(),
+        other => other.clone(),
+    };
+    Some(kept).filter(is_set)
 }

@@ -44,6 +44,18 @@ pub fn from_go(value: &GoValue) -> Value {
     }
 }
 
+/// Whether it is not what Go calls empty.
+pub fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(map) => !map.is_empty(),
+    }
+}
+
 /// As Go's `%v` prints it.
 pub fn printed(value: &Value) -> String {
     match value {

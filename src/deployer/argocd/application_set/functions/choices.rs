@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Arguments, Function, Outcome, arguments::kind_of, function, ok, refused};
-use crate::repo::versions::{VersionRange, parse_version};
+use crate::{
+    deployer::argocd::application_set::go_values::is_set,
+    repo::versions::{VersionRange, parse_version},
+};
 
 pub const FUNCTIONS: &[Function] = &[
     function("default", "aa*", default),
@@ -30,17 +33,6 @@ pub const FUNCTIONS: &[Function] = &[
     function("semver", "s", version),
     function("semverCompare", "ss", is_in_range),
 ];
-
-pub(super) fn is_set(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Bool(flag) => *flag,
-        Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(map) => !map.is_empty(),
-    }
-}
 
 /// `default FALLBACK VALUE`
 fn default(given: &Arguments) -> Outcome {

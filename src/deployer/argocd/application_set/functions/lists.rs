@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{
-    Arguments, Function, Outcome, choices::is_set, function, numbers::integer, ok, refused,
+use super::{Arguments, Function, Outcome, function, numbers::integer, ok, refused};
+use crate::{
+    deployer::argocd::application_set::go_values::{is_set, printed},
+    model::Object,
 };
-use crate::{deployer::argocd::application_set::go_values::printed, model::Object};
 
 pub const FUNCTIONS: &[Function] = &[
     function("list tuple", "a*", |given| ok(given.from(0))),

@@ -3,9 +3,9 @@
 
 use serde_json::{Map, Value};
 
-use super::{Arguments, Function, Outcome, choices::is_set, function, ok, refused};
+use super::{Arguments, Function, Outcome, function, ok, refused};
 use crate::{
-    deployer::argocd::application_set::go_values::printed,
+    deployer::argocd::application_set::go_values::{is_set, printed},
     model::{Object, merge},
 };
 
