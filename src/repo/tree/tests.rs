@@ -5,7 +5,7 @@ use std::path::Path;
 use rstest::rstest;
 
 use super::*;
-use crate::repo::{GitSources, Obstacle};
+use crate::repo::{GitSources, Obstacle, revision};
 
 impl Tree {
     /// A checkout in a temporary folder, with a file for each path and text.
@@ -91,4 +91,11 @@ fn a_failure_of_git_does_not_make_a_source_another_repository() {
     let result = GitSources::default().tree(&tree, "https://git.example/shop", "main");
 
     assert!(matches!(result, Err(Obstacle::Unsupported(why)) if why.contains("git failed")));
+}
+
+#[test]
+fn a_failure_of_git_is_not_taken_for_a_missing_tag() {
+    let tree = with_broken_git();
+
+    assert!(revision::pinned_in(tree.git.as_ref().unwrap(), "stable").is_err());
 }
