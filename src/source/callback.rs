@@ -1,6 +1,6 @@
 //! Kustomize and git are given kubevet itself in place of the programs that they start, so that
-//! those are confined too, and kubevet is its own renderer of Jsonnet. It is
-//! a symlink, whose name tells kubevet what it was called for.
+//! those are confined too, and kubevet is its own renderer of Jsonnet. In each case it is started
+//! by a symlink, whose name tells it what it was called for.
 
 use std::{
     env,

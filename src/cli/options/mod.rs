@@ -59,7 +59,7 @@ pub struct CheckOptions {
     #[arg(value_delimiter = ',')]
     pub allow_remote: Vec<String>,
 
-    /// The time for one run of helm or kustomize
+    /// The time for one run of a renderer, or one call of git to a remote
     #[arg(long, value_name = "TIME", help_heading = "Sources")]
     #[arg(default_value = "2m", value_parser = parse::duration)]
     pub render_timeout: Duration,
