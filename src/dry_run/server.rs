@@ -12,14 +12,17 @@ use super::{
     substitute::LeftOut,
 };
 use crate::{
+    cluster::Response,
     deployer::{self, UnknownFields, Write},
     k8s::{schema::KindSchema, wording::Denial},
-    model::{Checker, Request, Resource},
+    model::{Checker, Lookup, Object, Request, Resource, Verb},
     timeline::{Step, Timeline, Viewpoint},
 };
 
 /// Each further question removes one obstacle, and an object has only a few.
 const MAX_QUESTIONS: usize = 8;
+/// How often an update is sent again because its object has changed in the meantime.
+const MAX_CATCH_UPS: usize = 4;
 
 /// A write to ask about, for the sake of a step.
 #[derive(Clone, Copy)]
@@ -168,7 +171,7 @@ impl DryRunner<'_> {
     }
 
     pub(super) async fn dry_run(&self, request: &Request, question: Question<'_>) -> Sent {
-        let response = self.target.dry_run(request).await;
+        let response = self.response_to(request).await;
         let mut evidence =
             Evidence::of_response(response, Checker::Server, question.write, question.purpose);
         if !evidence.is_about_decoding() {
@@ -202,6 +205,43 @@ impl DryRunner<'_> {
                 schema: None,
             },
         }
+    }
+
+    /// An update names the version that it replaces. A deployer reads that just before it writes,
+    /// but kubevet has read it at the start of the run, and a controller may have written since.
+    async fn response_to(&self, request: &Request) -> Response {
+        let mut request = Cow::Borrowed(request);
+        let mut response = self.target.dry_run(&request).await;
+
+        for _ in 0..MAX_CATCH_UPS {
+            let conflicts = response.status().is_some_and(|status| status.code == 409);
+            if request.verb != Verb::Update || !conflicts {
+                break;
+            }
+            let Some(version) = Box::pin(self.newer_version(&request)).await else {
+                break;
+            };
+
+            let body = &mut request.to_mut().body;
+            body.set(&["metadata", "resourceVersion"], version);
+            response = self.target.dry_run(&request).await;
+        }
+        response
+    }
+
+    /// The live object's version, if it is known to be another than the update names.
+    async fn newer_version(&self, update: &Request) -> Option<String> {
+        let namespace = update.namespace.as_deref();
+        let lookup = self.target.read(&update.resource, namespace, &update.name);
+        let Lookup::Found(live) = lookup.await else {
+            return None;
+        };
+
+        let version = live.text("metadata.resourceVersion");
+        if version == update.body.text("metadata.resourceVersion") {
+            return None;
+        }
+        Some(version.into())
     }
 }
 

@@ -1,8 +1,10 @@
 //! What each deployer sends, and what follows from it.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use rstest::rstest;
 
-use crate::support::*;
+use crate::support::{proxy::forward, *};
 
 pub const ARGOCD_SSA: &str = "--sync-option=ServerSideApply=true";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -239,6 +241,47 @@ fn argocd_recreates_a_binding_that_changes_its_role_unless_it_replaces() {
 
     let run = project.check(&["--sync-option=Replace=true"]);
     run.exits(1).finds(&["immutable-field"]);
+}
+
+/// Replaces an immutable ConfigMap, whose labels a controller changes just before each of the first
+/// `changes` dry runs.
+fn replace_while_it_changes(data: &str, changes: usize) -> Run {
+    let immutable = |data| {
+        let body = format!("immutable: true\ndata: {data}");
+        object("v1", "ConfigMap", "name: a", &body)
+    };
+    let mut project = Project::new();
+    project.apply(&[], &immutable("{a: b}"));
+    project.write("a.yaml", &immutable(data));
+
+    let replaces = AtomicUsize::new(0);
+    project.through("ci", move |request| {
+        if request.method == "PUT" {
+            let earlier = replaces.fetch_add(1, Ordering::Relaxed);
+            if earlier < changes {
+                let labels = json!({"metadata": {"labels": {"beat": earlier.to_string()}}});
+                plane().patch(request.path(), &labels);
+            }
+        }
+        forward(request)
+    });
+    project.check(&["--sync-option=Replace=true"])
+}
+
+#[test]
+fn a_replace_is_judged_although_the_object_changed_since_it_was_read() {
+    let healthy = replace_while_it_changes("{a: b}", 2);
+    healthy.exits(0).finds_nothing();
+
+    let faulty = replace_while_it_changes("{a: c}", 2);
+    faulty.exits(1).finds(&["immutable-field"]);
+}
+
+#[test]
+fn a_replace_of_an_object_that_never_rests_gets_no_verdict() {
+    let run = replace_while_it_changes("{a: b}", usize::MAX);
+
+    run.exits(2).says("the object has been modified");
 }
 
 /// The live Job uses up the namespace's quota of Jobs.
