@@ -19,7 +19,7 @@ pub struct Write {
     pub recreates: bool,
     pub on_invalid: OnInvalid,
     pub sending: Sending,
-    /// The object without the differences that the deployer ignores, if it may have any.
+    /// What the deployer compares with the live object in place of `object`, to ignore differences.
     pub compared_as: Option<Value>,
     pub comparison: Option<Comparison>,
     pub takeover: Option<Takeover>,
