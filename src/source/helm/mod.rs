@@ -1,5 +1,6 @@
 //! Runs the real `helm template`, and traces each object back to its template.
 
+mod archive;
 mod arguments;
 mod build;
 mod dependencies;

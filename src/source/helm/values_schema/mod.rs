@@ -8,8 +8,8 @@
 //! example. So a link that is refused leads to a copy that does not exist, and counts only if Helm
 //! misses that.
 
-mod archive;
 mod links;
+mod repack;
 
 use std::{
     collections::HashSet,

@@ -1,57 +1,20 @@
-//! Packs a chart's archive anew. Two readers of tar can see different files in one archive, so Helm
-//! gets one that holds just what kubevet saw.
+//! The files in a chart's archive, as Helm reads them.
 
 use std::io::{self, Read};
 
-use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use flate2::{Compression, write::GzEncoder};
 use tar::{Archive, Builder, Header};
 
-use super::{BYTE_ORDER_MARK, ChartSchemas, SCHEMA_FILE, one_deeper};
-
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const FILE_MODE: u32 = 0o644;
 
-struct PackedFile {
+/// One file of an archive.
+pub struct PackedFile {
     /// The chart's own folder comes first.
-    parts: Vec<String>,
-    contents: Vec<u8>,
+    pub parts: Vec<String>,
+    pub contents: Vec<u8>,
 }
 
-impl ChartSchemas {
-    /// The archive that Helm gets in place of `packed`. What is no archive is Helm's to report.
-    pub(super) fn confine_archive(
-        &mut self,
-        packed: &[u8],
-        depth: usize,
-    ) -> Result<Option<Vec<u8>>, String> {
-        let packed = packed.strip_prefix(BYTE_ORDER_MARK).unwrap_or(packed);
-        if !packed.starts_with(GZIP_MAGIC) {
-            return Ok(None);
-        }
-
-        let limit = self.bytes_left + 1;
-        let mut unzipped = MultiGzDecoder::new(packed).take(limit);
-        let unpacked = unpack(&mut unzipped);
-        self.spend(limit - unzipped.limit())?;
-        let mut files = unpacked.map_err(unreadable)?;
-
-        for file in &mut files {
-            let edited = match file.parts.as_slice() {
-                [.., name] if name == SCHEMA_FILE => self.confine_schema(&file.contents)?,
-                [.., folder, _] if folder == "charts" => {
-                    self.confine_archive(&file.contents, one_deeper(depth)?)?
-                }
-                _ => None,
-            };
-            if let Some(edited) = edited {
-                file.contents = edited;
-            }
-        }
-        pack(&files).map(Some).map_err(unreadable)
-    }
-}
-
-fn unpack(tar: impl Read) -> io::Result<Vec<PackedFile>> {
+pub fn unpack(tar: impl Read) -> io::Result<Vec<PackedFile>> {
     let mut files = Vec::new();
     for entry in Archive::new(tar).entries()? {
         let mut entry = entry?;
@@ -86,7 +49,7 @@ fn parts_of(name: &str) -> Vec<String> {
 }
 
 /// It fails for a name with `..`, which could stand for any other.
-fn pack(files: &[PackedFile]) -> io::Result<Vec<u8>> {
+pub fn pack(files: &[PackedFile]) -> io::Result<Vec<u8>> {
     let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for file in files {
         let mut header = Header::new_gnu();
@@ -100,10 +63,6 @@ fn pack(files: &[PackedFile]) -> io::Result<Vec<u8>> {
         archive.append_data(&mut header, name, file.contents.as_slice())?;
     }
     archive.into_inner()?.finish()
-}
-
-fn unreadable(error: io::Error) -> String {
-    format!("the archive of a chart cannot be vetted: {error}")
 }
 
 #[cfg(test)]
