@@ -6,7 +6,8 @@ use super::{answer::Answer, evidence::Evidence, impact::Impact, probe::Probe, qu
 use crate::{
     deployer::{Conduct, Health, Ownership, Sending, Write},
     model::{
-        Action, Checker, Effect, Finding, Object, ObjectResult, Rule, SECRET_PLACEHOLDER, Verdict,
+        Action, Checker, Effect, Finding, Object, ObjectResult, Rule, Verdict,
+        secret::has_placeholder,
     },
     timeline::{Step, Timeline, alterations::Alteration},
     yaml,
@@ -216,11 +217,11 @@ fn doubt_placeholder(finding: &mut Finding, object: &Value) {
         .field
         .as_ref()
         .and_then(|field| field.get(object)?.as_str());
-    let is_at_it = value.is_some_and(|value| value.contains(SECRET_PLACEHOLDER));
-    let quotes_it = finding.message.contains(SECRET_PLACEHOLDER);
+    let is_at_it = value.is_some_and(has_placeholder);
+    let quotes_it = has_placeholder(&finding.message);
 
     if finding.rejects() && (is_at_it || quotes_it) {
-        let hint = "the real value comes from a Secret, which is never read; \
+        let hint = "the real value comes from a Secret, and is not sent in its place; \
                     take it from a ConfigMap, or give it a default";
         finding.effect = Effect::Unchecked;
         finding.hint = Some(hint.into());

@@ -8,7 +8,7 @@ use super::{
     need::{Need, NeedKind},
     workload::Workload,
 };
-use crate::model::{FieldPath, Object, ObjectKey};
+use crate::model::{FieldPath, Object, ObjectKey, secret::has_placeholder};
 
 /// Where a container names an object: its kind, the selector, and the key of the name in that. `*`
 /// is any item of a list.
@@ -97,6 +97,8 @@ pub fn required_by(object: &Value, namespace: Option<&str>) -> Vec<Reference> {
     }
 
     let mut seen = HashSet::new();
+    // What a placeholder stands for is not known.
+    references.retain(|reference| !has_placeholder(&reference.target.name));
     references.retain(|reference| seen.insert((reference.target.clone(), reference.key.clone())));
     references
 }

@@ -125,7 +125,7 @@ impl SecretLearner<'_> {
     fn add(&mut self, text: &str) {
         if !is_distinctive(text) {
             self.add_common(text);
-        } else if text != SECRET_PLACEHOLDER {
+        } else if !is_placeholder(text) {
             self.secrets.distinctive.insert(text);
         }
     }
@@ -153,6 +153,11 @@ impl SecretLearner<'_> {
             || (is_empty && !is_made_of_words(key))
             || (looks_generated(key) && !self.keys.contains(key))
     }
+}
+
+fn is_placeholder(text: &str) -> bool {
+    let number = text.strip_prefix(SECRET_PLACEHOLDER);
+    number.is_some_and(|number| number.bytes().all(|digit| digit.is_ascii_digit()))
 }
 
 fn is_distinctive(text: &str) -> bool {
