@@ -25,6 +25,10 @@ pub enum Expected {
     Metadata {
         kind: String,
     },
+    /// The object, or for most kinds only a status.
+    Deleted {
+        kind: String,
+    },
     List,
     Discovery,
     Version,
@@ -75,6 +79,9 @@ impl Expected {
             Self::Object { kind } => has_metadata && envelope.kind == *kind,
             Self::Metadata { kind } => {
                 has_metadata && (envelope.kind == "PartialObjectMetadata" || envelope.kind == *kind)
+            }
+            Self::Deleted { kind } => {
+                has_metadata && (envelope.kind == "Status" || envelope.kind == *kind)
             }
             // A CRD picks the kind of its list.
             Self::List => {

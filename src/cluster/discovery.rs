@@ -12,7 +12,7 @@ use super::{
     call::{Call, Expected},
     connection::Connection,
 };
-use crate::model::{Failure, Kinds, Resource};
+use crate::model::{Failure, Kinds, Resource, Subresource};
 
 const AGGREGATED_IF_POSSIBLE: &str = "\
     application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
@@ -86,6 +86,14 @@ struct ServedResource {
     response_kind: Option<ServedKind>,
     scope: Option<String>,
     verbs: Option<Vec<String>>,
+    subresources: Option<Vec<ServedSubresource>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ServedSubresource {
+    subresource: String,
+    response_kind: Option<ServedKind>,
 }
 
 #[derive(Deserialize)]
@@ -104,14 +112,16 @@ fn add_group(kinds: &mut Kinds, group: &ServedGroup) {
 
 fn add_version(kinds: &mut Kinds, group: &str, served: &ServedVersion) {
     let version = &served.version;
+    let api_version = match group {
+        "" => version.clone(),
+        _ => format!("{group}/{version}"),
+    };
     if served.freshness.as_deref() == Some("Stale") {
-        kinds.unavailable.push(match group {
-            "" => version.clone(),
-            _ => format!("{group}/{version}"),
-        });
+        kinds.unavailable.push(api_version.clone());
     }
 
     for resource in served.resources.iter().flatten() {
+        add_subresources(kinds, &api_version, resource);
         let Some(response) = &resource.response_kind else {
             continue;
         };
@@ -123,6 +133,18 @@ fn add_version(kinds: &mut Kinds, group: &str, served: &ServedVersion) {
             namespaced: resource.scope.as_deref() == Some("Namespaced"),
             patchable: allows_patch(resource.verbs.as_deref().unwrap_or_default()),
         });
+    }
+}
+
+fn add_subresources(kinds: &mut Kinds, api_version: &str, resource: &ServedResource) {
+    for served in resource.subresources.iter().flatten() {
+        if let Some(response) = &served.response_kind {
+            kinds.subresources.push(Subresource {
+                api_version: api_version.into(),
+                name: format!("{}/{}", resource.resource, served.subresource),
+                kind: response.kind.clone(),
+            });
+        }
     }
 }
 
@@ -160,8 +182,12 @@ fn add_resources(kinds: &mut Kinds, api_version: &str, list: APIResourceList) {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
 
     for resource in list.resources {
-        let is_subresource = resource.name.contains('/');
-        if is_subresource {
+        if resource.name.contains('/') {
+            kinds.subresources.push(Subresource {
+                api_version: api_version.into(),
+                name: resource.name,
+                kind: resource.kind,
+            });
             continue;
         }
         kinds.add(Resource {

@@ -1,8 +1,11 @@
 //! What finding and rendering units may ask of the clusters.
 
-use futures_util::future::LocalBoxFuture;
+use std::{future::ready, rc::Rc};
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde_json::Value;
 
+use super::Target;
 use crate::model::{ClusterRef, Lookup, ObjectKey, Unread};
 
 /// The clusters of a run, each connected to when it is first asked.
@@ -18,6 +21,14 @@ pub trait LiveClusters {
         cluster: &'a ClusterRef,
     ) -> LocalBoxFuture<'a, Option<Capabilities>>;
 
+    /// For a renderer that talks to its cluster. `None` as for the capabilities.
+    fn connected<'a>(
+        &'a self,
+        _cluster: &'a ClusterRef,
+    ) -> LocalBoxFuture<'a, Option<LiveCluster>> {
+        ready(None).boxed_local()
+    }
+
     fn read<'a>(
         &'a self,
         cluster: &'a ClusterRef,
@@ -31,6 +42,13 @@ pub trait LiveClusters {
         group: &'a str,
         kind: &'a str,
     ) -> LocalBoxFuture<'a, Result<Vec<Value>, Unread>>;
+}
+
+/// One cluster that can be read.
+pub struct LiveCluster {
+    pub target: Rc<Target>,
+    /// It stands for a real cluster, which may have any object that it lacks.
+    pub is_sandbox: bool,
 }
 
 /// What a template may know of its cluster.

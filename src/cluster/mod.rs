@@ -23,7 +23,7 @@ mod writer;
 
 pub use access::{Access, Endpoint};
 pub use facts::Facts;
-pub use live::{Capabilities, LiveClusters};
+pub use live::{Capabilities, LiveCluster, LiveClusters};
 pub use response::{Reply, Response};
 pub use state::{
     ClusterState, UnreadKind, read_all_limits, read_cluster_wide, read_namespace, service_range,

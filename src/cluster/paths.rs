@@ -5,7 +5,7 @@ use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::call::{Call, Expected};
-use crate::model::{Request, Resource, Verb};
+use crate::model::{ObjectKey, Request, Resource, Verb};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// Escaped twice, so that it is still no dot after a server or proxy has decoded the path.
@@ -41,6 +41,23 @@ pub fn object(resource: &Resource, namespace: Option<&str>, name: &str) -> Strin
 pub fn page(resource: &Resource, namespace: Option<&str>, limit: usize, token: &str) -> String {
     let collection = collection(resource, namespace);
     format!("{collection}?limit={limit}&continue={}", escape(token))
+}
+
+/// Narrows the path of a page to the objects that have these labels.
+pub fn with_labels(page: &str, labels: &str) -> String {
+    format!("{page}&labelSelector={}", escape(labels))
+}
+
+/// A deletion that the server checks and does not carry out. It takes its options from the body if
+/// there is one, and else from the query, so both say so.
+pub fn dry_run_deletion(resource: &Resource, key: &ObjectKey) -> Call {
+    let path = object(resource, key.namespace.as_deref(), &key.name);
+    let kind = resource.kind.clone();
+    Call {
+        method: Method::DELETE,
+        body: br#"{"dryRun":["All"],"propagationPolicy":"Background"}"#.into(),
+        ..Call::get(format!("{path}?dryRun=All"), Expected::Deleted { kind })
+    }
 }
 
 /// The request as a write that the server checks and does not store.

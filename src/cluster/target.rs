@@ -31,12 +31,15 @@ use super::{
 };
 use crate::{
     k8s::schema::KindSchema,
-    model::{ClusterInfo, Failure, Kinds, Lookup, Request, Resource, Unread, is_addressable},
+    model::{
+        ClusterInfo, Failure, Kinds, Lookup, ObjectKey, Request, Resource, Unread, is_addressable,
+    },
     system::stop::Stop,
 };
 
 const PAGE_SIZE: usize = 500;
 const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const LIST_OF_METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// A connection to the cluster that a change is for.
 pub struct Target {
@@ -45,6 +48,7 @@ pub struct Target {
     /// Absent unless the credential is one that `kubevet rbac` prints.
     reach: OnceCell<Option<Reach>>,
     pub info: ClusterInfo,
+    pub version: ServerVersion,
     pub kinds: Kinds,
     pub server: String,
     pub default_namespace: String,
@@ -68,10 +72,13 @@ pub(super) struct ListPage {
     metadata: ListMeta,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ServerVersion {
+/// What `/version` answers. A provider's minor version may end in `+`.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServerVersion {
     git_version: String,
+    major: String,
+    minor: String,
 }
 
 impl ListPage {
@@ -103,9 +110,10 @@ impl Target {
         Ok(Self {
             info: ClusterInfo {
                 name: endpoint.name.clone(),
-                version: version.git_version,
+                version: version.git_version.clone(),
                 identity,
             },
+            version,
             kinds: kinds?,
             server: endpoint.server(),
             default_namespace: endpoint.dialling.config.default_namespace.clone(),
@@ -117,6 +125,11 @@ impl Target {
 
     pub async fn dry_run(&self, request: &Request) -> Response {
         self.connection.response(&paths::dry_run(request)).await
+    }
+
+    pub async fn dry_run_deletion(&self, resource: &Resource, key: &ObjectKey) -> Response {
+        let call = paths::dry_run_deletion(resource, key);
+        self.connection.response(&call).await
     }
 
     pub async fn schema(&self, resource: &Resource) -> Result<KindSchema, Failure> {
@@ -175,16 +188,42 @@ impl Target {
         resource: &Resource,
         namespace: Option<&str>,
     ) -> Result<Vec<Value>, Unread> {
+        let call_for = |token: &str| {
+            let path = paths::page(resource, namespace, PAGE_SIZE, token);
+            Call::get(path, Expected::List)
+        };
+        self.all_pages(resource, namespace, call_for).await
+    }
+
+    /// The metadata of the objects that have these `labels`, such as `owner=helm,name=shop`.
+    pub async fn list_metadata(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Value>, Unread> {
+        let call_for = |token: &str| {
+            let page = paths::page(resource, Some(namespace), PAGE_SIZE, token);
+            Call::get(paths::with_labels(&page, labels), Expected::List).accepting(LIST_OF_METADATA)
+        };
+        self.all_pages(resource, Some(namespace), call_for).await
+    }
+
+    /// `call_for` gives the call for a page, from the token of the page before.
+    async fn all_pages(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        call_for: impl Fn(&str) -> Call,
+    ) -> Result<Vec<Value>, Unread> {
         let mut objects = Vec::new();
         let mut token = String::new();
         loop {
-            let page = self
-                .page(resource, namespace, PAGE_SIZE, &token)
-                .await
-                .map_err(|failure| Unread {
-                    read: name_of_list(resource, namespace),
-                    failure,
-                })?;
+            let page = self.connection.json::<ListPage>(&call_for(&token)).await;
+            let page = page.map_err(|failure| Unread {
+                read: name_of_list(resource, namespace),
+                failure,
+            })?;
             for live in page.items.iter().flatten() {
                 objects.push(live.parse(resource));
             }
@@ -237,10 +276,17 @@ impl Target {
 
     /// Whether the credential lacks the rights to this kind on purpose.
     pub async fn withholds(&self, resource: &Resource) -> bool {
-        let reach = self.reach.get_or_init(|| Reach::of(self)).await;
-        reach
-            .as_ref()
-            .is_some_and(|reach| reach.withholds(resource))
+        let reach = self.reach().await;
+        reach.is_some_and(|reach| reach.withholds(resource))
+    }
+
+    /// Whether the credential lacks the right to delete on purpose.
+    pub async fn withholds_deletions(&self) -> bool {
+        self.reach().await.is_some()
+    }
+
+    async fn reach(&self) -> Option<&Reach> {
+        self.reach.get_or_init(|| Reach::of(self)).await.as_ref()
     }
 
     /// `None` if the server does not say.

@@ -32,7 +32,7 @@ pub use report::{
     Report, Summary, Verdict,
 };
 pub use request::{Request, Verb};
-pub use resource::{ClusterInfo, Kinds, Resource};
+pub use resource::{ClusterInfo, Kinds, Resource, Subresource};
 pub use rule::{Effect, Rule};
 pub use suggest::{closest, did_you_mean};
 pub use unit::{ClusterRef, Provenance, Twin, UnitId};

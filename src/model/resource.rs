@@ -85,6 +85,17 @@ pub struct Kinds {
     by_kind: BTreeMap<String, Vec<Resource>>,
     /// Group versions whose own server does not answer, so their kinds are unknown.
     pub unavailable: Vec<String>,
+    pub subresources: Vec<Subresource>,
+}
+
+/// Such as the scale of Deployments. No manifest is of its kind, but a chart can ask for that.
+#[derive(Clone, Debug)]
+pub struct Subresource {
+    /// That of its resource.
+    pub api_version: String,
+    /// Such as `deployments/scale`.
+    pub name: String,
+    pub kind: String,
 }
 
 impl Kinds {

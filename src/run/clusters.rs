@@ -12,7 +12,7 @@ use tokio::{sync::OnceCell, task::JoinHandle};
 
 use super::{Settings, stand_alone::StandAlone};
 use crate::{
-    cluster::{Access, Capabilities, Endpoint, LiveClusters, Target},
+    cluster::{Access, Capabilities, Endpoint, LiveCluster, LiveClusters, Target},
     model::{ClusterRef, Effect, Failure, Finding, Lookup, ObjectKey, Rule, Unread},
     system::stop::Stop,
     timeline::{Ground, Timeline},
@@ -23,7 +23,7 @@ pub type Connected<T> = Result<T, Box<Finding>>;
 
 /// A cluster that can be asked.
 pub struct Cluster {
-    pub target: Target,
+    pub target: Rc<Target>,
     /// Under `--sandbox`, what the target really is.
     stand_alone: Option<StandAlone>,
 }
@@ -151,7 +151,7 @@ impl<'a> Clusters<'a> {
             let sandbox = StandAlone::start(wanted, self.settings, self.stop).await?;
             let target = sandbox.connect(&self.settings.access, self.stop).await?;
             return Ok(Cluster {
-                target,
+                target: target.into(),
                 stand_alone: Some(sandbox),
             });
         }
@@ -168,7 +168,7 @@ impl<'a> Clusters<'a> {
             None => connect(self.settings.access.clone(), context, self.stop.clone()).await?,
         };
         Ok(Cluster {
-            target,
+            target: target.into(),
             stand_alone: None,
         })
     }
@@ -236,6 +236,17 @@ impl LiveClusters for Clusters<'_> {
         cluster: &'a ClusterRef,
     ) -> LocalBoxFuture<'a, Option<Capabilities>> {
         async move { Some(capabilities_of(&self.get(cluster).await.ok()?.target)) }.boxed_local()
+    }
+
+    fn connected<'a>(&'a self, cluster: &'a ClusterRef) -> LocalBoxFuture<'a, Option<LiveCluster>> {
+        async move {
+            let cluster = self.get(cluster).await.ok()?;
+            Some(LiveCluster {
+                target: cluster.target.clone(),
+                is_sandbox: cluster.stand_alone.is_some(),
+            })
+        }
+        .boxed_local()
     }
 
     fn read<'a>(
