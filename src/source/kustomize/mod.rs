@@ -1,6 +1,7 @@
 //! Runs the real Kustomize, and traces each object back to the file that it came from.
 
 mod closure;
+mod edit;
 mod explain;
 pub(super) mod inflation;
 pub mod kustomization;
@@ -17,8 +18,11 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde_json::Value;
 use tokio::process::Command;
 
-pub use self::kustomization::{file_in, read};
 use self::{closure::Closure, explain::explain};
+pub use self::{
+    edit::{Edits, edit},
+    kustomization::{file_in, read},
+};
 use super::{
     Input, RenderContext, Rendered, Source,
     confinement::{Allowance, ssh},
