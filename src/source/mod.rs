@@ -17,6 +17,7 @@ use std::{path::Path, time::Duration};
 use futures_util::future::LocalBoxFuture;
 
 pub use self::callback::Callback;
+use self::helm::LookupScope;
 use crate::{
     cluster::LiveClusters,
     model::{ClusterRef, Finding, Origin, Rule, secret::Secrets},
@@ -60,6 +61,7 @@ pub struct RenderContext<'a> {
     pub clusters: &'a dyn LiveClusters,
     /// The hosts of `--allow-remote`. Empty allows any.
     pub allowed_hosts: &'a [String],
+    pub lookup_scope: LookupScope,
     /// For one run of a renderer.
     pub timeout: Duration,
     pub stop: &'a Stop,

@@ -45,6 +45,7 @@ impl Discovery<'_> {
             declared_at: draft.unit.declared_at.as_ref(),
             clusters: self.loader.clusters,
             allowed_hosts: &self.loader.options.allowed_hosts,
+            lookup_scope: Default::default(),
             timeout: self.loader.options.render_timeout,
             stop: self.loader.stop,
         };

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use tar::{Archive, Builder, Header};
 
 const FILE_MODE: u32 = 0o644;
@@ -12,6 +12,11 @@ pub struct PackedFile {
     /// The chart's own folder comes first.
     pub parts: Vec<String>,
     pub contents: Vec<u8>,
+}
+
+/// For an archive that kubevet has packed anew, and so knows to be of a bearable size.
+pub fn unzip(packed: &[u8]) -> io::Result<Vec<PackedFile>> {
+    unpack(GzDecoder::new(packed))
 }
 
 pub fn unpack(tar: impl Read) -> io::Result<Vec<PackedFile>> {

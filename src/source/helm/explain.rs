@@ -12,7 +12,7 @@ static TEMPLATE_AND_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?<template>[\w.-]+/(?:charts|templates)/[\w./-]*\w)(?::(?<line>\d+))?")
 });
 
-/// The finding for a run of `helm template` that failed with `message`.
+/// The finding for a run of Helm that failed with `message`.
 pub(super) fn explain(message: &str, chart: &Chart) -> Finding {
     let mut finding = Finding::error(Rule::RenderError, format!("helm: {message}"))
         .hint("`helm template --debug` with the same values shows more");

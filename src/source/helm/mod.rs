@@ -1,42 +1,47 @@
-//! Runs the real `helm template`, and traces each object back to its template.
+//! Has the real Helm render a chart, and traces each object back to its template.
+//!
+//! As a [`Source`], a release is rendered by `helm template`, as Argo CD does it. A deployer that
+//! really runs Helm stages it instead, and asks for a dry run of `helm upgrade --install`.
 
 mod archive;
 mod arguments;
 mod build;
+mod crds;
 mod dependencies;
+mod endpoint;
 mod explain;
 mod local_chart;
 mod remote_chart;
 mod secrets;
+mod staged;
 mod trace;
+mod upgrade;
 mod values;
 pub(super) mod values_schema;
+mod version;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
-use self::{explain::explain, local_chart::LocalChart};
+use self::local_chart::LocalChart;
 pub use self::{
+    endpoint::LookupScope,
     remote_chart::RemoteChart,
+    staged::StagedChart,
+    upgrade::{DryRun, Situation, in_doubt},
     values::{SetFile, Values},
+    version::HelmVersion,
 };
-use super::{
-    Input, RenderContext, Rendered, Source,
-    confinement::Allowance,
-    not_rendered,
-    renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
-};
+use super::{Input, RenderContext, Rendered, Source};
 use crate::{
-    model::{Finding, SourceFile, secret::Secrets},
+    model::{
+        Finding, Origin, SourceFile,
+        secret::{Placeholders, Secrets},
+    },
     repo::Tree,
-    system::program,
+    yaml::Contents,
 };
-
-const INSTALL_PAGE: &str = "https://helm.sh/docs/intro/install/";
 
 /// One release of a chart.
 pub struct Helm {
@@ -50,10 +55,14 @@ pub struct Helm {
     pub flags: Vec<String>,
     pub files: Vec<SetFile>,
     pub includes_crds: bool,
-    /// False where `values` take the place of a local chart's own `values.yaml`.
+    /// False where `values` take the place of the chart's own `values.yaml`.
     pub uses_default_values: bool,
     /// The deployer gets what `charts/` lacks by `helm dependency build`, which is strict.
     pub builds_dependencies: bool,
+    /// What those in `values` and `flags` stand for.
+    pub placeholders: Placeholders,
+    /// The deployer has further values that kubevet cannot get.
+    pub lacks_values: bool,
 }
 
 enum Chart {
@@ -76,13 +85,7 @@ impl Source for Helm {
         &'a self,
         context: &'a RenderContext<'a>,
     ) -> LocalBoxFuture<'a, Result<Rendered, Box<Finding>>> {
-        async move {
-            match self.run_template(context).await {
-                Ok(output) => Ok(trace::trace(&output, &self.chart, context.declared_at).into()),
-                Err(finding) => Err(self.chart.placed(finding)),
-            }
-        }
-        .boxed_local()
+        async move { Ok(self.stage(context).await?.template().await?.into()) }.boxed_local()
     }
 
     fn conceal(&self, findings: &mut [Finding]) -> Secrets {
@@ -117,97 +120,34 @@ impl Helm {
             includes_crds: true,
             uses_default_values: true,
             builds_dependencies: false,
+            placeholders: Placeholders::default(),
+            lacks_values: false,
         }
     }
 
-    async fn run_template(
-        &self,
-        context: &RenderContext<'_>,
-    ) -> Result<Arc<SourceFile>, Box<Finding>> {
-        let helm = program::find("helm").ok_or_else(|| not_installed("helm", INSTALL_PAGE))?;
-        let capabilities = context.clusters.capabilities(context.cluster).await;
-
-        let scratch = Scratch::acquire().await?;
-        let chart = self.stage_chart(context, &helm, scratch.path()).await?;
-        confine_schemas(context, &chart, &scratch).await?;
-        let values_options = self.stage_values(&chart, scratch.path())?;
-
-        let mut command = scratch.sealed_command(&helm);
-        command
-            .arg("template")
-            .args(self.release_options(context.namespace, capabilities.as_ref()))
-            .args(values_options)
-            .args(&self.flags)
-            .args(["--", &self.release])
-            .arg(chart);
-        let allowance = Allowance {
-            folder: Some(scratch.path()),
-            ..Allowance::default()
-        };
-        match renderer::run(context, "helm", command, &allowance).await {
-            Ok(output) => Ok(output),
-            Err(RenderFailure::NoAnswer(finding)) => Err(finding),
-            Err(RenderFailure::Refused(message)) => {
-                if let Some(why) = values_schema::refused_link(&message, scratch.path()) {
-                    return Err(not_rendered(why).into());
-                }
-                let message = without_folder(&message, scratch.path());
-                Err(explain(&message, &self.chart).into())
-            }
-        }
+    /// The objects in a `text` that Helm has rendered, now or for an earlier revision.
+    pub fn objects_in(&self, text: String, declared_at: Option<&Origin>) -> Contents {
+        let file = Arc::new(SourceFile {
+            text,
+            ..SourceFile::default()
+        });
+        trace::trace(&file, &self.chart, declared_at)
     }
 
-    /// Puts the chart and its dependencies in `scratch`, and returns its folder or archive.
-    async fn stage_chart(
-        &self,
-        context: &RenderContext<'_>,
-        helm: &Path,
-        scratch: &Path,
-    ) -> Result<PathBuf, Box<Finding>> {
-        let chart = match &self.chart {
-            Chart::Local(chart) => chart,
-            Chart::Remote(chart) => {
-                let archive = scratch.join("chart.tgz");
-                chart.fetch(context, helm, &archive).await?;
-                return Ok(archive);
-            }
-        };
-        if let Some(refusal) = &chart.refusal {
-            return Err(refusal.clone());
-        }
-
-        if self.builds_dependencies
-            && chart.lacks_a_dependency
-            && let Some(refusal) = build::refusal(&chart.tree, &chart.folder)
+    /// A finding with no better place points to a local chart's `Chart.yaml`.
+    pub fn placed(&self, mut finding: Finding) -> Finding {
+        if let Chart::Local(chart) = &self.chart
+            && finding.place.is_none()
         {
-            return Err(refusal.into());
+            finding.place = Some(chart.tree.place(&chart.folder.join("Chart.yaml")));
         }
-
-        let folder = scratch.join("chart");
-        for file in &chart.files {
-            if self.uses_default_values || file.in_chart != Path::new("values.yaml") {
-                let copy = folder.join(&file.in_chart);
-                let copied = chart.tree.copy_out(&file.real, &copy);
-                copied.map_err(staging_failed)?;
-            }
-        }
-        for dependency in &chart.to_fetch {
-            let archive = folder.join(&dependency.in_chart);
-            dependency.chart.fetch(context, helm, &archive).await?;
-        }
-        Ok(folder)
+        finding
     }
-}
 
-async fn confine_schemas(
-    context: &RenderContext<'_>,
-    chart: &Path,
-    scratch: &Scratch,
-) -> Result<(), Box<Finding>> {
-    let confined = values_schema::confine(chart, scratch.path(), context.allowed_hosts);
-    let what = "fetching the schemas of its values";
-    let confined = renderer::in_time(context, what, confined).await?;
-    confined.map_err(|why| not_rendered(why).into())
+    /// Where an object points that no template in the repository makes.
+    pub fn origin(&self, declared_at: Option<&Origin>) -> Option<Origin> {
+        trace::fallback_origin(&self.chart, declared_at)
+    }
 }
 
 impl Chart {
@@ -218,15 +158,5 @@ impl Chart {
         };
         let (_chart_name, in_chart) = name.split_once('/')?;
         chart.read(Path::new(in_chart))
-    }
-
-    /// A finding with no better place points to a local chart's `Chart.yaml`.
-    fn placed(&self, mut finding: Box<Finding>) -> Box<Finding> {
-        if let Self::Local(chart) = self
-            && finding.place.is_none()
-        {
-            finding.place = Some(chart.tree.place(&chart.folder.join("Chart.yaml")));
-        }
-        finding
     }
 }

@@ -1,7 +1,5 @@
 //! Gathers what may be secret about a release: its templates, its values and its flags.
 
-use std::path::Path;
-
 use super::{Chart, Helm, SetFile, Values, local_chart::LocalChart};
 use crate::{
     source::chart_secrets::{ChartSecrets, ChartTemplate},
@@ -16,11 +14,12 @@ impl Helm {
             Chart::Remote(_) => secrets.add_unseen_templates(),
         }
 
-        for text in self.values.iter().filter_map(text_of) {
+        // What a remote chart itself ships is public.
+        for text in self.values.iter().filter_map(Values::text) {
             add_values(&text, &mut secrets);
         }
         for SetFile { name, contents } in &self.files {
-            secrets.add_assignment(name, &text_of(contents).unwrap_or_default());
+            secrets.add_assignment(name, &contents.text().unwrap_or_default());
         }
         for flag in &self.flags {
             if let Some((name, argument)) = flag.split_once('=')
@@ -61,15 +60,6 @@ fn add_chart(chart: &LocalChart, secrets: &mut ChartSecrets) {
     for file in values_files {
         add_values(&file.text, secrets);
     }
-}
-
-/// What a remote chart itself ships is public.
-fn text_of(values: &Values) -> Option<String> {
-    if matches!(values, Values::InChart { .. }) {
-        return None;
-    }
-    let bytes = values.read(Path::new("")).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into())
 }
 
 fn add_values(text: &str, secrets: &mut ChartSecrets) {

@@ -45,7 +45,7 @@ pub(super) fn trace(
 }
 
 /// Where an object points whose template is not in the repository.
-fn fallback_origin(chart: &Chart, declared_at: Option<&Origin>) -> Option<Origin> {
+pub(super) fn fallback_origin(chart: &Chart, declared_at: Option<&Origin>) -> Option<Origin> {
     match chart {
         Chart::Local(chart) => {
             let file = chart.tree.read_reference(&chart.folder, "Chart.yaml");

@@ -9,12 +9,13 @@ use std::{
 use flate2::read::GzDecoder;
 use tar::Archive;
 
+use super::Helm;
 use crate::{
-    model::{Finding, Rule},
+    model::{Finding, Object, Rule},
     repo::Tree,
     source::Input,
     system::files,
-    yaml::MAX_FILE_BYTES,
+    yaml::{self, MAX_FILE_BYTES},
 };
 
 /// One set of values. An `optional` file reads as empty if it does not exist.
@@ -39,7 +40,29 @@ pub struct SetFile {
     pub contents: Values,
 }
 
+impl Helm {
+    /// Whether the release is given any value at all. A file that is broken counts as one.
+    pub fn is_given_values(&self) -> bool {
+        let is_empty = |values: &Values| {
+            let text = values.text().unwrap_or_default();
+            yaml::read_value(&text).is_ok_and(|values| values.entries("").next().is_none())
+        };
+        !self.files.is_empty()
+            || self.flags.iter().any(|flag| flag.starts_with("--set"))
+            || !self.values.iter().all(is_empty)
+    }
+}
+
 impl Values {
+    /// `None` if they cannot be read, or are a part of a remote chart.
+    pub(super) fn text(&self) -> Option<String> {
+        if matches!(self, Self::InChart { .. }) {
+            return None;
+        }
+        let bytes = self.read(Path::new("")).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into())
+    }
+
     /// The file in the repository, if that is where the values are.
     pub(super) fn input(&self) -> Option<Input<'_>> {
         match self {
