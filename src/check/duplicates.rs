@@ -16,7 +16,8 @@ impl Check for DuplicateObjects {
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
         for (step, review) in context.reviewed() {
             // Said once, on the later one, unless the other gets no result.
-            let twins = context.timeline.duplicates_of(step);
+            let mut twins = context.timeline.duplicates_of(step);
+            twins.retain(|twin| !takes_turns(step) && !takes_turns(twin));
             if let Some(twin) = twins
                 .iter()
                 .find(|twin| twin.index < step.index || !twin.is_checked())
@@ -27,15 +28,17 @@ impl Check for DuplicateObjects {
     }
 }
 
+fn takes_turns(step: &Step<'_>) -> bool {
+    step.write(None).conduct.duplicates == Duplicates::TakeTurns
+}
+
 fn finding(step: &Step<'_>, twin: &Step<'_>, duplicates: Duplicates) -> Finding {
     let (effect, consequence) = match duplicates {
         Duplicates::Fail(consequence) => (Effect::Rejects, consequence),
         Duplicates::BothApplied if differ_immutably(step, twin) => {
             (Effect::Rejects, "and they differ in an immutable field")
         }
-        Duplicates::BothApplied | Duplicates::OnlyLastSent(_) | Duplicates::LastWins => {
-            (Effect::Warning, "and the later one wins")
-        }
+        _ => (Effect::Warning, "and the later one wins"),
     };
     let place = match &twin.manifest.origin {
         Some(origin) => format!(" at {}", yaml::locate(origin, None)),

@@ -3,10 +3,10 @@
 
 use crate::{
     deployer::Removal,
-    model::{Fate, Finding, Origin, Place, RemovedObject, Rule, count, list_some},
+    model::{Fate, Finding, RemovedObject, Rule, count, list_some},
     timeline::{
         Deletion, Timeline,
-        delta::{Loss, Stake},
+        delta::{Loss, Stake, at_the_base},
     },
     yaml,
 };
@@ -158,15 +158,4 @@ fn fate_in_words(deletion: &Deletion<'_>) -> String {
         (Fate::LeftBehind, _) => format!("leaves `{label}`, but is left behind in the cluster"),
     };
     format!("{} {fate}", deletion.key)
-}
-
-/// The line is one of the merge base, so quoting it could only mislead.
-pub fn at_the_base(finding: Finding, origin: Option<&Origin>) -> Finding {
-    match origin {
-        Some(origin) => finding.at(Place {
-            excerpt: None,
-            ..yaml::locate(origin, None)
-        }),
-        None => finding,
-    }
 }

@@ -21,7 +21,10 @@ impl Check for SharedObjects {
                 None => wanted_by_another(context, step, ownership),
             };
             if let Some(finding) = finding {
-                let hint = format!("keep the object in one {} only", ownership.kind);
+                let mut hint = format!("keep the object in one {} only", ownership.kind);
+                if let Some(switch) = ownership.takeover_switch {
+                    hint += &format!(", or move it to this one with {switch}");
+                }
                 findings.add(step, finding.hint(hint));
             }
         }
@@ -64,6 +67,7 @@ fn wanted_by_another(
     for other in context.timeline.writing(&step.key) {
         let is_rival = other.index < step.index
             && other.manifest.role == Role::Check
+            && other.unit.surely_shares_a_cluster_with(step.unit)
             && other.unit.id.without_twin() != step.unit.id.without_twin();
         if is_rival
             && let Some(theirs) = context

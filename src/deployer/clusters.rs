@@ -107,7 +107,8 @@ pub fn for_path(mappings: &[Mapping], file: &Path, folders: &[PathBuf]) -> Clust
     }
 }
 
-fn with_longest_path<'a>(mappings: &'a [Mapping], file: &Path) -> Option<&'a Mapping> {
+/// The mapping whose `paths` come closest to the file.
+pub fn with_longest_path<'a>(mappings: &'a [Mapping], file: &Path) -> Option<&'a Mapping> {
     let mut best = None;
     let mut best_depth = 0;
     for mapping in mappings {

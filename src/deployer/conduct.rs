@@ -64,6 +64,8 @@ pub enum Duplicates {
     /// The text says why the first is not sent.
     OnlyLastSent(&'static str),
     LastWins,
+    /// The one is gone before the other comes, as a hook can be.
+    TakeTurns,
 }
 
 /// The deployer's own remedies, for the hints of findings.
@@ -75,6 +77,8 @@ pub struct Advice {
     pub recreate_switch: Option<&'static str>,
     /// The last resort for fields that another manager owns.
     pub on_conflict: &'static str,
+    /// How to have an object applied sooner.
+    pub on_order: &'static str,
 }
 
 impl Advice {
@@ -82,6 +86,7 @@ impl Advice {
         server_side_switch: "--server-side",
         recreate_switch: None,
         on_conflict: "take them with --force-conflicts",
+        on_order: "in an earlier wave, or in a Kustomization that this one depends on",
     };
 }
 
@@ -89,6 +94,14 @@ impl Position {
     pub const DESTINATION: Self = Self {
         stage: Stage::Destination,
         rank: Some(0),
+    };
+    /// Before the first hook.
+    pub const RECORD: Self = Self {
+        stage: Stage::Wave {
+            phase: Phase::Before as i8,
+            wave: i64::MIN,
+        },
+        rank: None,
     };
     pub const DEFINITIONS: Self = Self {
         stage: Stage::Definitions,

@@ -25,18 +25,19 @@ use serde_json::Value;
 pub use self::{
     conduct::{Advice, Conduct, Duplicates, Position},
     declare::{
-        Catalog, DeclareContext, Declarer, Dependency, Holder, LiveDeclarations, Setup, UnitDraft,
+        Catalog, DeclareContext, Declarer, Dependency, Holder, LiveDeclarations, Plan, Planner,
+        Setup, UnitDraft,
     },
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Requirement, Unit, implied_namespace},
     write::{
-        Comparison, Conflicts, Differ, Health, Method, OnInvalid, Ownership, Sending, Takeover,
-        Timing, UnknownFields, Write,
+        Comparison, Conflicts, Differ, Health, Method, OnInvalid, Ownership, PatchBase, Sending,
+        Takeover, Timing, UnknownFields, Write,
     },
 };
 use crate::{
-    model::{Finding, Manifest, Role},
+    model::{Effect, Finding, Manifest, Role},
     yaml::Dialect,
 };
 
@@ -68,6 +69,16 @@ pub trait Deployer: Debug + Send + Sync {
     /// The field manager of its ordinary writes.
     fn manager(&self) -> &'static str;
 
+    /// When it sends an object, if that is not as its conduct says. `index` is as for that.
+    fn position(&self, _object: &Value, _index: usize) -> Option<Position> {
+        None
+    }
+
+    /// Whether an object that it has sent is still there when it gets to a `later` one.
+    fn outlasts(&self, _object: &Value, _later: &Value) -> bool {
+        true
+    }
+
     /// Whether the object stays in the cluster when it leaves the repository, although the unit
     /// deletes others.
     fn spares(&self, _object: &Value, _removal: Removal) -> bool {
@@ -76,6 +87,12 @@ pub trait Deployer: Debug + Send + Sync {
 
     /// Why a unit that prunes deploys nothing at all, once only these manifests are left of it.
     fn refusal_to_prune(&self, _remaining: &[Manifest]) -> Option<Finding> {
+        None
+    }
+
+    /// What it means for the deploy if the cluster refuses a deletion. Without an effect, the
+    /// cluster is not asked.
+    fn on_refused_deletion(&self) -> Option<Effect> {
         None
     }
 

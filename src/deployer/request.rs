@@ -15,7 +15,7 @@ use crate::{
 
 /// Whether [`request`] works out a patch, for which it must know how the kind's lists merge.
 pub fn needs_schema(write: &Write, live: Option<&Value>) -> bool {
-    live.is_some() && (write.method == Method::ClientSide || write.sending == Sending::IfDifferent)
+    live.is_some() && (write.is_patch() || write.sending == Sending::IfDifferent)
 }
 
 /// `None` when the deployer finds nothing to send.
@@ -45,7 +45,7 @@ pub fn request(
             body.set(&["metadata", "resourceVersion"], version);
             with_body(write, resource, Verb::Update, body)
         }
-        (Method::ClientSide, Some(live)) => {
+        (Method::ClientSide | Method::Patch, Some(live)) => {
             return client_side_patch(write, resource, live, schema);
         }
     };
@@ -88,8 +88,18 @@ fn client_side_patch(
         _ => (Verb::MergePatch, Schema::UNKNOWN),
     };
 
-    let wanted = with_last_applied(&write.object);
-    let patch = three_way(&last_applied(live), &wanted, live, schema).map_err(unmergeable)?;
+    let (original, wanted) = match &write.patch_base {
+        Some(base) => (base.original.clone(), write.object.clone()),
+        None => (last_applied(live), with_last_applied(&write.object)),
+    };
+    let ignores_drift = verb == Verb::MergePatch
+        && write
+            .patch_base
+            .as_ref()
+            .is_some_and(|base| !base.undoes_custom_drift);
+    let current = if ignores_drift { &original } else { live };
+
+    let patch = three_way(&original, &wanted, current, schema).map_err(unmergeable)?;
     if patch.is_empty() {
         return Ok(None);
     }

@@ -28,6 +28,7 @@ const CONDUCT: Conduct = Conduct {
         server_side_switch: "the annotation strategy.spinnaker.io/server-side-apply: \"true\"",
         recreate_switch: None,
         on_conflict: "take them with strategy.spinnaker.io/server-side-apply: force-conflicts",
+        ..Advice::KUBECTL
     },
 };
 

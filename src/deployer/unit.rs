@@ -41,6 +41,8 @@ pub struct Unit {
     /// Where that object is written.
     pub declared_at: Option<Origin>,
     pub manifests: Vec<Manifest>,
+    /// What its deployer has on record as the unit's, and the unit no longer has.
+    pub leftovers: Vec<Manifest>,
     /// Those of the declarations among its manifests.
     pub requirements: Vec<Requirement>,
 }
@@ -73,6 +75,7 @@ impl Default for Unit {
             declared_by: None,
             declared_at: None,
             manifests: Vec::new(),
+            leftovers: Vec::new(),
             requirements: Vec::new(),
         }
     }
@@ -91,6 +94,7 @@ impl Unit {
     pub fn without_manifests(&self) -> Self {
         Self {
             manifests: Vec::new(),
+            leftovers: Vec::new(),
             ..self.clone()
         }
     }

@@ -13,6 +13,8 @@ pub struct Write {
     /// With its namespace and the deployer's own labels and annotations.
     pub object: Value,
     pub method: Method,
+    /// For [`Method::Patch`].
+    pub patch_base: Option<PatchBase>,
     pub manager: String,
     pub unknown_fields: UnknownFields,
     /// The live object is deleted first.
@@ -29,6 +31,8 @@ pub struct Write {
     pub stop: Option<Finding>,
     /// The option by which the deployer expects something else to install the kind.
     pub expects_kind_by: Option<&'static str>,
+    /// The deployer looks its kind up before it sends anything but definitions.
+    pub needs_its_kind_from_the_start: bool,
     pub findings: Vec<Finding>,
     /// Why `auto` chose this deployer.
     pub reason: Option<String>,
@@ -39,8 +43,19 @@ pub struct Write {
 pub enum Method {
     ServerSide(Conflicts),
     ClientSide,
+    /// Like a client-side apply, but the deployer itself remembers what it last sent.
+    Patch,
     Replace,
     Create,
+}
+
+/// What a patch is worked out from, besides the manifest and the live object.
+#[derive(Clone, Debug)]
+pub struct PatchBase {
+    /// What the deployer last sent.
+    pub original: Value,
+    /// Without this, the patch of a custom resource holds only what differs from the original.
+    pub undoes_custom_drift: bool,
 }
 
 /// What a server-side apply does about a field that another manager owns.
@@ -115,6 +130,8 @@ pub struct Ownership {
     pub other_owner: Option<String>,
     /// The deploy fails on an object with another unit's mark.
     pub is_exclusive: bool,
+    /// What has it take such an object all the same.
+    pub takeover_switch: Option<&'static str>,
 }
 
 /// The deployer claims the fields of other managers, and so removes those that the manifest omits.
@@ -142,8 +159,10 @@ impl Write {
             conduct,
             stop: None,
             expects_kind_by: None,
+            needs_its_kind_from_the_start: false,
             object,
             method,
+            patch_base: None,
             manager: manager.into(),
             unknown_fields: UnknownFields::ServerDefault,
             recreates: false,
@@ -193,6 +212,11 @@ impl Write {
         self.stopped_by(finding)
     }
 
+    /// Whether the deployer works out a patch.
+    pub fn is_patch(&self) -> bool {
+        matches!(self.method, Method::ClientSide | Method::Patch)
+    }
+
     pub fn is_server_side(&self) -> bool {
         self.stop.is_none() && matches!(self.method, Method::ServerSide(_))
     }
@@ -207,6 +231,7 @@ impl Write {
             Method::ServerSide(Conflicts::Force) => "forced server-side apply",
             Method::ServerSide(_) => "server-side apply",
             Method::ClientSide => "client-side apply",
+            Method::Patch => "three-way patch",
             Method::Replace => "replace",
             Method::Create => "create",
         };

@@ -70,7 +70,7 @@ impl Impact {
             if action == Action::Update {
                 fields_taken = taken_by_force(write, live, shown);
             }
-            if action != Action::Recreate && write.method == Method::ClientSide {
+            if action != Action::Recreate && write.is_patch() {
                 entries_lost = lost_entries(Versions {
                     written: &write.object,
                     live,

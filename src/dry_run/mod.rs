@@ -8,6 +8,7 @@ mod canary;
 mod client;
 mod comparison;
 mod crd;
+mod deletion;
 mod demands;
 mod evidence;
 mod explain;
@@ -16,6 +17,7 @@ mod impact;
 mod options;
 mod probe;
 mod quota;
+mod record;
 mod recreate;
 mod rehearsal;
 mod review;
@@ -40,6 +42,7 @@ pub use self::{
     canary::{Moment, check_canaries},
     demands::{Demand, Span, held_by},
     options::ReviewOptions,
+    record::without_quiet_records,
     review::{Review, Reviews},
     webhooks::UnaskedWebhooks,
 };
@@ -78,7 +81,7 @@ pub fn needs(timeline: &Timeline<'_>, options: &ReviewOptions, reads: &mut Reads
                 Role::Implied => {
                     reads.add_for_check(read, "the deployer's Namespace was not checked");
                 }
-                Role::Check | Role::Context => reads.add_for_answer(read),
+                Role::Check | Role::Context | Role::Record => reads.add_for_answer(read),
             }
         }
         namespaces.extend(step.namespace());
@@ -256,6 +259,7 @@ impl<'a> DryRunner<'a> {
     async fn findings_of_the_whole(&self, reviews: &Reviews<'_>) -> Vec<Finding> {
         let mut findings = self.stand_in_findings(reviews).await;
         findings.extend(probe::missing_right(reviews));
+        findings.extend(self.ask_about_deletions().await);
 
         // A rehearsal has said what it lacks.
         if let Some(admission) = self.admission.get()

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::unknown_kind;
 use crate::{
-    deployer::Write,
+    deployer::{Position, Write},
     k8s::schema::{KindSchema, served_version},
     model::{FieldPath, Finding, Object, ObjectKey, Resource, Rule, is_addressable, list_some},
     timeline::{Event, KindStatus, Order, Provider, Step, Timeline, Viewpoint},
@@ -109,12 +109,28 @@ fn by_kind<'a>(timeline: &Timeline<'_>, step: &'a Step<'_>, write: &Write) -> Ro
             Route::nobody(version_not_in_crd(&crd, object))
         }
         (KindStatus::Served(resource), _) => Route::to(Respondent::Server(resource)),
+        (_, Some(crd)) if comes_after_the_lookup(&crd, step, write) => {
+            Route::nobody(crd_among_the_templates(object))
+        }
         (_, Some(crd)) => by_new_crd(&crd, object),
         (_, None) => match unknown_kind::schema_from_gatekeeper(timeline, object) {
             Some(schema) => Route::to(Respondent::NewSchema(schema)),
             None => Route::nobody(unknown_kind::finding(timeline, step, write)),
         },
     }
+}
+
+fn comes_after_the_lookup(crd: &Provider<'_>, step: &Step<'_>, write: &Write) -> bool {
+    write.needs_its_kind_from_the_start
+        && crd.event.unit().id == step.unit.id
+        && crd.event.position(write.conduct) != Position::DEFINITIONS
+}
+
+fn crd_among_the_templates(object: &Value) -> Finding {
+    unknown_kind::not_served(object).hint(
+        "Helm looks every kind up before it sends a template; \
+         move the CRD to crds/ for an install, or deploy it in a revision of its own",
+    )
 }
 
 fn by_new_crd<'a>(crd: &Provider<'_>, object: &Value) -> Route<'a> {

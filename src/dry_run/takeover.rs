@@ -3,11 +3,16 @@
 
 use serde_json::Value;
 
-use super::{DryRunner, answer::Answer, evidence::Evidence, server::Question};
+use super::{
+    DryRunner,
+    answer::{Answer, Refusal},
+    evidence::Evidence,
+    server::Question,
+};
 use crate::{
-    deployer::{self, Takeover, Timing},
-    k8s::diff,
-    model::{Finding, Object, Rule, list_some},
+    deployer::{self, Takeover, Timing, Write},
+    k8s::{diff, wording::Cause},
+    model::{Checker, Finding, Object, Rule, list_some},
 };
 
 impl DryRunner<'_> {
@@ -16,11 +21,19 @@ impl DryRunner<'_> {
         let (Some(takeover), Some(live)) = (&question.write.takeover, question.live) else {
             return plain;
         };
+        if let Some(why) = conflicts_that_stay(&plain.answer, question.write) {
+            let by = Checker::Server;
+            return Answer::Refused { by, why }.into();
+        }
         if !leaves_outcome_open(&plain.answer, takeover) {
             return plain;
         }
 
         let predicted = Box::pin(self.ask_about_prediction(question, takeover, live)).await;
+        if managers(takeover, live) == [&question.write.manager] && predicted.answer.is_admitted() {
+            // What goes is what the deployer has set itself, and no longer sets.
+            return predicted;
+        }
         combine(takeover, live, plain, predicted)
     }
 
@@ -42,6 +55,16 @@ impl DryRunner<'_> {
         let request = deployer::transition(resource, live, &next, &write.manager);
         self.dry_run(&request, question).await.evidence
     }
+}
+
+/// An apply that is not forced still conflicts with every manager but the deployer's own.
+fn conflicts_that_stay(plain: &Answer, write: &Write) -> Option<Refusal> {
+    let mut denial = plain.denial()?.clone();
+    let Cause::Conflict(fields) = &mut denial.cause else {
+        return None;
+    };
+    fields.retain(|field| field.manager != write.manager).ok()?;
+    Some(Refusal::of(denial, write))
 }
 
 fn leaves_outcome_open(plain: &Answer, takeover: &Takeover) -> bool {

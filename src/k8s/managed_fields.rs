@@ -4,9 +4,11 @@
 //! of the value at that place: `f:replicas` a field, `k:{"name":"web"}` a list item by its keys,
 //! and `v:"text"` a list item by its value.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::model::{FieldPath, Object, Segment};
 
@@ -79,6 +81,34 @@ pub fn shared_leaves(set: &Value, manifest: &Value, live: &Value) -> Vec<(FieldP
         }
     }
     leaves
+}
+
+/// What is left of `value` without all that is not in the field set.
+pub fn owned_part(set: &Value, value: &Value) -> Value {
+    let mut members = set.entries("").filter(|(name, _)| *name != ".").peekable();
+    if members.peek().is_none() {
+        return value.clone();
+    }
+
+    let mut fields = Map::new();
+    let mut items = BTreeMap::new();
+    for (name, subset) in members {
+        match find_member(name, value) {
+            Some(Segment::Key(key)) => {
+                let part = owned_part(subset, &value[&key]);
+                fields.insert(key, part);
+            }
+            Some(Segment::Index(index)) => {
+                items.insert(index, owned_part(subset, &value[index]));
+            }
+            None => {}
+        }
+    }
+    if value.is_array() {
+        items.into_values().collect()
+    } else {
+        fields.into()
+    }
 }
 
 /// Where the member `name` of a field set is in `value`.

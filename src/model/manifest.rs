@@ -65,6 +65,8 @@ pub enum Role {
     Context,
     /// A Namespace that the deployer creates if it is missing.
     Implied,
+    /// What the deployer stores for its own use. It gets a result only if it is in the way.
+    Record,
 }
 
 /// One object to deploy.
@@ -98,6 +100,6 @@ impl Manifest {
     }
 }
 
-/// Stands for a value that lives in a Secret, which is never read. It is valid as a name, a label
+/// Stands for a value that lives in a Secret, or starts what does. It is valid as a name, a label
 /// and base64.
 pub const SECRET_PLACEHOLDER: &str = "kubevetplaceholder00";

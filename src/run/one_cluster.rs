@@ -82,7 +82,7 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
         canaries(Moment::BeforeTheRun)
     );
 
-    mask::learn_from(&live_secrets(&timeline));
+    mask::learn_from(&secrets_of(&timeline));
 
     let runner = DryRunner::new(
         target,
@@ -106,7 +106,8 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
     let mut results = Vec::new();
     for step in &timeline.steps {
         if let Some(review) = reviews.take(step) {
-            results.push(review.conclude(step, check_findings.take(step)));
+            let result = review.conclude(step, check_findings.take(step));
+            results.push((step.manifest.role, result));
         }
     }
 
@@ -115,7 +116,7 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
     findings.extend(removals::findings_of(&timeline));
     ClusterReport {
         cluster: Some(target.info.clone()),
-        results,
+        results: dry_run::without_quiet_records(results),
         removed: removals::removed_objects(&timeline),
         findings,
     }
@@ -153,8 +154,8 @@ fn add_destination_namespace(unit: &mut Unit, target: &Target) {
     }
 }
 
-/// A server may quote these.
-fn live_secrets(timeline: &Timeline<'_>) -> Vec<Value> {
+/// A server may quote these: the live ones, and those that get their values only as they are sent.
+fn secrets_of(timeline: &Timeline<'_>) -> Vec<Value> {
     let mut secrets = Vec::new();
     for step in timeline
         .checked_steps()
@@ -162,6 +163,13 @@ fn live_secrets(timeline: &Timeline<'_>) -> Vec<Value> {
     {
         if let Lookup::Found(secret) = timeline.live(step) {
             secrets.push(secret);
+        }
+        let sent = step.write(None).object;
+        if ["data", "stringData"]
+            .iter()
+            .any(|key| sent[key] != step.object()[key])
+        {
+            secrets.push(sent);
         }
     }
     secrets

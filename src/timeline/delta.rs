@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::{
     deployer::{Removal, Unit},
-    model::{ClusterRef, Fate, Finding, Manifest, Object, ObjectKey, Role, UnitId},
+    model::{ClusterRef, Fate, Finding, Manifest, Object, ObjectKey, Origin, Place, Role, UnitId},
+    yaml,
 };
 
 /// What one unit loses.
@@ -57,11 +58,20 @@ struct Delta<'a> {
 
 /// `unknown` names the units that were not or could not be rendered at the head.
 pub fn losses(base: &[Unit], head: &[Unit], unknown: &[UnitId]) -> Vec<Loss> {
-    if base.is_empty() {
+    // A deployer's own record shows what a unit loses even without a merge base.
+    let in_base: HashSet<_> = base.iter().map(|unit| &unit.id).collect();
+    let only_on_record: Vec<_> = head
+        .iter()
+        .filter(|unit| !unit.leftovers.is_empty() && !in_base.contains(&unit.id))
+        .map(Unit::without_manifests)
+        .collect();
+    if base.is_empty() && only_on_record.is_empty() {
         return Vec::new();
     }
+
     let delta = Delta::new(base, head, unknown);
-    base.iter().filter_map(|unit| delta.loss_of(unit)).collect()
+    let units = base.iter().chain(&only_on_record);
+    units.filter_map(|unit| delta.loss_of(unit)).collect()
 }
 
 impl<'a> Delta<'a> {
@@ -111,7 +121,7 @@ impl<'a> Delta<'a> {
         let (removal, fate) = self.fate_in(unit)?;
 
         let mut objects = Vec::new();
-        for manifest in &unit.manifests {
+        for manifest in unit.manifests.iter().chain(self.leftovers_of(unit)) {
             if manifest.role == Role::Check && !manifest.object.name().is_empty() {
                 objects.extend(self.leaving(unit, manifest, removal));
             }
@@ -132,6 +142,21 @@ impl<'a> Delta<'a> {
             objects,
             refusal,
         })
+    }
+
+    /// Those of the unit at the head, but for what the merge base has too.
+    fn leftovers_of(&self, unit: &Unit) -> Vec<&'a Manifest> {
+        let Some(successor) = self.head.get(&unit.id) else {
+            return Vec::new();
+        };
+        let key_of = |manifest: &Manifest| unit.likely_key_of(&manifest.object);
+
+        let mut leftovers: Vec<_> = successor.leftovers.iter().collect();
+        if !leftovers.is_empty() {
+            let in_base: HashSet<_> = unit.manifests.iter().map(key_of).collect();
+            leftovers.retain(|manifest| !in_base.contains(&key_of(manifest)));
+        }
+        leftovers
     }
 
     /// An object that moves is no longer this unit's to prune, once its heir has synced.
@@ -180,12 +205,13 @@ impl<'a> Delta<'a> {
         if self.unknown.contains(&unit.id.without_twin()) {
             return None;
         }
-        if !unit.is_declared() {
+        let successor = self.successor_of(unit);
+        if !unit.is_declared() && !successor.is_some_and(|successor| successor.prunes) {
             let can_prune = unit.deployer.conduct().can_prune;
             return Some((Removal::FromItsUnit, Fate::MayBeDeleted.only_if(can_prune)));
         }
 
-        match self.successor_of(unit) {
+        match successor {
             Some(successor) if successor.installed_as != unit.installed_as && !unit.is_opaque => {
                 Some((
                     Removal::WithItsUnit,
@@ -245,6 +271,17 @@ impl<'a> Delta<'a> {
         exact
             .or_else(|| self.head.get(&unit.id.without_twin()))
             .copied()
+    }
+}
+
+/// The line is one of the merge base, so quoting it could only mislead.
+pub fn at_the_base(finding: Finding, origin: Option<&Origin>) -> Finding {
+    match origin {
+        Some(origin) => finding.at(Place {
+            excerpt: None,
+            ..yaml::locate(origin, None)
+        }),
+        None => finding,
     }
 }
 

@@ -97,9 +97,10 @@ impl<'a> Provider<'a> {
         match (self.event, self.order) {
             (_, Order::Sibling) => "deploy that one first; until then this fails".into(),
             (Event::Deletion(_), _) => format!("remove {key} first, in a change of its own"),
-            (Event::Write(_), Order::Never) => format!(
-                "apply {key} first: in an earlier wave, or in a Kustomization that this one depends on"
-            ),
+            (Event::Write(step), Order::Never) => {
+                let advice = &step.unit.deployer.conduct().advice;
+                format!("apply {key} first: {}", advice.on_order)
+            }
             (Event::Write(_), _) => format!("apply {key} first"),
         }
     }

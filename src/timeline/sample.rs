@@ -22,7 +22,7 @@ use super::{
     delta::{Leaving, Loss, Stake},
 };
 use crate::{
-    deployer::{Deployer, Removal, Unit, argocd::ArgoCd, flux::Flux, helm::HelmController},
+    deployer::{Deployer, Removal, Unit, argocd::ArgoCd, flux::Flux, helm::HelmDeploy},
     model::{Fate, Kinds, Lookup, Manifest, Object, ObjectKey, Resource},
 };
 
@@ -76,7 +76,7 @@ pub fn argocd_with(option: &str) -> Arc<dyn Deployer> {
 }
 
 pub fn helm() -> Arc<dyn Deployer> {
-    Arc::new(HelmController::default())
+    Arc::new(HelmDeploy::default())
 }
 
 pub fn flux() -> Arc<dyn Deployer> {

@@ -99,7 +99,11 @@ impl<'a> Step<'a> {
     pub fn position(&self, conduct: &Conduct) -> Position {
         match self.manifest.role {
             Role::Implied => Position::DESTINATION,
-            Role::Check | Role::Context => (conduct.position)(self.object(), self.index),
+            Role::Record => Position::RECORD,
+            Role::Check | Role::Context => {
+                let own = self.unit.deployer.position(self.object(), self.index);
+                own.unwrap_or_else(|| (conduct.position)(self.object(), self.index))
+            }
         }
     }
 

@@ -65,13 +65,24 @@ impl<'a> Viewpoint<'a> {
     /// Of two that come as soon, the later manifest counts, as it does in the cluster.
     pub fn soonest(&self, events: impl Iterator<Item = Event<'a>>) -> Option<Provider<'a>> {
         let mut soonest: Option<Provider<'_>> = None;
-        for event in events.filter(Event::happens) {
+        for event in events.filter(|event| event.happens() && self.still_holds(*event)) {
             let provider = self.see(event);
             if soonest.is_none_or(|soonest| provider.order <= soonest.order) {
                 soonest = Some(provider);
             }
         }
         soonest
+    }
+
+    /// A deployer may take an object away again before it gets to this step.
+    fn still_holds(&self, event: Event<'_>) -> bool {
+        match event {
+            Event::Write(earlier) if earlier.shares_unit_with(self.step) => {
+                let deployer = &earlier.unit.deployer;
+                deployer.outlasts(earlier.object(), self.step.object())
+            }
+            Event::Write(_) | Event::Deletion(_) => true,
+        }
     }
 
     pub fn see(&self, event: Event<'a>) -> Provider<'a> {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use crate::{
-    check::{CheckContext, removals::at_the_base},
+    check::CheckContext,
     deployer::Unit,
     k8s::references::{Reference, owned_secret},
     model::{Effect, Fate, Finding, ObjectKey, Rule},
-    timeline::{Deletion, Ground, Step, Timeline},
+    timeline::{Deletion, Ground, Step, Timeline, delta::at_the_base},
 };
 
 /// By the object that has the gap.

@@ -151,6 +151,7 @@ impl ArgoCd {
             kind: "Application",
             other_owner: other_owner.map(Into::into),
             is_exclusive: self.has("FailOnSharedResource=true"),
+            takeover_switch: None,
         })
     }
 

@@ -15,7 +15,7 @@ use crate::{
         argocd::{ArgoCdVersion, Plugins},
         clusters::{self, Mapping},
     },
-    model::{ClusterRef, Failure, Finding, Lookup, ObjectKey, Origin},
+    model::{ClusterRef, Failure, Finding, Lookup, ObjectKey, Origin, Rule},
     repo::{GitSources, Obstacle, Tree},
     yaml,
 };
@@ -112,6 +112,25 @@ impl<'a> DeclareContext<'a> {
                 Referent::Unknown
             }
         }
+    }
+
+    /// For an object that the checker is not expected to read, so that a missing right is the
+    /// caller's to mention.
+    pub async fn find_if_allowed<T: DeserializeOwned>(
+        &self,
+        key: &ObjectKey,
+        consequence: &str,
+        consulted: &mut Consulted,
+    ) -> Referent<T> {
+        let referent = self.find(key, consequence, consulted).await;
+        if consulted
+            .failures
+            .get(key)
+            .is_some_and(|failure| failure.rule == Rule::NoAccess)
+        {
+            consulted.failures.remove(key);
+        }
+        referent
     }
 
     /// For an object of the cluster that only refines a default, so that a missing right is not

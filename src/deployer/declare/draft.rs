@@ -5,7 +5,7 @@ use std::{path::PathBuf, rc::Rc, slice};
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
-use super::{Consulted, DeclareContext};
+use super::{Consulted, DeclareContext, Planner};
 use crate::{
     deployer::Unit,
     model::{FieldPath, Finding, ObjectKey, Rule},
@@ -19,9 +19,12 @@ use crate::{
 pub struct UnitDraft {
     pub unit: Unit,
     pub sources: Vec<Rc<dyn Source>>,
+    pub planner: Option<Box<dyn Planner>>,
     pub post_render: Option<Box<dyn PostRender>>,
     /// Why manifests may be missing, and remarks.
     pub findings: Vec<Finding>,
+    /// Those that are about the run, but matter only if this unit is checked.
+    pub remarks: Vec<Finding>,
     pub objections: Vec<Objection>,
     /// The `spec` that declares it. Drafts with one identity that say the same are one unit.
     pub spec: Option<Value>,

@@ -6,6 +6,7 @@
 mod catalog;
 mod context;
 mod draft;
+mod plan;
 pub(super) mod typed;
 
 use futures_util::future::LocalBoxFuture;
@@ -15,6 +16,7 @@ pub use self::{
     catalog::{Catalog, Holder},
     context::{Consulted, DeclareContext, Referent, Setup},
     draft::{Dependency, PostRender, UnitDraft},
+    plan::{Plan, Planner},
 };
 use crate::{
     cluster::rbac::DeclarationRead,

@@ -47,8 +47,8 @@ struct VariablesReference {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct CommonMetadata {
-    labels: Map<String, Value>,
-    annotations: Map<String, Value>,
+    pub labels: Map<String, Value>,
+    pub annotations: Map<String, Value>,
 }
 
 /// All that follows the build of one Kustomization.

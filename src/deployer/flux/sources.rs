@@ -26,6 +26,7 @@ pub const FILE_REFERENTS: &[ObjectKind] =
 /// What a HelmRelease refers to.
 pub const CHART_REFERENTS: &[ObjectKind] = &[
     ObjectKind::CONFIG_MAP,
+    ObjectKind::new("", "Secret"),
     GIT_REPOSITORY,
     ARTIFACT_GENERATOR,
     ObjectKind::new(GROUP, "HelmRepository"),

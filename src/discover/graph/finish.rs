@@ -73,6 +73,7 @@ impl Discovery<'_> {
         let mut findings = Vec::new();
         for node in &selected {
             findings.extend_from_slice(&node.draft.findings);
+            findings.extend_from_slice(&node.draft.remarks);
             findings.extend(self.standing_objections(node));
         }
         findings.extend(self.failed_references(&selected));
@@ -181,6 +182,9 @@ fn into_unit(node: Node, relatives: Relatives) -> Unit {
         unit.is_opaque = node.progress != Progress::Rendered;
     }
 
+    if !node.is_selected {
+        unit.leftovers.clear();
+    }
     // With nothing else to check, the Namespace that the deployer creates needs no check either.
     if !node.is_selected || !has_objects_to_check(&unit) {
         for (index, manifest) in unit.manifests.iter_mut().enumerate() {

@@ -6,10 +6,18 @@ use futures_util::future::join_all;
 
 use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
 use crate::{
+    deployer::Plan,
     model::{Effect, Finding, Manifest},
     source::{RenderContext, Rendered},
     yaml::Contents,
 };
+
+/// What a unit's sources give.
+enum Rendering {
+    /// One output for each.
+    Plain(Vec<Rendered>),
+    Planned(Box<Plan>),
+}
 
 impl Discovery<'_> {
     pub(super) async fn render_batch(&mut self, batch: BTreeSet<NodeId>) {
@@ -22,7 +30,11 @@ impl Discovery<'_> {
             (reads_objects, self.nodes.dependencies_of(*id).len())
         });
 
-        for (id, mut outputs) in rendered {
+        for (id, rendering) in rendered {
+            let mut outputs = match rendering {
+                Rendering::Plain(outputs) => outputs,
+                Rendering::Planned(plan) => vec![self.adopt(id, *plan)],
+            };
             self.post_render(id, &mut outputs).await;
             let manifests = self.take_in(id, outputs);
 
@@ -35,8 +47,7 @@ impl Discovery<'_> {
         }
     }
 
-    /// One output for each source.
-    async fn render_sources(&self, id: NodeId) -> Vec<Rendered> {
+    async fn render_sources(&self, id: NodeId) -> Rendering {
         let draft = &self.nodes[id].draft;
         tracing::debug!("rendering `{}`", draft.unit.label);
         let context = RenderContext {
@@ -50,11 +61,29 @@ impl Discovery<'_> {
             stop: self.loader.stop,
         };
 
+        if let Some(planner) = &draft.planner {
+            return Rendering::Planned(planner.plan(&context).await.into());
+        }
+
         let results = join_all(draft.sources.iter().map(|source| source.render(&context))).await;
-        results
+        let outputs = results
             .into_iter()
-            .map(|result| result.unwrap_or_else(|finding| Contents::from(*finding).into()))
-            .collect()
+            .map(|result| result.unwrap_or_else(|finding| Contents::from(*finding).into()));
+        Rendering::Plain(outputs.collect())
+    }
+
+    /// Has the unit deployed as planned, and returns what it holds.
+    fn adopt(&mut self, id: NodeId, plan: Plan) -> Rendered {
+        self.secrets.extend(plan.secrets);
+
+        let draft = &mut self.nodes[id].draft;
+        if let Some(deployer) = plan.deployer {
+            draft.unit.deployer = deployer;
+            draft.unit.prunes = true;
+        }
+        draft.unit.leftovers = plan.leftovers;
+        draft.remarks.extend(plan.remarks);
+        plan.contents.into()
     }
 
     async fn post_render(&mut self, id: NodeId, outputs: &mut [Rendered]) {

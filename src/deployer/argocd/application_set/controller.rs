@@ -48,6 +48,7 @@ impl Deployer for SetController {
             kind: "ApplicationSet",
             other_owner: context.live.and_then(|live| self.other_owner(live)),
             is_exclusive: true,
+            takeover_switch: None,
         });
         write
     }

@@ -1,26 +1,30 @@
 //! From a HelmRelease to the draft of its unit.
 
+mod options;
+mod values;
+
 use std::{path::Path, sync::Arc};
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use self::{options::HelmSettings, values::ValuesReference};
 use super::{
-    common::{self, ConfigMapData, FILE_PATTERN, ObjectReference, namespace_of},
-    sources::{CHART_REFERENTS, SourceController, absent_config_map, config_map_key, unreadable},
+    common::{self, FILE_PATTERN, ObjectReference, key_of, namespace_of},
+    sources::{CHART_REFERENTS, SourceController},
 };
 use crate::{
     cluster::rbac::DeclarationRead,
     deployer::{
         declare::{
-            DeclareContext, Declarer, ObjectKind, Referent, UnitDraft,
+            DeclareContext, Declarer, ObjectKind, UnitDraft,
             typed::{self, Malformed, Unquoted},
         },
-        helm::{HelmController, set_argument},
+        helm::{HelmDeploy, add_release},
         implied_namespace,
     },
-    model::{Manifest, Object},
+    model::{FieldPath, Finding, Manifest, Object},
     repo::{Obstacle, Tree},
     source::{
         Input, Source,
@@ -37,8 +41,8 @@ const DIGEST_LENGTH: usize = 12;
 pub struct HelmReleases;
 
 #[derive(Deserialize)]
-struct HelmRelease {
-    spec: ReleaseSpec,
+struct HelmRelease<Spec> {
+    spec: Spec,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,12 +53,8 @@ struct ReleaseSpec {
     chart_ref: Option<ObjectReference>,
     release_name: Option<String>,
     target_namespace: Option<String>,
-    storage_namespace: Option<String>,
-    install: InstallOptions,
-    upgrade: UpgradeOptions,
     values_from: Vec<ValuesReference>,
     values: Option<Map<String, Value>>,
-    post_renderers: Vec<Value>,
     suspend: bool,
 }
 
@@ -75,31 +75,6 @@ struct ChartSpec {
     values_files: Vec<String>,
     #[serde(default)]
     ignore_missing_values_files: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct InstallOptions {
-    create_namespace: bool,
-    crds: String,
-    disable_wait: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct UpgradeOptions {
-    disable_wait: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ValuesReference {
-    kind: String,
-    name: String,
-    values_key: Option<String>,
-    target_path: Option<String>,
-    #[serde(default)]
-    optional: bool,
 }
 
 impl Declarer for HelmReleases {
@@ -153,8 +128,8 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
     let mut draft = common::start_draft(manifest, label, context);
     draft.is_awaited_with_parent = true;
 
-    let spec = match configure_unit(&mut draft, manifest, context) {
-        Ok(spec) => spec,
+    let (spec, settings) = match configure_unit(&mut draft, manifest, context) {
+        Ok(read) => read,
         Err(malformed) => {
             draft.report(malformed.finding());
             return draft;
@@ -174,8 +149,13 @@ async fn declare(manifest: &Manifest, context: &DeclareContext<'_>) -> UnitDraft
         }
     };
 
-    match spec.configure(&mut helm, &mut controller).await {
-        Ok(()) => draft.add_source(helm),
+    match spec.add_values(&mut helm, &mut controller).await {
+        Ok(warnings) => {
+            for warning in warnings {
+                draft.report(warning);
+            }
+            add_release(&mut draft, helm, settings.into_options(&key_of(manifest)));
+        }
         Err(obstacle) => {
             // A change to its chart is still a change to it.
             for Input { tree, path } in helm.inputs() {
@@ -191,10 +171,11 @@ fn configure_unit(
     draft: &mut UnitDraft,
     manifest: &Manifest,
     context: &DeclareContext<'_>,
-) -> Result<ReleaseSpec, Malformed> {
+) -> Result<(ReleaseSpec, HelmSettings), Malformed> {
     common::place(draft, manifest, context)?;
     let unit = &mut draft.unit;
-    let HelmRelease { spec } = typed::read(&manifest.object)?;
+    let spec = typed::read::<HelmRelease<ReleaseSpec>>(&manifest.object)?.spec;
+    let settings = typed::read::<HelmRelease<HelmSettings>>(&manifest.object)?.spec;
     if spec.chart.is_none() && spec.chart_ref.is_none() {
         return Err(Malformed::missing("spec", "chart"));
     }
@@ -202,23 +183,21 @@ fn configure_unit(
     let namespace = spec.target_namespace.as_deref();
     let namespace = namespace.unwrap_or(namespace_of(manifest));
     unit.namespace = Some(namespace.into());
-    unit.deployer = Arc::new(HelmController {
-        disables_wait: spec.install.disable_wait || spec.upgrade.disable_wait,
-    });
+    unit.deployer = Arc::new(HelmDeploy::default());
     unit.prunes = true;
     unit.cascades = !spec.suspend;
 
     let release = spec.release_name(manifest.object.name());
-    let storage = spec.storage_namespace.as_deref();
+    let storage = settings.storage_namespace.as_deref();
     let storage = storage.unwrap_or(namespace_of(manifest));
     unit.installed_as = Some(format!("{namespace}/{release}, recorded in {storage}"));
 
-    if spec.install.create_namespace {
+    if settings.creates_namespace() {
         unit.create_namespace = true;
         let origin = manifest.origin.clone();
         unit.manifests.push(implied_namespace(namespace, origin));
     }
-    Ok(spec)
+    Ok((spec, settings))
 }
 
 impl ReleaseSpec {
@@ -235,24 +214,22 @@ impl ReleaseSpec {
         }
     }
 
-    async fn configure(
+    /// Returns a warning for each reference whose values are not known.
+    async fn add_values(
         &self,
         helm: &mut Helm,
         controller: &mut SourceController<'_>,
-    ) -> Result<(), Obstacle> {
-        if !self.post_renderers.is_empty() {
-            let why = "it has post-renderers, which never run";
-            return Err(Obstacle::Unsupported(why.into()));
-        }
-
-        for reference in &self.values_from {
-            reference.add_to(helm, controller).await?;
+    ) -> Result<Vec<Finding>, Obstacle> {
+        let mut warnings = Vec::new();
+        for (index, reference) in self.values_from.iter().enumerate() {
+            let field = FieldPath::of("spec.valuesFrom").index(index);
+            let warning = reference.add_to(helm, controller).await?;
+            warnings.extend(warning.map(|warning| warning.field(field)));
         }
         if let Some(values) = &self.values {
             helm.values.push(Values::Text(json!(values).to_string()));
         }
-        helm.includes_crds = self.install.crds != "Skip";
-        Ok(())
+        Ok(warnings)
     }
 
     fn release_name(&self, own_name: &str) -> String {
@@ -305,6 +282,7 @@ impl ChartSpec {
             .chart_in_helm_repository(&self.source_ref, &self.chart, &self.version)
             .await?;
         let mut helm = Helm::remote(chart, release);
+        helm.uses_default_values = self.values_files.is_empty();
         for name in &self.values_files {
             helm.values.push(Values::InChart {
                 name: name.clone(),
@@ -326,43 +304,5 @@ impl ChartSpec {
             });
         }
         Ok(helm)
-    }
-}
-
-impl ValuesReference {
-    async fn add_to(
-        &self,
-        helm: &mut Helm,
-        controller: &mut SourceController<'_>,
-    ) -> Result<(), Obstacle> {
-        let key = config_map_key(&self.kind, controller.namespace, &self.name)?;
-        if self.optional {
-            controller.consulted.optional.insert(key.clone());
-        }
-        let data = match controller.find(&key).await {
-            Referent::Found(ConfigMapData { data }) => data,
-            Referent::Absent if self.optional => return Ok(()),
-            Referent::Absent => return Err(absent_config_map(&key)),
-            // Without its values, the chart might fail where the real release does not.
-            Referent::Unknown => return Err(unreadable(&key)),
-        };
-
-        let values_key = self.values_key.as_deref().unwrap_or("values.yaml");
-        let text = match data.get(values_key) {
-            Some(text) => text,
-            None if self.optional => return Ok(()),
-            None => {
-                let why = format!("its ConfigMap `{}` has no key `{values_key}`", self.name);
-                return Err(Obstacle::Broken(why));
-            }
-        };
-
-        if let Some(path) = &self.target_path {
-            let argument = set_argument(path, text);
-            helm.flags.push(format!("--set={argument}"));
-        } else {
-            helm.values.push(Values::Text(text.to_string()));
-        }
-        Ok(())
     }
 }

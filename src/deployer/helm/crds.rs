@@ -1,0 +1,91 @@
+//! Which of a chart's `crds/` are sent, and what follows for the rest of the release.
+
+use serde_json::Value;
+
+use super::{ApplyMethod, CrdPolicy, HelmDeploy, HelmUser, hooks::Operation};
+use crate::{
+    model::{Finding, Kinds, Manifest, Object, Resource, Rule},
+    yaml,
+};
+
+/// The contents of `crds/`.
+#[derive(Default)]
+pub struct Definitions {
+    pub sent: Vec<Manifest>,
+    pub unsent: Vec<Manifest>,
+}
+
+impl Definitions {
+    pub fn sort_out(all: Vec<Manifest>, deploy: &HelmDeploy, served: &Kinds) -> Self {
+        let is_sent = |object: &Value| match deploy.flags.crds {
+            CrdPolicy::Skip => false,
+            _ if !object.is_crd() => deploy.user != HelmUser::Controller,
+            CrdPolicy::Create if deploy.method == ApplyMethod::ClientSide => {
+                !exists(object, served)
+            }
+            CrdPolicy::Create | CrdPolicy::Replace => true,
+        };
+        let (sent, unsent) = all
+            .into_iter()
+            .partition(|manifest| is_sent(&manifest.object));
+        Self { sent, unsent }
+    }
+
+    /// Those that are served once these are sent, and are not yet.
+    pub fn new_kinds(&self, served: &Kinds) -> Vec<Resource> {
+        let mut kinds = Vec::new();
+        for Manifest { object: crd, .. } in &self.sent {
+            for version in crd.list("spec.versions") {
+                let resource = Resource::defined_by(crd, version.text("name"));
+                if version.is_true("served") && !served.named(&resource.kind).contains(&resource) {
+                    kinds.push(resource);
+                }
+            }
+        }
+        kinds
+    }
+
+    /// Tells each object whose CRD stays as it is, since that may be why it is refused.
+    pub fn explain_to(&self, manifests: &mut [Manifest]) {
+        for Manifest {
+            object, findings, ..
+        } in manifests
+        {
+            if self.unsent.iter().any(|crd| defines(&crd.object, object)) {
+                let message = "its CRD in crds/ is not sent, so the cluster's own decides";
+                findings.push(Finding::note(Rule::NotSent, message));
+            }
+        }
+    }
+
+    /// For a CRD that comes with an upgrade by the command, which has no flag to send it.
+    pub fn never_created(&self, deploy: &HelmDeploy, served: &Kinds) -> Vec<Finding> {
+        if deploy.user == HelmUser::Controller || deploy.operation == Operation::Install {
+            return Vec::new();
+        }
+
+        let mut findings = Vec::new();
+        for Manifest { object, origin, .. } in &self.unsent {
+            if object.is_crd() && !exists(object, served) {
+                let message = format!(
+                    "the cluster lacks the CRD {}, and an upgrade sends nothing from crds/",
+                    object.name()
+                );
+                let hint = "apply it before the upgrade, or move it among the templates";
+                let mut finding = Finding::warning(Rule::NotSent, message).hint(hint);
+                finding.place = origin.as_ref().map(|origin| yaml::locate(origin, None));
+                findings.push(finding);
+            }
+        }
+        findings
+    }
+}
+
+fn exists(crd: &Value, served: &Kinds) -> bool {
+    let resource = served.preferred(crd.text("spec.group"), crd.text("spec.names.kind"));
+    resource.is_some()
+}
+
+fn defines(crd: &Value, object: &Value) -> bool {
+    object.is(crd.text("spec.group"), crd.text("spec.names.kind"))
+}
