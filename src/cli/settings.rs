@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     deployer::{Setup, Unit, argocd, clusters::Mapping},
-    discover,
+    discover::{self, ChartOptions, ListedRelease},
     dry_run::ReviewOptions,
     model::{ExitRules, Manifest},
     repo::Tree,
@@ -47,6 +47,14 @@ pub fn settings(
     let mut findings = config.withheld.findings;
     findings.extend(argocd::option_findings(&shared.sync_options));
 
+    let charts = chart_options(options, &shared, config.charts)?;
+    let load = discovery(
+        options,
+        shared.clone(),
+        config.clusters,
+        config.plugins,
+        state.clone(),
+    )?;
     Ok(Settings {
         access,
         sandbox: sandbox(options, state.clone()),
@@ -54,7 +62,7 @@ pub fn settings(
         exit_rules: exit_rules(&shared),
         waivers: config.waivers,
         findings,
-        load: discovery(options, shared, config.clusters, config.plugins, state)?,
+        load: discover::Options { charts, ..load },
     })
 }
 
@@ -152,14 +160,28 @@ fn discovery(
         },
         excludes: shared.exclude,
         not_deployed: cluster_state.into_iter().chain(shared.canary).collect(),
-        values: shared.values,
-        sets: options.sets.clone(),
-        release_name: shared.release_name,
+        charts: ChartOptions::default(),
+        lookup_scope: options.helm.helm_lookup,
         repo_urls: shared.repo_urls,
         allowed_hosts: options.allow_remote.clone(),
         apps_from_cluster: is_on(shared.apps_from_cluster),
         clusters,
         render_timeout: options.render_timeout,
+    })
+}
+
+fn chart_options(
+    options: &CheckOptions,
+    shared: &SharedOptions,
+    listed: Vec<ListedRelease>,
+) -> Result<ChartOptions> {
+    Ok(ChartOptions {
+        release_name: shared.release_name.clone(),
+        values: shared.values.clone(),
+        flags: options.helm.assignments(),
+        files: options.helm.files()?,
+        listed,
+        helm: shared.release_options(),
     })
 }
 

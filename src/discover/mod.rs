@@ -21,6 +21,7 @@ use std::{
 };
 
 pub use self::{
+    bare::{CHART_FILE, ChartOptions, ListedRelease},
     graph::Discovery,
     loaded::Loaded,
     plain::{SNAPSHOT_HEADER, read_plain, read_stream},
@@ -30,6 +31,7 @@ use crate::{
     deployer::{Setup, Unit, clusters::Mapping},
     model::SourceFile,
     repo::{GitSources, Heading, SourceRules, Tree},
+    source::helm::LookupScope,
     system::stop::Stop,
 };
 
@@ -59,9 +61,8 @@ pub struct Options {
     /// Canonical paths that hold manifests for kubevet's own use: the sandbox's state and the
     /// canary.
     pub not_deployed: Vec<PathBuf>,
-    pub values: Vec<PathBuf>,
-    pub sets: Vec<String>,
-    pub release_name: Option<String>,
+    pub charts: ChartOptions,
+    pub lookup_scope: LookupScope,
     pub repo_urls: Vec<String>,
     pub allowed_hosts: Vec<String>,
     pub apps_from_cluster: bool,

@@ -32,6 +32,8 @@ pub enum Provenance {
     LooseFiles,
     /// A chart or kustomization that nothing declares.
     Folder(PathBuf),
+    /// Such a chart, as one of its entries in the configuration has it.
+    Listed(PathBuf, usize),
     /// An object of the repository or the cluster declares it. Moving that object's file leaves the
     /// unit the same.
     Declared { by: ObjectKey, twin: Option<Twin> },
@@ -68,7 +70,7 @@ impl UnitId {
     pub fn declaration(&self) -> Option<&ObjectKey> {
         match &self.provenance {
             Provenance::Declared { by, .. } => Some(by),
-            Provenance::LooseFiles | Provenance::Folder(_) => None,
+            Provenance::LooseFiles | Provenance::Folder(_) | Provenance::Listed(..) => None,
         }
     }
 }

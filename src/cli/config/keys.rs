@@ -37,6 +37,15 @@ const KEYS: &[(&str, Reach)] = &[
     ),
     // The change's own policies then really run, and can quote what was copied from the cluster.
     ("rehearse", Reach::Switch(|options| &mut options.rehearse)),
+    // They hand the values of a release's last revision to the change's templates.
+    (
+        "reuse-values",
+        Reach::Switch(|options| &mut options.helm.reuse_values),
+    ),
+    (
+        "reset-then-reuse-values",
+        Reach::Switch(|options| &mut options.helm.reset_then_reuse_values),
+    ),
     ("repo-urls", Reach::RepositoryUrls),
     ("context", Reach::Context),
     ("clusters", Reach::Context),
@@ -49,6 +58,7 @@ const KEYS: &[(&str, Reach)] = &[
     ("exclude", Reach::Free),
     ("values", Reach::Free),
     ("release-name", Reach::Free),
+    ("charts", Reach::Free),
     ("plugins", Reach::Free),
     // They shape the dry runs, as an Application of the change can.
     ("create-namespace", Reach::Free),
@@ -59,6 +69,13 @@ const KEYS: &[(&str, Reach)] = &[
     ("server-side", Reach::Free),
     ("force-conflicts", Reach::Free),
     ("field-manager", Reach::Free),
+    ("take-ownership", Reach::Free),
+    ("force-replace", Reach::Free),
+    ("skip-crds", Reach::Free),
+    ("no-hooks", Reach::Free),
+    ("wait", Reach::Free),
+    ("skip-schema-validation", Reach::Free),
+    ("reset-values", Reach::Free),
     // They bear on the verdict alone, and `config-changed` tells the reviewer.
     ("no-pod-probes", Reach::Free),
     ("node-port-range", Reach::Free),

@@ -20,6 +20,7 @@ pub use self::{base::Baseline, schema::schema};
 use super::options::SharedOptions;
 use crate::{
     deployer::{argocd::Plugins, clusters::Mapping},
+    discover::{CHART_FILE, ListedRelease},
     k8s::schema::{Problem, Violation, check_document},
     model::{Effect, ExitRule, FieldPath, Finding, Manifest, Object, Origin, Rule, SourceFile},
     repo::Tree,
@@ -50,6 +51,9 @@ pub struct Config {
 
     /// Which kubeconfig context each destination or path is checked against
     pub clusters: Vec<Mapping>,
+
+    /// The releases of charts that nothing declares, one entry for each environment
+    pub charts: Vec<ListedRelease>,
 
     /// The Argo CD plugins that only wrap a renderer: `kustomize`, `helm` or `directory` by name, or for `*`
     pub plugins: Plugins,
@@ -127,13 +131,16 @@ impl Config {
 
     fn confine_paths(&mut self, tree: &Tree) -> Result<(), Vec<Finding>> {
         for path in &mut self.paths {
-            *path = confined(path, "paths", tree)?;
+            *path = confined(path, FieldPath::of("paths"), tree)?;
         }
         for path in &mut self.shared.values {
-            *path = confined(path, "values", tree)?;
+            *path = confined(path, FieldPath::of("values"), tree)?;
+        }
+        for (index, release) in self.charts.iter_mut().enumerate() {
+            confine_release(release, &FieldPath::of("charts").index(index), tree)?;
         }
         if let Some(path) = &mut self.shared.canary {
-            *path = confined(path, "canary", tree)?;
+            *path = confined(path, FieldPath::of("canary"), tree)?;
         }
         Ok(())
     }
@@ -147,10 +154,31 @@ impl Config {
     }
 }
 
-fn confined(path: &Path, key: &str, tree: &Tree) -> Result<PathBuf, Vec<Finding>> {
+/// An entry that names no chart would be passed over without a word.
+fn confine_release(
+    release: &mut ListedRelease,
+    entry: &FieldPath,
+    tree: &Tree,
+) -> Result<(), Vec<Finding>> {
+    let chart_file = tree.resolve(Path::new(""), release.path.join(CHART_FILE));
+    if chart_file.is_ok_and(|file| !tree.is_file(&file.real)) {
+        let message = format!("{} has no {CHART_FILE}", release.path.display());
+        let finding = Finding::error(Rule::Usage, message)
+            .hint("name the folder of a chart, from the repository's root");
+        return Err(vec![finding.field(entry.key("path"))]);
+    }
+
+    release.path = confined(&release.path, entry.key("path"), tree)?;
+    for (index, path) in release.values.iter_mut().enumerate() {
+        *path = confined(path, entry.key("values").index(index), tree)?;
+    }
+    Ok(())
+}
+
+fn confined(path: &Path, field: FieldPath, tree: &Tree) -> Result<PathBuf, Vec<Finding>> {
     match tree.resolve(Path::new(""), path) {
         Ok(resolved) => Ok(tree.in_checkout(&resolved.real)),
-        Err(finding) => Err(vec![finding.field(FieldPath::of(key))]),
+        Err(finding) => Err(vec![finding.field(field)]),
     }
 }
 

@@ -6,13 +6,14 @@ use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 use serde::Deserialize;
 
-use super::{SharedOptions, is_on};
+use super::{SharedOptions, helm::HelmSwitches, is_on};
 use crate::{
     deployer::{
         Deployer,
         argocd::{ArgoCd, ArgoCdVersion},
         auto::Auto,
         flux::Flux,
+        helm::{ApplyMethod, HelmUser, ReleaseOptions},
         kubectl::Kubectl,
         spinnaker::Spinnaker,
     },
@@ -27,7 +28,23 @@ pub enum DeployerName {
     Kubectl,
     Argocd,
     Flux,
+    Helm,
     Spinnaker,
+}
+
+/// The values of `--server-side`. The file has no `auto`, which there is the key's absence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "bool")]
+pub enum ServerSide {
+    On,
+    Off,
+    Auto,
+}
+
+impl From<bool> for ServerSide {
+    fn from(is_on: bool) -> Self {
+        if is_on { Self::On } else { Self::Off }
+    }
 }
 
 impl SharedOptions {
@@ -36,9 +53,10 @@ impl SharedOptions {
         self.check_options_fit(name)?;
 
         Ok(match name {
-            DeployerName::Auto => Arc::new(Auto),
+            // Helm deploys only charts, and each of those gets a deployer of its own.
+            DeployerName::Auto | DeployerName::Helm => Arc::new(Auto),
             DeployerName::Kubectl => Arc::new(Kubectl {
-                server_side: is_on(self.server_side),
+                server_side: self.is_server_side(),
                 force_conflicts: is_on(self.force_conflicts),
             }),
             DeployerName::Argocd => Arc::new(ArgoCd {
@@ -50,6 +68,27 @@ impl SharedOptions {
             DeployerName::Flux => Arc::new(Flux::default()),
             DeployerName::Spinnaker => Arc::new(Spinnaker),
         })
+    }
+
+    /// How Helm is run for a chart that nothing declares. `None` if another deployer is chosen.
+    pub fn release_options(&self) -> Option<ReleaseOptions> {
+        let mut flags = self.helm.flags();
+        match self.chosen_deployer() {
+            Some(DeployerName::Helm) => {
+                flags.force_conflicts = is_on(self.force_conflicts);
+                flags.method = match self.server_side {
+                    Some(ServerSide::On) => Some(ApplyMethod::ServerSide),
+                    Some(ServerSide::Off) => Some(ApplyMethod::ClientSide),
+                    Some(ServerSide::Auto) | None => None,
+                };
+                Some(ReleaseOptions::of_command(flags))
+            }
+            Some(_) => None,
+            None => Some(ReleaseOptions {
+                user: HelmUser::CommandIfReleased,
+                ..ReleaseOptions::of_command(flags)
+            }),
+        }
     }
 
     pub fn argocd_version(&self) -> Result<ArgoCdVersion> {
@@ -66,6 +105,7 @@ impl SharedOptions {
         match self.deployer {
             Some(name) if name != DeployerName::Auto => Some(name),
             _ if self.has_argocd_options() => Some(DeployerName::Argocd),
+            _ if self.helm_option().is_some() => Some(DeployerName::Helm),
             _ if self.has_kubectl_options() => Some(DeployerName::Kubectl),
             _ => None,
         }
@@ -76,7 +116,19 @@ impl SharedOptions {
     }
 
     fn has_kubectl_options(&self) -> bool {
-        is_on(self.server_side) || is_on(self.force_conflicts)
+        self.is_server_side() || is_on(self.force_conflicts)
+    }
+
+    fn is_server_side(&self) -> bool {
+        self.server_side == Some(ServerSide::On)
+    }
+
+    /// One that only Helm has.
+    fn helm_option(&self) -> Option<&'static str> {
+        let is_auto = self.server_side == Some(ServerSide::Auto);
+        self.helm
+            .first_given()
+            .or(is_auto.then_some("--server-side=auto"))
     }
 
     /// An option that the deployer does not have is refused, and never silently dropped.
@@ -89,13 +141,20 @@ impl SharedOptions {
         if self.has_argocd_options() && name != DeployerName::Argocd {
             bail!("--sync-option and --migrate-manager go only with --deployer argocd");
         }
+        if name == DeployerName::Helm {
+            return Ok(());
+        }
+
+        if let Some(option) = self.helm_option() {
+            bail!("{option} goes only with --deployer helm");
+        }
         if self.has_kubectl_options() && name != DeployerName::Kubectl {
             bail!(HintedError::new(
-                "--server-side and --force-conflicts go only with --deployer kubectl",
+                "--server-side and --force-conflicts go only with --deployer kubectl or helm",
                 "for Argo CD, use --sync-option ServerSideApply=true",
             ));
         }
-        if is_on(self.force_conflicts) && !is_on(self.server_side) {
+        if is_on(self.force_conflicts) && !self.is_server_side() {
             bail!("--force-conflicts needs --server-side, as in kubectl");
         }
         Ok(())
@@ -103,8 +162,16 @@ impl SharedOptions {
 
     /// The file's options for one deployer make no sense once the command line has chosen another.
     pub(super) fn overrules_deployer_of(&self, file: &Self) -> bool {
-        let given = self.deployer.or(self.chosen_deployer());
-        given.is_some() && given != file.chosen_deployer()
+        let of_the_file = file.chosen_deployer();
+        match self.deployer.or(self.chosen_deployer()) {
+            None => false,
+            // kubectl's options are Helm's too.
+            Some(DeployerName::Kubectl) if self.deployer.is_none() => !matches!(
+                of_the_file,
+                Some(DeployerName::Kubectl | DeployerName::Helm)
+            ),
+            given => given != of_the_file,
+        }
     }
 
     pub(super) fn forget_deployer(&mut self) {
@@ -113,5 +180,6 @@ impl SharedOptions {
         self.migrate_manager = None;
         self.server_side = None;
         self.force_conflicts = None;
+        self.helm = HelmSwitches::default();
     }
 }

@@ -5,6 +5,7 @@
 
 mod connection;
 mod deployer;
+mod helm;
 pub mod parse;
 mod shared;
 
@@ -15,6 +16,7 @@ use clap::{Args, ColorChoice, builder::BoolishValueParser};
 pub use self::{
     connection::ConnectionOptions,
     deployer::DeployerName,
+    helm::HelmArguments,
     shared::{GivenOptions, SharedOptions, is_on},
 };
 use crate::report::{DEFAULT_COMMENT_KEY, Format};
@@ -50,9 +52,8 @@ pub struct CheckOptions {
     #[arg(long, value_name = "REF", help_heading = "Sources")]
     pub changed_since: Option<String>,
 
-    /// A value for charts that nothing declares, as in helm
-    #[arg(long = "set", value_name = "KEY=VALUE", help_heading = "Sources")]
-    pub sets: Vec<String>,
+    #[command(flatten)]
+    pub helm: HelmArguments,
 
     /// Fetch charts, git repositories and remote bases only from these hosts; `none` forbids all [default: any]
     #[arg(long, value_name = "HOST", help_heading = "Sources")]

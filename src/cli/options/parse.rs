@@ -2,9 +2,12 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use clap::ValueEnum;
+use clap::{
+    Command, ValueEnum,
+    builder::{BoolishValueParser, TypedValueParser},
+};
 
-use super::ReportFile;
+use super::{ReportFile, deployer::ServerSide};
 use crate::{report::Format, sandbox::minor_of};
 
 /// Longer than any run, and short enough to add to the clock without overflow.
@@ -24,6 +27,17 @@ pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
         return Ok(NO_LIMIT);
     }
     Ok(duration.min(NO_LIMIT))
+}
+
+/// The words of any other switch, and Helm's `auto`.
+pub fn server_side(text: &str) -> Result<ServerSide, String> {
+    if text == "auto" {
+        return Ok(ServerSide::Auto);
+    }
+    let switch = BoolishValueParser::new().parse_ref(&Command::default(), None, text.as_ref());
+    switch
+        .map(Into::into)
+        .map_err(|_| "expected true, false or auto".into())
 }
 
 pub fn rate(text: &str) -> Result<f64, String> {

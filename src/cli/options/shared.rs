@@ -7,7 +7,7 @@ use clap::{ArgMatches, Args, Command, FromArgMatches, builder::BoolishValueParse
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::DeployerName;
+use super::{DeployerName, deployer::ServerSide, helm::HelmSwitches, parse};
 use crate::{cli::paths::canonical, model::ExitRule};
 
 // The file comes with the change, so nothing here may name a credential, a program or an output.
@@ -41,11 +41,12 @@ pub struct SharedOptions {
     #[arg(long, value_name = "MAJOR.MINOR", help_heading = "Deployer")]
     pub argocd_version: Option<String>,
 
-    /// As in kubectl apply; implies --deployer kubectl
-    #[arg(long, switch = (), help_heading = "Deployer")]
-    pub server_side: Option<bool>,
+    /// As in kubectl apply, which it implies. Under --deployer helm as in Helm 4, where the default is `auto`
+    #[arg(long, switch_without_parser = (), value_parser = parse::server_side, help_heading = "Deployer")]
+    #[schemars(with = "Option<bool>")]
+    pub server_side: Option<ServerSide>,
 
-    /// As in kubectl apply
+    /// As in kubectl apply, or in Helm 4
     #[arg(long, switch = (), help_heading = "Deployer")]
     pub force_conflicts: Option<bool>,
 
@@ -58,12 +59,16 @@ pub struct SharedOptions {
     pub exclude: Vec<String>,
 
     /// A values file for charts that nothing declares
-    #[arg(long, value_name = "FILE", help_heading = "Sources")]
+    #[arg(short = 'f', long, value_name = "FILE", help_heading = "Helm")]
     pub values: Vec<PathBuf>,
 
     /// The release name of charts that nothing declares [default: the chart's name]
-    #[arg(long, value_name = "NAME", help_heading = "Sources")]
+    #[arg(long, value_name = "NAME", help_heading = "Helm")]
     pub release_name: Option<String>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub helm: HelmSwitches,
 
     /// A URL that means this repository, besides its git remotes
     #[arg(long = "repo-url", value_name = "URL", help_heading = "Sources")]
@@ -180,17 +185,24 @@ pub fn is_on(switch: Option<bool>) -> bool {
 }
 
 /// Adds `#[arg(switch = ())]` to clap's attributes, which always pass a value.
-trait Switch {
+pub(super) trait Switch {
     /// `--flag` is true, and `--flag=false` overrides the configuration file.
     fn switch(self, _: ()) -> Self;
+
+    /// For a switch that takes further words.
+    fn switch_without_parser(self, _: ()) -> Self;
 }
 
 impl Switch for clap::Arg {
     fn switch(self, (): ()) -> Self {
+        self.switch_without_parser(())
+            .value_parser(BoolishValueParser::new())
+    }
+
+    fn switch_without_parser(self, (): ()) -> Self {
         self.num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true")
-            .value_parser(BoolishValueParser::new())
             .value_name("BOOL")
             .hide_possible_values(true)
     }

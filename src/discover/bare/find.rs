@@ -6,14 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{BareSource, is_marker, marker_in, rank_of, without_bystanders};
+use super::{BareFolder, is_marker, marker_in, rank_of, without_bystanders};
 use crate::{
     deployer::{DECLARERS, Unit, UnitDraft, clusters},
     discover::{
         Loader, Start, plain,
         walk::{Candidate, Candidates, FolderCandidate, Naming, is_repository_root},
     },
-    model::{Finding, Provenance},
+    model::{ClusterRef, Finding, Provenance},
     source::files::PlainFile,
     yaml::Contents,
 };
@@ -136,32 +136,40 @@ impl FolderUnits {
         }
 
         let marker = marker_in(&loader.tree, folder, candidate.kind);
-        let mut draft = folder_draft(loader, folder);
-        let mut is_cyclic = false;
-        match candidate.kind.source(loader, folder) {
-            Ok(None) => return,
-            Ok(Some(bare)) => {
-                self.note_use(&bare, marker.as_deref());
-                if bare.is_only_a_part {
-                    return;
+        let found = candidate
+            .kind
+            .units(loader, folder)
+            .unwrap_or_else(|finding| {
+                let mut draft = folder_draft(loader, folder);
+                draft.report(*finding);
+                BareFolder {
+                    drafts: vec![draft],
+                    ..BareFolder::default()
                 }
-                is_cyclic = bare.is_cyclic;
-                draft.sources.push(bare.source);
-            }
-            Err(finding) => draft.report(*finding),
+            });
+        self.note_use(&found, marker.as_deref());
+        if found.is_only_a_part {
+            return;
         }
 
-        let bare = BareUnit {
-            draft,
-            file: marker,
-            naming: candidate.folder.naming,
-        };
-        self.units.push(FolderUnit { bare, is_cyclic });
+        for draft in found.drafts {
+            let naming = match draft.unit.id.provenance {
+                Provenance::Listed(..) => Naming::Named,
+                _ => candidate.folder.naming,
+            };
+            let bare = BareUnit {
+                draft,
+                file: marker.clone(),
+                naming,
+            };
+            let is_cyclic = found.is_cyclic;
+            self.units.push(FolderUnit { bare, is_cyclic });
+        }
     }
 
-    fn note_use(&mut self, bare: &BareSource, own_marker: Option<&Path>) {
-        let inputs = bare.source.inputs();
-        let paths = inputs.iter().map(|input| input.path.into()).collect();
+    fn note_use(&mut self, bare: &BareFolder, own_marker: Option<&Path>) {
+        let inputs = bare.drafts.iter().flat_map(UnitDraft::inputs);
+        let paths = inputs.map(|input| input.path.into()).collect();
         for path in without_bystanders(paths) {
             // Nothing may build a part, so the sources that it uses must stay units.
             let stays_a_unit = bare.is_only_a_part && is_marker(&path);
@@ -199,7 +207,8 @@ impl FolderUnits {
     }
 }
 
-fn folder_draft(loader: &Loader<'_>, folder: &Path) -> UnitDraft {
+/// It has no source yet.
+pub(super) fn folder_draft(loader: &Loader<'_>, folder: &Path) -> UnitDraft {
     let tree = &loader.tree;
     let mut unit = loader.options.bare.clone();
     unit.id.provenance = Provenance::Folder(tree.in_checkout(folder));
@@ -232,7 +241,9 @@ fn assign_clusters(loader: &Loader<'_>, units: &mut [BareUnit]) {
 
     let mappings = &loader.options.clusters;
     for BareUnit { draft, file, .. } in units {
-        if let Some(file) = file {
+        if let Some(file) = file
+            && draft.unit.id.cluster == ClusterRef::Default
+        {
             draft.unit.id.cluster = clusters::for_path(mappings, file, &cluster_folders);
         }
     }

@@ -1,8 +1,8 @@
 //! A kustomization that nothing declares.
 
-use std::{path::Path, rc::Rc};
+use std::path::Path;
 
-use super::{BareSource, FolderExtent, FolderKind};
+use super::{BareFolder, FolderExtent, FolderKind, folder_draft};
 use crate::{
     discover::Loader,
     model::{Finding, Object},
@@ -21,19 +21,18 @@ impl FolderKind for Overlays {
         FolderExtent::ListedFiles
     }
 
-    fn source(
-        &self,
-        loader: &Loader<'_>,
-        folder: &Path,
-    ) -> Result<Option<BareSource>, Box<Finding>> {
+    fn units(&self, loader: &Loader<'_>, folder: &Path) -> Result<BareFolder, Box<Finding>> {
         let file = kustomize::read(&loader.tree, folder)?;
         let is_only_a_part = file.kind() == "Component";
 
         let build = Kustomize::new(&loader.tree, folder, file, Flags::BARE);
-        Ok(Some(BareSource {
-            is_cyclic: build.closure.is_cyclic,
+        let is_cyclic = build.closure.is_cyclic;
+        let mut draft = folder_draft(loader, folder);
+        draft.add_source(build);
+        Ok(BareFolder {
+            drafts: vec![draft],
+            is_cyclic,
             is_only_a_part,
-            source: Rc::new(build),
-        }))
+        })
     }
 }

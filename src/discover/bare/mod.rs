@@ -5,17 +5,15 @@ mod chart;
 mod find;
 mod kustomization;
 
-use std::{
-    path::{Path, PathBuf},
-    rc::Rc,
-};
+use std::path::{Path, PathBuf};
 
+use self::find::folder_draft;
 pub use self::{
-    chart::{CHART_FOLDERS, without_bystanders},
+    chart::{CHART_FILE, CHART_FOLDERS, ChartOptions, ListedRelease, without_bystanders},
     find::{BareUnit, find},
 };
 use super::Loader;
-use crate::{model::Finding, repo::Tree, source::Source};
+use crate::{deployer::UnitDraft, model::Finding, repo::Tree};
 
 /// The kinds of folder that are a source. Of two that fit a folder, the first counts. Whatever is
 /// in none of them is a plain file.
@@ -28,12 +26,7 @@ pub trait FolderKind: Sync {
 
     fn extent(&self) -> FolderExtent;
 
-    /// `None` for a folder that has no objects.
-    fn source(
-        &self,
-        loader: &Loader<'_>,
-        folder: &Path,
-    ) -> Result<Option<BareSource>, Box<Finding>>;
+    fn units(&self, loader: &Loader<'_>, folder: &Path) -> Result<BareFolder, Box<Finding>>;
 }
 
 /// Which of the files below its folder are a source's own.
@@ -45,9 +38,11 @@ pub enum FolderExtent {
     ListedFiles,
 }
 
-/// The source of a bare folder.
-pub struct BareSource {
-    pub source: Rc<dyn Source>,
+/// What a folder that nothing declares comes to.
+#[derive(Default)]
+pub struct BareFolder {
+    /// There is none for a folder that has no objects.
+    pub drafts: Vec<UnitDraft>,
     /// It uses itself, through others. None of those is then the outermost, so each is a unit.
     pub is_cyclic: bool,
     /// It cannot be built on its own, and so is no unit.

@@ -145,7 +145,10 @@ impl Node {
     }
 
     pub fn is_bare_folder(&self) -> bool {
-        matches!(self.draft.unit.id.provenance, Provenance::Folder(_))
+        matches!(
+            self.draft.unit.id.provenance,
+            Provenance::Folder(_) | Provenance::Listed(..)
+        )
     }
 
     /// What says how the unit is deployed. One that only carries a finding has no spec of its own.

@@ -10,7 +10,7 @@ use std::{
 use super::Node;
 use crate::{
     deployer::Holder,
-    model::{ClusterRef, UnitId},
+    model::{ClusterRef, Provenance, UnitId},
 };
 
 /// Nodes are numbered in the order in which they turn up, which is also that of the report.
@@ -27,8 +27,8 @@ impl NodeId {
 #[derive(Default)]
 pub struct Nodes {
     nodes: Vec<Node>,
-    /// The bare ones, by the file that makes each one.
-    bare: HashMap<PathBuf, NodeId>,
+    /// The bare ones, by the file that makes each one. That of a chart may make several.
+    bare: HashMap<(PathBuf, Provenance), NodeId>,
     /// The declared ones, by the identity that `dependsOn` knows them by. Twins share that.
     declared: HashMap<UnitId, Vec<NodeId>>,
     /// The children that are awaited with their parent.
@@ -46,7 +46,8 @@ impl Nodes {
             }
         }
         if let Some(file) = node.bare_file() {
-            self.bare.insert(file.into(), id);
+            let provenance = node.draft.unit.id.provenance.clone();
+            self.bare.insert((file.into(), provenance), id);
         }
         self.nodes.push(node);
         id
@@ -64,8 +65,12 @@ impl Nodes {
         self.ids().zip(&self.nodes)
     }
 
-    pub fn bare_at(&self, file: &Path) -> Option<NodeId> {
-        self.bare.get(file).copied()
+    /// The same bare unit as `node`, which is of another revision.
+    pub fn bare_like(&self, node: &Node) -> Option<NodeId> {
+        let provenance = node.draft.unit.id.provenance.clone();
+        self.bare
+            .get(&(node.bare_file()?.into(), provenance))
+            .copied()
     }
 
     pub fn declared_as(&self, unit_id: &UnitId) -> &[NodeId] {

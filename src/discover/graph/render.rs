@@ -56,7 +56,7 @@ impl Discovery<'_> {
             declared_at: draft.unit.declared_at.as_ref(),
             clusters: self.loader.clusters,
             allowed_hosts: &self.loader.options.allowed_hosts,
-            lookup_scope: Default::default(),
+            lookup_scope: self.loader.options.lookup_scope,
             timeout: self.loader.options.render_timeout,
             stop: self.loader.stop,
         };

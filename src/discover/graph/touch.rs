@@ -51,7 +51,7 @@ impl Discovery<'_> {
     pub(super) fn counterpart_id(&self, id: NodeId, other: &Discovery<'_>) -> Option<NodeId> {
         let node = &self.nodes[id];
         if node.parent().is_none() {
-            return other.nodes.bare_at(node.bare_file()?);
+            return other.nodes.bare_like(node);
         }
 
         // Two overlays may each make their own unit of one declaration.
