@@ -1,6 +1,7 @@
 //! Deploys one subject in the sandbox, probes its Pods there, and weighs the answers against the
 //! target's.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
@@ -16,11 +17,11 @@ use crate::{
         probe::{self, Probe},
     },
     k8s::{
-        generated::without_generated,
+        generated::{LAST_APPLIED, without_generated},
         wording::Cause,
         workload::{Workload, controller_pod},
     },
-    model::{Checker, Object, Request, Resource, Rule, Verb},
+    model::{Checker, Object, Request, Resource, Rule, Verb, secret::has_placeholder},
     timeline::{Ground, Step},
 };
 
@@ -41,7 +42,7 @@ impl<'r, 'a> Performance<'r, 'a> {
         } else {
             None
         };
-        let Some(request) = self.request(&planned.write, live, &review.evidence).await else {
+        let Some(mut request) = self.request(&planned.write, live, &review.evidence).await else {
             // The target's answer stays, with the fallback that says what it lacks.
             return Deployed {
                 step,
@@ -49,6 +50,10 @@ impl<'r, 'a> Performance<'r, 'a> {
                 refused_pod: None,
             };
         };
+
+        if step.key.is("", "Secret") {
+            keep_only_own_values(&mut request.body, step.object());
+        }
 
         // A provider is there already, so its name is taken.
         let response = self.sandbox.deploy(&request).await;
@@ -222,6 +227,32 @@ impl<'r, 'a> Performance<'r, 'a> {
         );
         webhooks
     }
+}
+
+/// The change's own policies run in the sandbox, and can quote what they see. So a value that a
+/// Secret has from the cluster becomes `{}`, which is valid in a Secret of any type.
+fn keep_only_own_values(secret: &mut Value, manifest: &Value) {
+    let is_own = |key: &str| {
+        let decoded = manifest["data"][key].as_str().map(|text| {
+            let bytes = BASE64_STANDARD.decode(text).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).into_owned()
+        });
+        let value = manifest["stringData"][key].as_str().or(decoded.as_deref());
+        value.is_some_and(|value| !has_placeholder(value))
+    };
+
+    for (section, blank) in [
+        ("data", BASE64_STANDARD.encode("{}")),
+        ("stringData", "{}".into()),
+    ] {
+        let entries = secret.at_mut(section).and_then(Value::as_object_mut);
+        for (key, value) in entries.into_iter().flatten() {
+            if value.is_string() && !is_own(key) {
+                *value = blank.clone().into();
+            }
+        }
+    }
+    secret.unset(&["metadata", "annotations", LAST_APPLIED]);
 }
 
 fn create_pod(pod: &Write) -> Request {
