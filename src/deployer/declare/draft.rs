@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Consulted, DeclareContext, Planner};
 use crate::{
     deployer::Unit,
-    model::{FieldPath, Finding, ObjectKey, Rule},
+    model::{FieldPath, Finding, ObjectKey, Provenance, Rule},
     repo::Obstacle,
     source::{Input, Rendered, Source, not_rendered, source_missing},
     yaml,
@@ -132,7 +132,8 @@ impl UnitDraft {
     pub fn placed(&self, mut finding: Finding) -> Finding {
         let declared_at = self.unit.declared_at.as_ref();
         yaml::place_findings(slice::from_mut(&mut finding), declared_at);
-        if declared_at.is_some() || finding.place.is_none() {
+        let is_one_of_several = matches!(self.unit.id.provenance, Provenance::Listed(..));
+        if declared_at.is_some() || is_one_of_several || finding.place.is_none() {
             finding = finding.prefixed(&self.unit.label);
         }
         finding

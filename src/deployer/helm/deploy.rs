@@ -17,7 +17,7 @@ use crate::{
         conduct::{Phase, Stage},
     },
     k8s::managed_fields,
-    model::{Effect, Finding, Object, ObjectKey, Role, Rule, secret::Placeholders},
+    model::{Effect, FieldPath, Finding, Object, ObjectKey, Role, Rule, secret::Placeholders},
     source::helm::HelmVersion,
 };
 
@@ -207,6 +207,13 @@ impl HelmDeploy {
         }
         if write.object.is("batch", "Job") || write.object.is("", "Pod") {
             write.await_health();
+        }
+
+        let is_deleted = write.recreates || hooks::is_short_lived(&write.object);
+        if is_deleted && write.stop.is_none() && write.object.name().is_empty() {
+            let message = "Helm deletes this hook by its name, and it has only `generateName`";
+            let finding = Finding::error(Rule::MissingField, message).hint("give it a name");
+            return write.stopped_by(finding.field(FieldPath::of("metadata.generateName")));
         }
         write
     }

@@ -90,11 +90,10 @@ impl<'a> Planning<'a> {
         };
 
         let (mut plan, operation) = self.plan_by_marks().await;
-        let was_to_be_expected = self.cluster.is_sandbox || plan.deployer.is_none();
-        if operation == Operation::Upgrade
-            || !was_to_be_expected
-            || why_unknown.effect < Effect::Warning
-        {
+        let is_outage = why_unknown.effect < Effect::Warning;
+        let may_have_a_revision =
+            !self.cluster.is_sandbox && self.release.options.user != HelmUser::CommandIfReleased;
+        if operation == Operation::Upgrade || may_have_a_revision || is_outage {
             plan.remarks.push(why_unknown);
         }
         plan

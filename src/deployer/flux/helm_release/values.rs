@@ -102,11 +102,11 @@ impl ValuesReference {
         let secret = match read_secret(key, controller).await {
             Referent::Found(secret) => secret,
             Referent::Absent if self.optional => return Ok(None),
-            Referent::Absent => {
+            Referent::Absent if !controller.context.clusters.are_blank() => {
                 self.add_unknown(helm);
                 return Ok(Some(absent_secret(key)));
             }
-            Referent::Unknown => {
+            Referent::Absent | Referent::Unknown => {
                 self.add_unknown(helm);
                 return Ok(self.target_path.is_none().then(|| unknown_secret(key)));
             }
