@@ -1,5 +1,5 @@
 //! The format of a case. In its texts, `$NS` is its namespace, `$REPO` the URL of its repository,
-//! `$BASE` its first commit, and `$FILLn` n characters.
+//! `$BASE` its first commit, `$FILLn` n characters, and `$NOISEn` n that do not compress.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -40,6 +40,22 @@ pub struct Case {
     pub application: Value,
     /// The same for the first commit, if it differs.
     pub application_before: Option<Value>,
+    /// Of `helm upgrade --install`. Under Helm, kubevet gets them too. Under Flux they stand for the
+    /// fields of the HelmRelease.
+    #[serde(default)]
+    pub helm_flags: Vec<String>,
+    /// Those for the first commit, if they differ.
+    pub helm_flags_before: Option<Vec<String>>,
+    /// The Helm that deploys the first commit, if it is another.
+    pub deployer_before: Option<Deployer>,
+    /// The deploy of the first commit fails.
+    #[serde(default)]
+    pub before_fails: bool,
+    #[serde(default = "usual_release")]
+    pub release: String,
+    /// Revisions that are stored after the first commit, and that no deploy here could leave.
+    #[serde(default)]
+    pub history: Vec<Revision>,
     /// kubectl commands that undo what would disturb other cases.
     #[serde(default)]
     pub cleanup: Vec<Vec<String>>,
@@ -80,6 +96,15 @@ pub struct Case {
     pub shows: BTreeMap<String, String>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Revision {
+    pub version: u32,
+    pub status: String,
+    #[serde(default)]
+    pub manifest: String,
+}
+
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
 pub enum Deployer {
@@ -88,6 +113,9 @@ pub enum Deployer {
     Argocd,
     /// It reconciles the Kustomizations in `flux/`. The GitRepository `shop` is the repository.
     Flux,
+    /// It upgrades or installs `chart/`.
+    Helm3,
+    Helm4,
     /// It applies `app/`.
     Kubectl,
 }
@@ -111,10 +139,28 @@ impl Case {
         !self.settings.is_empty() || !self.cleanup.is_empty()
     }
 
-    /// Flux's controllers cannot run here.
-    pub fn can_be_deployed(&self) -> bool {
-        !self.is_from_source && self.deployer != Deployer::Flux
+    pub fn has_a_chart(&self) -> bool {
+        let mut paths = self.before.keys().chain(self.change.keys());
+        paths.any(|path| path.starts_with("chart/"))
     }
+
+    /// Helm is quick enough for every run. Flux's controllers cannot run here, but Helm can stand in
+    /// for one of them.
+    pub fn is_deployed_by_helm(&self) -> bool {
+        match self.deployer {
+            Deployer::Helm3 | Deployer::Helm4 => true,
+            Deployer::Flux => self.has_a_chart(),
+            Deployer::Argocd | Deployer::Kubectl => false,
+        }
+    }
+
+    pub fn can_be_deployed(&self) -> bool {
+        !self.is_from_source && (self.deployer != Deployer::Flux || self.is_deployed_by_helm())
+    }
+}
+
+fn usual_release() -> String {
+    "shop".into()
 }
 
 fn no_difference() -> Value {

@@ -2,11 +2,13 @@
 //! deployed, a change, and the record of what came of really deploying that. kubevet must say the
 //! same beforehand.
 //!
-//! Under `scripts/test-argocd`, a real Argo CD deploys both commits, and is held to the record too.
+//! The real Helm deploys both commits of its cases, and is held to the record too. Under
+//! `scripts/test-argocd`, so is a real Argo CD.
 
 mod argocd;
 mod by_hand;
 mod case;
+mod helm;
 mod kubelet;
 mod record;
 mod repository;
@@ -34,7 +36,7 @@ fn agrees(
     record::assert_verdict(&case, &repository.project, repository.check());
     stage().plane.assert_only_dry_runs_were_sent();
 
-    if stage().argocd.is_some() && case.can_be_deployed() {
+    if (stage().argocd.is_some() || case.is_deployed_by_helm()) && case.can_be_deployed() {
         let deploy = repository.deploy_the_change();
         record::assert_deploy(&case, &repository.project, deploy);
     }

@@ -1,7 +1,7 @@
 //! A case as a git repository with a remote, and the deploys of its two commits.
 
 use std::{
-    fs,
+    fs, iter,
     sync::atomic::{AtomicUsize, Ordering},
     thread,
     time::{Duration, Instant},
@@ -13,6 +13,7 @@ use super::{
     argocd::declarations,
     by_hand,
     case::{Case, Deployer, Files, Outcome},
+    helm::{self, Commit},
     kubelet, short_form,
     stage::{ARGOCD_NAMESPACE, stage},
 };
@@ -24,6 +25,7 @@ const SHORT_PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(500);
 /// For kubectl, since a new CRD needs a moment.
 const ATTEMPTS: usize = 4;
+const CHART_FILE: &str = "chart/Chart.yaml";
 
 pub struct Repository<'a> {
     case: &'a Case,
@@ -42,6 +44,9 @@ impl<'a> Repository<'a> {
         if !case.before.is_empty() {
             repository.deploy_the_first_commit();
         }
+        for revision in &case.history {
+            helm::store(case, &repository.project, revision);
+        }
         repository.kubectl(&case.drift);
         repository.settle();
         repository
@@ -53,7 +58,12 @@ impl<'a> Repository<'a> {
 
     pub fn check(&self) -> Run {
         let mut arguments = vec!["check", "--format=json", "--allow-remote=none"];
+        let release = format!("--release-name={}", self.case.release);
         match self.case.deployer {
+            Deployer::Helm3 | Deployer::Helm4 => {
+                arguments.extend(["chart", "--deployer=helm", "--namespace=$NS", &release]);
+                arguments.extend(self.case.helm_flags.iter().map(String::as_str));
+            }
             Deployer::Kubectl => arguments.extend(["--deployer=kubectl", "--namespace=$NS"]),
             Deployer::Argocd | Deployer::Flux => arguments.push("--changed-since=$BASE"),
         }
@@ -136,6 +146,12 @@ impl<'a> Repository<'a> {
         if self.case.deployer == Deployer::Flux && !self.project.root.join("flux").exists() {
             all.insert("flux/source.yaml".into(), json!({"GitRepository": "shop"}));
         }
+        if self.case.is_deployed_by_helm() && !self.project.root.join(CHART_FILE).exists() {
+            all.insert(
+                CHART_FILE.into(),
+                "{apiVersion: v2, name: shop, version: 1.0.0}".into(),
+            );
+        }
         all.extend(files.clone());
 
         self.write(&all);
@@ -158,8 +174,13 @@ impl<'a> Repository<'a> {
 
     fn text_of(&self, file: &Value) -> String {
         let text = self.project.expand(&short_form::as_text(file));
-        let filling = |found: &Captures<'_>| "x".repeat(found[1].parse().unwrap());
-        let fill = Regex::new(r"\$FILL(\d+)").unwrap();
+        let filling = |found: &Captures<'_>| match (&found[1], found[2].parse().unwrap()) {
+            ("FILL", length) => "x".repeat(length),
+            (_, length) => iter::repeat_with(fastrand::alphanumeric)
+                .take(length)
+                .collect(),
+        };
+        let fill = Regex::new(r"\$(FILL|NOISE)(\d+)").unwrap();
         fill.replace_all(&text, filling).into()
     }
 
@@ -173,7 +194,12 @@ impl<'a> Repository<'a> {
                 self.apply("flux", &self.project.namespace).unwrap();
                 by_hand::reconcile_kustomizations(&self.project);
             }
+            (Deployer::Helm3 | Deployer::Helm4, _) => {}
             (Deployer::Argocd | Deployer::Kubectl, _) => self.deploy(PATIENCE).unwrap(),
+        }
+        if self.case.is_deployed_by_helm() {
+            let deploy = helm::deploy(self.case, &self.project, Commit::First);
+            assert_eq!(deploy.is_err(), self.case.before_fails, "{deploy:?}");
         }
         self.await_rollout(PATIENCE).unwrap();
     }
@@ -185,7 +211,14 @@ impl<'a> Repository<'a> {
                 self.apply("argocd", ARGOCD_NAMESPACE)?;
                 argocd.deploy(namespace, patience)
             }
-            _ => self.apply("app", namespace),
+            (Deployer::Flux, _) => {
+                self.apply("flux", namespace)?;
+                helm::deploy(self.case, &self.project, Commit::Change)
+            }
+            (Deployer::Helm3 | Deployer::Helm4, _) => {
+                helm::deploy(self.case, &self.project, Commit::Change)
+            }
+            (Deployer::Argocd | Deployer::Kubectl, _) => self.apply("app", namespace),
         }
     }
 
@@ -278,13 +311,17 @@ fn new_project(case: &Case) -> Project {
     // Flux takes no URL of a folder.
     let url = match case.deployer {
         Deployer::Flux => format!("https://git.invalid/{namespace}.git"),
-        Deployer::Argocd | Deployer::Kubectl => project.expand("file://$OUTSIDE/shop.git"),
+        _ => project.expand("file://$OUTSIDE/shop.git"),
     };
     project.define("$REPO", &url);
+
+    if case.deployer == Deployer::Helm3 {
+        project.use_helm3();
+    }
     project
 }
 
-/// Each quota of a case limits Pods, so that its count shows whether it is up to date.
+/// A quota that limits Pods shows by their count whether it is up to date.
 fn are_counted(namespace: &str) -> bool {
     let read = |resource| {
         let path = format!("/api/v1/namespaces/{namespace}/{resource}");
@@ -293,6 +330,8 @@ fn are_counted(namespace: &str) -> bool {
     let pods = items(&read("pods")).len().to_string();
 
     items(&read("resourcequotas")).iter().all(|quota| {
-        quota["status"]["hard"] == quota["spec"]["hard"] && quota["status"]["used"]["pods"] == pods
+        let counted = quota["status"]["used"].get("pods");
+        quota["status"]["hard"] == quota["spec"]["hard"]
+            && counted.is_none_or(|count| *count == pods)
     })
 }

@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     io::Write,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
     sync::atomic::{AtomicUsize, Ordering},
@@ -155,6 +155,13 @@ impl Project {
         self.set("PATH", path)
     }
 
+    /// From now on `helm` is Helm 3.
+    pub fn use_helm3(&mut self) -> &mut Self {
+        let helm3 = which::which("helm3").expect("run scripts/test, which installs the programs");
+        symlink(helm3, self.outside.join("helm")).unwrap();
+        self.prefer_scripts()
+    }
+
     pub fn copy_fixture(&self, name: &str) -> &Self {
         copy_with_cp(&fixture(name).join("."), &self.root);
         self
@@ -242,6 +249,15 @@ impl Project {
         let run = Run::from(output_with(&mut command, input.as_bytes()));
         assert!(!run.stderr.contains("panicked"), "{}", run.stderr);
         run
+    }
+
+    /// As an administrator in the project's namespace. `program` is `helm` or `helm3`.
+    pub fn helm(&self, program: &str, arguments: &[&str]) -> Run {
+        let kubeconfig = format!("--kubeconfig={}", self.plane.kubeconfig("admin").display());
+        // On the project's own PATH, `helm` may be the other.
+        let program = which::which(program).expect("run scripts/test, which installs the programs");
+        let arguments = [arguments, &["--namespace=$NS", &kubeconfig]].concat();
+        self.run(program.to_str().unwrap(), &arguments, "")
     }
 
     /// `signal` is a name such as `INT`.
