@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Applies what `rbac` prints, and makes the project use that account.
-fn use_printed_credential(project: &mut Project, flags: &[&str]) {
+pub fn use_printed_credential(project: &mut Project, flags: &[&str]) {
     let command = [&["rbac", "--name=$NS", "--account-namespace=$NS"], flags].concat();
     let printed = project.kubevet(&command).exits(0).stdout;
     plane().admin(&["apply", "--filename=-"], &printed);

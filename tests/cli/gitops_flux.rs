@@ -12,11 +12,12 @@ use crate::{
 const SINCE_HEAD: &str = "--changed-since=HEAD";
 
 pub fn install_crds() {
-    const KINDS: [(&str, &str, &str); 5] = [
+    const KINDS: [(&str, &str, &str); 6] = [
         ("kustomize.toolkit.fluxcd.io", "v1", "Kustomization"),
         ("helm.toolkit.fluxcd.io", "v2", "HelmRelease"),
         ("source.toolkit.fluxcd.io", "v1", "GitRepository"),
         ("source.toolkit.fluxcd.io", "v1", "HelmRepository"),
+        ("source.toolkit.fluxcd.io", "v1", "OCIRepository"),
         (
             "source.extensions.fluxcd.io",
             "v1beta1",

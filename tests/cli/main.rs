@@ -24,6 +24,7 @@ mod faults;
 mod field_managers;
 mod gitops_argocd;
 mod gitops_flux;
+mod helm;
 mod hook;
 mod input;
 mod parity;
