@@ -291,7 +291,7 @@ fn what_could_not_be_asked_is_unchecked_and_not_blamed_on_the_manifest(
     "only with --deployer argocd"
 )]
 #[case::force_conflicts(&["--force-conflicts"], "needs --server-side")]
-#[case::unknown_deployer(&["--deployer=helm"], "invalid value 'helm'")]
+#[case::unknown_deployer(&["--deployer=kapp"], "invalid value 'kapp'")]
 fn an_option_that_the_deployer_does_not_have_is_refused_by_name(
     #[case] flags: &[&str],
     #[case] words: &str,

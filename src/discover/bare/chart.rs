@@ -11,9 +11,12 @@ use super::{BareFolder, FolderExtent, FolderKind, folder_draft};
 use crate::{
     deployer::{
         UnitDraft, clusters,
-        helm::{ReleaseOptions, add_release},
+        helm::{HelmUser, ReleaseOptions, add_release},
     },
-    discover::Loader,
+    discover::{
+        Loader,
+        walk::{Candidate, Naming},
+    },
     model::{ClusterRef, Finding, Object, Provenance},
     repo::Tree,
     source::helm::{Helm, SetFile, Values},
@@ -66,17 +69,27 @@ impl FolderKind for Charts {
         FolderExtent::WholeFolder
     }
 
-    fn units(&self, loader: &Loader<'_>, folder: &Path) -> Result<BareFolder, Box<Finding>> {
+    fn units(
+        &self,
+        loader: &Loader<'_>,
+        candidate: &Candidate,
+    ) -> Result<BareFolder, Box<Finding>> {
+        let folder = &candidate.path;
+        let options = &loader.options.charts;
+
         // What is wrong with the file, Helm will say.
         let chart = read_chart_file(&loader.tree, folder).unwrap_or_default();
         let mut found = BareFolder::default();
-        // A library has no objects.
-        if chart.text("type") == "library" {
+
+        // A library has no objects. Helm refuses one, but only if it is told to install that.
+        let user = options.helm.as_ref().map(|helm| helm.user);
+        let is_installed = candidate.naming == Naming::Named && user == Some(HelmUser::Command);
+        if chart.text("type") == "library" && !is_installed {
             return Ok(found);
         }
 
         let path = loader.tree.in_checkout(folder);
-        let listed = loader.options.charts.listed.iter();
+        let listed = options.listed.iter();
         for (index, release) in listed.filter(|release| release.path == path).enumerate() {
             let mut draft = release.draft(loader, folder, chart.text("name"));
             draft.unit.id.provenance = Provenance::Listed(path.clone(), index);

@@ -138,7 +138,7 @@ impl FolderUnits {
         let marker = marker_in(&loader.tree, folder, candidate.kind);
         let found = candidate
             .kind
-            .units(loader, folder)
+            .units(loader, &candidate.folder)
             .unwrap_or_else(|finding| {
                 let mut draft = folder_draft(loader, folder);
                 draft.report(*finding);

@@ -1,10 +1,8 @@
 //! A kustomization that nothing declares.
 
-use std::path::Path;
-
 use super::{BareFolder, FolderExtent, FolderKind, folder_draft};
 use crate::{
-    discover::Loader,
+    discover::{Loader, walk::Candidate},
     model::{Finding, Object},
     source::kustomize::{self, Flags, Kustomize, kustomization::FILE_NAMES},
 };
@@ -21,7 +19,8 @@ impl FolderKind for Overlays {
         FolderExtent::ListedFiles
     }
 
-    fn units(&self, loader: &Loader<'_>, folder: &Path) -> Result<BareFolder, Box<Finding>> {
+    fn units(&self, loader: &Loader<'_>, found: &Candidate) -> Result<BareFolder, Box<Finding>> {
+        let folder = &found.path;
         let file = kustomize::read(&loader.tree, folder)?;
         let is_only_a_part = file.kind() == "Component";
 

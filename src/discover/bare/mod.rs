@@ -12,7 +12,7 @@ pub use self::{
     chart::{CHART_FILE, CHART_FOLDERS, ChartOptions, ListedRelease, without_bystanders},
     find::{BareUnit, find},
 };
-use super::Loader;
+use super::{Loader, walk::Candidate};
 use crate::{deployer::UnitDraft, model::Finding, repo::Tree};
 
 /// The kinds of folder that are a source. Of two that fit a folder, the first counts. Whatever is
@@ -26,7 +26,7 @@ pub trait FolderKind: Sync {
 
     fn extent(&self) -> FolderExtent;
 
-    fn units(&self, loader: &Loader<'_>, folder: &Path) -> Result<BareFolder, Box<Finding>>;
+    fn units(&self, loader: &Loader<'_>, found: &Candidate) -> Result<BareFolder, Box<Finding>>;
 }
 
 /// Which of the files below its folder are a source's own.

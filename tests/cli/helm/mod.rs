@@ -85,7 +85,9 @@ fn auto_chooses_helm_once_the_release_exists() {
     deploy(&project, "helm3", &[]);
 
     let after = project.check(&[]).exits(0).finds_nothing();
-    assert_eq!(after.column("deployer"), ["helm: three-way patch as helm"]);
+    let expected =
+        project.expand("helm: three-way patch as helm, since the release $NS/shop exists");
+    assert_eq!(after.column("deployer"), [expected]);
     let chosen = project.check(&["--server-side"]).exits(0);
     assert_has(&chosen.column("deployer")[0], "kubectl: ");
 }
