@@ -27,3 +27,18 @@ pub fn text_of(secret: &Value, key: &str) -> Option<String> {
     let bytes = BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?;
     String::from_utf8(bytes).ok()
 }
+
+/// Moves a Secret's `stringData` into its `data`, as the server does.
+pub fn fold_string_data(secret: &mut Value) {
+    // With another type among the values, the conversion fails and the Secret goes as written.
+    let is_convertible = secret
+        .entries("stringData")
+        .all(|(_, value)| value.is_string());
+    if !is_convertible {
+        return;
+    }
+    let string_data = secret.unset(&["stringData"]).unwrap_or_default();
+    for (key, value) in string_data.entries("") {
+        secret.set(&["data", key], BASE64_STANDARD.encode(value.text("")));
+    }
+}

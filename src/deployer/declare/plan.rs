@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 
 use crate::{
-    deployer::Deployer,
+    deployer::{Deployer, Unit},
     model::{Finding, Manifest, secret::Secrets},
     source::RenderContext,
     yaml::Contents,
@@ -14,7 +14,12 @@ use crate::{
 
 /// Renders a unit in place of its one source.
 pub trait Planner {
-    fn plan<'a>(&'a self, context: &'a RenderContext<'a>) -> LocalBoxFuture<'a, Plan>;
+    /// The `earlier` units are rendered, and are deployed before this one.
+    fn plan<'a>(
+        &'a self,
+        context: &'a RenderContext<'a>,
+        earlier: &'a [&'a Unit],
+    ) -> LocalBoxFuture<'a, Plan>;
 }
 
 /// What the next deploy of a unit is.

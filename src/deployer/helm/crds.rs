@@ -31,20 +31,6 @@ impl Definitions {
         Self { sent, unsent }
     }
 
-    /// Those that are served once these are sent, and are not yet.
-    pub fn new_kinds(&self, served: &Kinds) -> Vec<Resource> {
-        let mut kinds = Vec::new();
-        for Manifest { object: crd, .. } in &self.sent {
-            for version in crd.list("spec.versions") {
-                let resource = Resource::defined_by(crd, version.text("name"));
-                if version.is_true("served") && !served.named(&resource.kind).contains(&resource) {
-                    kinds.push(resource);
-                }
-            }
-        }
-        kinds
-    }
-
     /// Tells each object whose CRD stays as it is, since that may be why it is refused.
     pub fn explain_to(&self, manifests: &mut [Manifest]) {
         for Manifest {
@@ -79,6 +65,20 @@ impl Definitions {
         }
         findings
     }
+}
+
+/// Those that the CRDs among `objects` add to the kinds that are served.
+pub fn new_kinds<'a>(objects: impl Iterator<Item = &'a Value>, served: &Kinds) -> Vec<Resource> {
+    let mut kinds = Vec::new();
+    for crd in objects.filter(|object| object.is_crd()) {
+        for version in crd.list("spec.versions") {
+            let resource = Resource::defined_by(crd, version.text("name"));
+            if version.is_true("served") && !served.named(&resource.kind).contains(&resource) {
+                kinds.push(resource);
+            }
+        }
+    }
+    kinds
 }
 
 fn exists(crd: &Value, served: &Kinds) -> bool {

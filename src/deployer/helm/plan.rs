@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     ApplyMethod, HelmDeploy, HelmUser, Release,
-    crds::Definitions,
+    crds::{self, Definitions},
     deploy::LastManifest,
     history::{self, Standing},
     hooks::{self, Operation},
@@ -21,11 +21,11 @@ use super::{
 };
 use crate::{
     cluster::LiveCluster,
-    deployer::{Plan, Planner, conduct::Phase},
+    deployer::{Plan, Planner, Unit, conduct::Phase},
     model::{Effect, Finding, Kinds, Manifest, Object, ObjectKey, Resource, Role, secret::Secrets},
     source::{
         RenderContext, Source,
-        helm::{DryRun, HelmVersion, Situation, StagedChart, in_doubt},
+        helm::{Brought, DryRun, HelmVersion, Situation, StagedChart, in_doubt},
     },
     yaml::Contents,
 };
@@ -35,16 +35,22 @@ struct Planning<'a> {
     release: &'a Release,
     context: &'a RenderContext<'a>,
     cluster: LiveCluster,
+    /// What the units before it deploy.
+    brought: Vec<Brought<'a>>,
     name: ReleaseName,
     storage: Storage,
 }
 
 impl Planner for Release {
-    fn plan<'a>(&'a self, context: &'a RenderContext<'a>) -> LocalBoxFuture<'a, Plan> {
+    fn plan<'a>(
+        &'a self,
+        context: &'a RenderContext<'a>,
+        earlier: &'a [&'a Unit],
+    ) -> LocalBoxFuture<'a, Plan> {
         async move {
             // A cluster that is out of reach is reported with the objects.
             match context.clusters.connected(context.cluster).await {
-                Some(cluster) => Planning::new(self, context, cluster).plan().await,
+                Some(cluster) => Planning::new(self, context, cluster, earlier).plan().await,
                 None => self.only_rendered(context).await,
             }
         }
@@ -60,7 +66,12 @@ impl Release {
 }
 
 impl<'a> Planning<'a> {
-    fn new(release: &'a Release, context: &'a RenderContext<'a>, cluster: LiveCluster) -> Self {
+    fn new(
+        release: &'a Release,
+        context: &'a RenderContext<'a>,
+        cluster: LiveCluster,
+        earlier: &'a [&'a Unit],
+    ) -> Self {
         let namespace = context
             .namespace
             .unwrap_or(&cluster.target.default_namespace);
@@ -76,6 +87,7 @@ impl<'a> Planning<'a> {
             release,
             context,
             cluster,
+            brought: earlier.iter().flat_map(|unit| brought_by(unit)).collect(),
             name,
         }
     }
@@ -146,7 +158,9 @@ impl<'a> Planning<'a> {
 
         let crds = staged.crds().await?;
         let definitions = Definitions::sort_out(crds.manifests, &deploy, served);
-        let new_kinds = definitions.new_kinds(served);
+        let sent = definitions.sent.iter().map(|manifest| &manifest.object);
+        let brought = self.brought.iter().map(|brought| brought.object);
+        let new_kinds = crds::new_kinds(sent.chain(brought), served);
         let last_manifest = self.last_manifest(standing);
 
         plan.contents.findings = crds.findings;
@@ -240,6 +254,7 @@ impl<'a> Planning<'a> {
             cluster: &self.cluster,
             namespace: &self.name.namespace,
             new_kinds,
+            brought: &self.brought,
             last_revision: values::bare_revision(&self.name, standing),
             flags: Vec::new(),
             placeholders: chart.placeholders.clone(),
@@ -340,6 +355,15 @@ impl<'a> Planning<'a> {
         }
         key
     }
+}
+
+fn brought_by(unit: &Unit) -> impl Iterator<Item = Brought<'_>> {
+    unit.manifests
+        .iter()
+        .map(|Manifest { object, .. }| Brought {
+            object,
+            namespace: object.namespace().or(unit.default_namespace()),
+        })
 }
 
 /// Helm has sorted by kind already. The hooks of other events come last.

@@ -1,12 +1,15 @@
 //! Renders units, and takes in what they turn out to hold.
 
-use std::{collections::BTreeSet, mem};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 use futures_util::future::join_all;
 
 use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
 use crate::{
-    deployer::Plan,
+    deployer::{Plan, Unit},
     model::{Effect, Finding, Manifest},
     source::{RenderContext, Rendered},
     yaml::Contents,
@@ -21,6 +24,22 @@ enum Rendering {
 
 impl Discovery<'_> {
     pub(super) async fn render_batch(&mut self, batch: BTreeSet<NodeId>) {
+        // A plan goes by the units before it. Each of those has fewer such units than it has.
+        let mut rounds = BTreeMap::<_, BTreeSet<_>>::new();
+        for &id in &batch {
+            let mut awaited = 0;
+            if self.nodes[id].draft.planner.is_some() {
+                awaited = self.nodes.dependencies_of(id).intersection(&batch).count();
+            }
+            rounds.entry(awaited).or_default().insert(id);
+        }
+
+        for round in rounds.into_values() {
+            self.render_side_by_side(round).await;
+        }
+    }
+
+    async fn render_side_by_side(&mut self, batch: BTreeSet<NodeId>) {
         let outputs = join_all(batch.iter().map(|id| self.render_sources(*id))).await;
 
         // A unit that reads objects comes after those that may hold them.
@@ -62,7 +81,8 @@ impl Discovery<'_> {
         };
 
         if let Some(planner) = &draft.planner {
-            return Rendering::Planned(planner.plan(&context).await.into());
+            let earlier = self.earlier_units(id);
+            return Rendering::Planned(planner.plan(&context, &earlier).await.into());
         }
 
         let results = join_all(draft.sources.iter().map(|source| source.render(&context))).await;
@@ -70,6 +90,16 @@ impl Discovery<'_> {
             .into_iter()
             .map(|result| result.unwrap_or_else(|finding| Contents::from(*finding).into()));
         Rendering::Plain(outputs.collect())
+    }
+
+    /// Those that are deployed to its cluster before it.
+    fn earlier_units(&self, id: NodeId) -> Vec<&Unit> {
+        let dependencies = self.nodes.dependencies_of(id).into_iter();
+        let mut units: Vec<_> = dependencies
+            .map(|other| &self.nodes[other].draft.unit)
+            .collect();
+        units.retain(|unit| unit.id.cluster == self.nodes[id].draft.unit.id.cluster);
+        units
     }
 
     /// Has the unit deployed as planned, and returns what it holds.

@@ -17,6 +17,7 @@ use crate::{
         probe::{self, Probe},
     },
     k8s::{
+        data,
         generated::{LAST_APPLIED, without_generated},
         wording::Cause,
         workload::{Workload, controller_pod},
@@ -232,14 +233,8 @@ impl<'r, 'a> Performance<'r, 'a> {
 /// The change's own policies run in the sandbox, and can quote what they see. So a value that a
 /// Secret has from the cluster becomes `{}`, which is valid in a Secret of any type.
 fn keep_only_own_values(secret: &mut Value, manifest: &Value) {
-    let is_own = |key: &str| {
-        let decoded = manifest["data"][key].as_str().map(|text| {
-            let bytes = BASE64_STANDARD.decode(text).unwrap_or_default();
-            String::from_utf8_lossy(&bytes).into_owned()
-        });
-        let value = manifest["stringData"][key].as_str().or(decoded.as_deref());
-        value.is_some_and(|value| !has_placeholder(value))
-    };
+    let is_own =
+        |key: &str| data::text_of(manifest, key).is_some_and(|text| !has_placeholder(&text));
 
     for (section, blank) in [
         ("data", BASE64_STANDARD.encode("{}")),

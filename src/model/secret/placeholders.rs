@@ -64,7 +64,10 @@ impl Placeholders {
 
         let mut copies = Vec::new();
         for (key, entry) in entries_mut(secret, "data") {
-            let value = BASE64_STANDARD.decode(entry.text("")).unwrap_or_default();
+            // In the repository, it may be encrypted.
+            let value = BASE64_STANDARD
+                .decode(entry.text(""))
+                .unwrap_or_else(|_| plain(entry).into());
             if !value.is_empty() {
                 copies.extend([plain(entry), String::from_utf8_lossy(&value).into()]);
             }
@@ -219,7 +222,8 @@ impl Swap<'_> {
                 }
             }
             (Value::String(text), Value::String(live_text)) => {
-                if self.restore(text.as_bytes()).as_deref() == Some(live_text.as_bytes()) {
+                let restored = self.restore(text.as_bytes());
+                if restored.as_deref() == Some(live_text.as_bytes()) {
                     text.clone_from(live_text);
                 }
             }

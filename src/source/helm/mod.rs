@@ -29,7 +29,7 @@ pub use self::{
     endpoint::LookupScope,
     remote_chart::RemoteChart,
     staged::StagedChart,
-    upgrade::{DryRun, Situation, in_doubt},
+    upgrade::{Brought, DryRun, Situation, in_doubt},
     values::{SetFile, Values},
     version::HelmVersion,
 };

@@ -47,14 +47,22 @@ static SCHEMA_COMPLAINT: LazyLock<Regex> = LazyLock::new(|| pattern(r"at '[^']*/
 pub struct Situation<'a> {
     pub cluster: &'a LiveCluster,
     pub namespace: &'a str,
-    /// The kinds that `crds/` has brought by then.
+    /// The kinds that the cluster has only by then.
     pub new_kinds: Vec<Resource>,
+    pub brought: &'a [Brought<'a>],
     /// The last revision, as far as Helm may see it. An install has none.
     pub last_revision: Option<Value>,
     /// Those that only the real command has.
     pub flags: Vec<&'static str>,
     /// The release's own, and those in the last revision.
     pub placeholders: Placeholders,
+}
+
+/// An object that another unit deploys before the release.
+pub struct Brought<'a> {
+    pub object: &'a Value,
+    /// The one that it gets, if its kind has any.
+    pub namespace: Option<&'a str>,
 }
 
 /// What Helm would deploy.

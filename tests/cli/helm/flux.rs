@@ -215,3 +215,35 @@ fn values_files_take_the_place_of_a_remote_charts_defaults() {
     assert_eq!(run.after("ConfigMap", "settings", ".data.one"), "small");
     run.never_says(".data.other");
 }
+
+#[test]
+fn a_template_sees_what_its_dependency_brings() {
+    const NEEDS_BOTH: &str = r#"
+{{ if not (.Capabilities.APIVersions.Has "$NS.test/v1/Queue") }}{{ fail "no queues" }}{{ end }}
+{{ $login := required "no login" (lookup "v1" "Secret" .Release.Namespace "login").data }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {{ toJson $login }} }
+"#;
+    let project = with_release(NEEDS_BOTH, "dependsOn: [{name: base}]");
+    let base = release(&FROM_GIT.replace("chart: chart", "chart: base"));
+    project.write("base.yaml", &base.replace("name: shop", "name: base"));
+    project.write(
+        "base/Chart.yaml",
+        "{apiVersion: v2, name: base, version: 1.0.0}",
+    );
+    project.write(
+        "base/crds/a.yaml",
+        &crd("$NS.test", "Queue", &["v1"], ANY_FIELDS),
+    );
+    let login = format!("stringData: {{password: {PASSWORD}}}");
+    project.write(
+        "base/templates/a.yaml",
+        &object("v1", "Secret", "name: login", &login),
+    );
+
+    assert_kept_secret(&project, &[], PASSWORD)
+        .exits(0)
+        .finds_nothing();
+
+    project.edit("release.yaml", "dependsOn: [{name: base}]", "");
+    project.check(&[]).exits(1).says("no queues");
+}

@@ -1,22 +1,17 @@
 //! A HelmRelease's `valuesFrom`. What comes from a Secret reaches the chart only as placeholders.
 
-use std::collections::BTreeMap;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     deployer::{
-        declare::{
-            Referent,
-            typed::{self, Unquoted},
-        },
+        declare::Referent,
         flux::{
             common::ConfigMapData,
             sources::{SourceController, absent_config_map, unreadable},
         },
     },
+    k8s::data,
     model::{Finding, ObjectKey, Rule, SECRET_PLACEHOLDER, plain},
     repo::Obstacle,
     source::helm::{Helm, Values},
@@ -35,15 +30,6 @@ pub struct ValuesReference {
     literal: bool,
     #[serde(default)]
     optional: bool,
-}
-
-/// The part of a Secret that Flux reads.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SecretData {
-    data: BTreeMap<String, Unquoted>,
-    string_data: BTreeMap<String, Unquoted>,
-    sops: Option<IgnoredAny>,
 }
 
 impl ValuesReference {
@@ -75,14 +61,14 @@ impl ValuesReference {
         helm: &mut Helm,
         controller: &mut SourceController<'_>,
     ) -> Result<(), Obstacle> {
-        let data = match controller.find(key).await {
+        let entries = match controller.find(key).await {
             Referent::Found(ConfigMapData { data }) => data,
             Referent::Absent if self.optional => return Ok(()),
             Referent::Absent => return Err(absent_config_map(key)),
             // Without its values, the chart might fail where the real release does not.
             Referent::Unknown => return Err(unreadable(key)),
         };
-        let Some(text) = data.get(self.values_key()) else {
+        let Some(text) = entries.get(self.values_key()) else {
             return self.without_its_key();
         };
 
@@ -111,7 +97,7 @@ impl ValuesReference {
                 return Ok(self.target_path.is_none().then(|| unknown_secret(key)));
             }
         };
-        let Some(text) = secret.entry(self.values_key()) else {
+        let Some(text) = data::text_of(&secret, self.values_key()) else {
             return self.without_its_key().map(|()| None);
         };
 
@@ -192,37 +178,20 @@ fn unquoted(text: &str) -> Option<&str> {
 }
 
 /// One that is encrypted in the repository is taken to be as the cluster has it.
-async fn read_secret(
-    key: &ObjectKey,
-    controller: &mut SourceController<'_>,
-) -> Referent<SecretData> {
+async fn read_secret(key: &ObjectKey, controller: &mut SourceController<'_>) -> Referent<Value> {
     let consequence = "the values in it are not known";
     let context = controller.context;
     match context
-        .find_if_allowed::<SecretData>(key, consequence, controller.consulted)
+        .find_if_allowed::<Value>(key, consequence, controller.consulted)
         .await
     {
-        Referent::Found(secret) if secret.sops.is_some() => {
+        Referent::Found(secret) if secret["sops"].is_object() => {
             let live = context
                 .live_if_allowed(key, consequence, controller.consulted)
                 .await;
-            let read = live.and_then(|live| typed::read(&live).ok());
-            read.map_or(Referent::Unknown, Referent::Found)
+            live.map_or(Referent::Unknown, Referent::Found)
         }
         other => other,
-    }
-}
-
-impl SecretData {
-    fn entry(&self, key: &str) -> Option<String> {
-        if let Some(text) = self.string_data.get(key) {
-            return Some(text.to_string());
-        }
-        // The server refuses a Secret whose data is no base64, and says so.
-        let bytes = BASE64_STANDARD
-            .decode(&**self.data.get(key)?)
-            .unwrap_or_default();
-        Some(String::from_utf8_lossy(&bytes).into())
     }
 }
 
@@ -247,11 +216,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::merge;
 
     fn reference(more: Value) -> ValuesReference {
         let mut reference = json!({"kind": "ConfigMap", "name": "values"});
-        crate::model::merge(&mut reference, &more);
-        typed::read(&reference).unwrap()
+        merge(&mut reference, &more);
+        serde_json::from_value(reference).unwrap()
     }
 
     #[rstest]

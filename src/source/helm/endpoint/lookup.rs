@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{EndpointReply, HelmEndpoint};
 use crate::{
+    k8s::data,
     model::{Failure, Finding, Object, Resource, Unread, secret::Placeholders},
     source::not_rendered,
 };
@@ -57,20 +58,42 @@ impl Lookups {
 
 impl HelmEndpoint<'_> {
     pub(super) async fn look_up(&self, call: &LookupCall) -> EndpointReply {
-        let mut served = self.situation.cluster.target.kinds.all();
-        let Some(resource) = served.find(|resource| call.is_about(resource)) else {
+        let served = self.situation.cluster.target.kinds.all();
+        let mut kinds = served.chain(&self.situation.new_kinds);
+        let Some(resource) = kinds.find(|resource| call.is_about(resource)) else {
             return self.missed();
         };
         if let Some(refusal) = self.refusal_of(call, resource) {
             return self.refuse(refusal);
         }
 
-        match self.read(call, resource).await {
-            Ok(Some(document)) => Ok(document),
-            Ok(None) => self.missed(),
-            Err(_) if self.lacks_namespace_of(call).await => self.missed(),
-            Err(unread) => self.refuse(unread_finding(&unread)),
+        let live = self.read(call, resource).await;
+        match (live, self.brought(call, resource)) {
+            (Ok(Some(document)), _) => Ok(document),
+            (_, Some(object)) => Ok(self.without_secrets(object)),
+            (Ok(None), None) => self.missed(),
+            (Err(_), None) if self.lacks_namespace_of(call).await => self.missed(),
+            (Err(unread), None) => self.refuse(unread_finding(&unread)),
         }
+    }
+
+    /// The object as an earlier unit creates it.
+    fn brought(&self, call: &LookupCall, resource: &Resource) -> Option<Value> {
+        let name = call.name.as_deref()?;
+        let found = self.situation.brought.iter().find(|brought| {
+            brought.object.name() == name
+                && brought.object.is(&resource.group, &resource.kind)
+                && (!resource.namespaced || brought.namespace == call.namespace.as_deref())
+        })?;
+
+        let mut object = found.object.clone();
+        if let Some(namespace) = &call.namespace {
+            object.set(&["metadata", "namespace"], namespace.as_str());
+        }
+        if object.is("", "Secret") {
+            data::fold_string_data(&mut object);
+        }
+        Some(object)
     }
 
     /// For a version that discovery does not list.
@@ -110,6 +133,10 @@ impl HelmEndpoint<'_> {
 
     async fn read(&self, call: &LookupCall, resource: &Resource) -> Result<Option<Value>, Unread> {
         let target = &self.situation.cluster.target;
+        if self.situation.new_kinds.contains(resource) {
+            return Ok(None);
+        }
+
         let namespace = call.namespace.as_deref();
         if let Some(name) = &call.name {
             let object = target.read(resource, namespace, name).await.known()?;
