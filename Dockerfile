@@ -5,7 +5,7 @@ ARG RUNTIME_IMAGE=debian:bookworm-slim
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
 COPY scripts/install-tools scripts/
-RUN tools=$(scripts/install-tools helm kustomize) && mkdir -p /out/bin && cp -L "$tools/helm" "$tools/kustomize" /out/bin/
+RUN tools=$(scripts/install-tools helm helmfile kustomize) && mkdir -p /out/bin && cp -L "$tools/helm" "$tools/helmfile" "$tools/kustomize" /out/bin/
 COPY Cargo.toml Cargo.lock ./
 # Cargo reads every manifest of the workspace, though only kubevet is built.
 COPY fuzz/Cargo.toml fuzz/

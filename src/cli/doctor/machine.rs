@@ -21,10 +21,15 @@ fn renderers() -> Diagnosis {
     let mut missing = RENDERERS.to_vec();
     missing.retain(|name| !is_available(name));
 
-    if missing.is_empty() {
-        return Diagnosis::Ok(RENDERERS.join(", "));
+    if !missing.is_empty() {
+        return Diagnosis::Warn(format!("not on PATH: {}", missing.join(", ")));
     }
-    Diagnosis::Warn(format!("not on PATH: {}", missing.join(", ")))
+
+    let found = RENDERERS.join(", ");
+    if is_available("helmfile") {
+        return Diagnosis::Ok(format!("{found}, helmfile"));
+    }
+    Diagnosis::Ok(format!("{found}; no helmfile, which only helmfiles need"))
 }
 
 fn is_available(name: &str) -> bool {
