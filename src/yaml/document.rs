@@ -224,9 +224,9 @@ impl<'a> ValueBuilder<'a> {
         key.map_err(|why| Unparsed::invalid(why, at))
     }
 
-    /// Kustomize refuses it, and in kubectl the last one wins.
+    /// In kubectl the last one wins, and the others refuse it.
     fn duplicate_key(&mut self, key: &str, at: Marker) -> Result<(), Unparsed> {
-        if self.dialect == Dialect::Kustomize {
+        if self.dialect != Dialect::Kubectl {
             let message = format!("the key `{key}` stands twice");
             return Err(Unparsed::invalid(message, at));
         }

@@ -16,6 +16,7 @@ mod scalar;
 mod split;
 #[cfg(test)]
 mod tests;
+mod verbatim;
 
 use serde_json::Value;
 
@@ -25,6 +26,7 @@ pub use self::{
     locate::{locate, place_findings},
     manifests::{Contents, read_manifests},
     read::{pieces, read_documents, read_value},
+    verbatim::write_verbatim,
 };
 
 /// Whose reading of YAML to follow.
@@ -34,6 +36,9 @@ pub enum Dialect {
     Kubectl,
     /// Closer to YAML 1.2: Kustomize, and so Flux.
     Kustomize,
+    /// Like Kustomize's, with keys of any type. What is read can be passed on without loss, by
+    /// [`write_verbatim`].
+    Helmfile,
 }
 
 /// YAML that either dialect reads back as the same value.

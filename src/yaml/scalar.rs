@@ -5,7 +5,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Dialect, number};
+use super::{Dialect, number, verbatim};
 
 /// The value of a scalar that has neither quotes nor a tag.
 pub fn plain(text: &str, dialect: Dialect) -> Result<Value, String> {
@@ -19,7 +19,12 @@ pub fn plain(text: &str, dialect: Dialect) -> Result<Value, String> {
         ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF"
         | "-.inf" | "-.Inf" | "-.INF" => return Err("JSON has no infinity or NaN".into()),
         _ if dialect == Dialect::Kustomize && is_date(text) => at_midnight(text).into(),
-        _ => as_number(text).unwrap_or_else(|| text.into()),
+        _ if dialect == Dialect::Helmfile && is_date(text) => verbatim::unquoted(text),
+        _ => match as_number(text) {
+            Some(number) if dialect == Dialect::Helmfile => verbatim::number(number, text),
+            Some(number) => number,
+            None => text.into(),
+        },
     };
     Ok(value)
 }
@@ -37,6 +42,7 @@ pub fn tagged(text: &str, tag: &str) -> Result<Value, String> {
 pub fn key(text: &str, value: Value, dialect: Dialect) -> Result<String, &'static str> {
     match (value, dialect) {
         (Value::String(key), _) => Ok(key),
+        (Value::Bool(_) | Value::Number(_), Dialect::Helmfile) => Ok(text.into()),
         (Value::Bool(boolean), Dialect::Kubectl) => Ok(boolean.to_string()),
         (Value::Number(integer), Dialect::Kubectl) if number::integer(text).is_some() => {
             Ok(integer.to_string())
