@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Discovery, Node, NodeId, Progress};
 use crate::{
     discover::influence::{BeforeAndAfter, Influence, may_govern},
-    model::{ClusterRef, Finding, Object, ObjectKey, Role, Rule, list_some},
+    model::{ClusterRef, Finding, Manifest, Object, ObjectKey, Role, Rule, list_some},
 };
 
 const MOST_UNITS_SHOWN: usize = 5;
@@ -60,9 +60,14 @@ impl Discovery<'_> {
         let mut influences = Vec::new();
         for place in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
             let (cluster, key) = place;
+            let (before, after) = (before.get(place), after.get(place));
+            // A Namespace that its deployer created stays when that unit goes.
+            if after.is_none() && before.is_some_and(|manifest| manifest.role == Role::Implied) {
+                continue;
+            }
             let versions = BeforeAndAfter {
-                before: before.get(place).copied(),
-                after: after.get(place).copied(),
+                before: before.map(|manifest| &manifest.object),
+                after: after.map(|manifest| &manifest.object),
                 namespace: key.namespace.as_deref(),
             };
             if let Some(influence) = Influence::of(&versions, policy_named) {
@@ -73,12 +78,15 @@ impl Discovery<'_> {
     }
 
     /// The objects of the touched units that may govern others.
-    fn governors(&self) -> BTreeMap<(&ClusterRef, ObjectKey), &Value> {
+    fn governors(&self) -> BTreeMap<(&ClusterRef, ObjectKey), &Manifest> {
         let mut governors = BTreeMap::new();
         for node in self.units().filter(|node| node.is_touched) {
             let unit = &node.draft.unit;
-            for object in objects_of(node).filter(|object| may_govern(object)) {
-                governors.insert((&unit.id.cluster, unit.likely_key_of(object)), object);
+            for manifest in &unit.manifests {
+                if may_govern(&manifest.object) {
+                    let key = unit.likely_key_of(&manifest.object);
+                    governors.insert((&unit.id.cluster, key), manifest);
+                }
             }
         }
         governors
