@@ -8,6 +8,7 @@ mod chart_secrets;
 mod confinement;
 pub mod files;
 pub mod helm;
+pub mod helmfile;
 pub mod jsonnet;
 pub mod kustomize;
 mod renderer;
