@@ -6,7 +6,7 @@ use gix_url::Scheme;
 const GIT_PREFIX: &str = "git::";
 
 /// What `--allow-remote` takes to forbid all hosts.
-const NO_HOST: &str = "none";
+pub const NO_HOST: &str = "none";
 
 /// Every other scheme reads local files, or runs a helper.
 const FETCHABLE_SCHEMES: [&str; 4] = ["https", "http", "ssh", "oci"];

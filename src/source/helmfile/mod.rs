@@ -1,7 +1,10 @@
 //! Asks the real helmfile which releases a helmfile has, and with which values. Helm renders them.
 
 mod answers;
+mod document;
+mod explain;
 mod files;
+mod program;
 mod template;
 mod withheld;
 
