@@ -2,8 +2,12 @@
 
 mod answers;
 mod document;
+mod environment;
 mod explain;
 mod files;
+mod load;
+mod nested;
+mod parts;
 mod program;
 mod template;
 mod withheld;
