@@ -1,6 +1,9 @@
 //! From the options and the configuration file to the settings of a run.
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use ignore::gitignore::GitignoreBuilder;
@@ -12,7 +15,11 @@ use super::{
     paths::{canonical, read_given_file},
 };
 use crate::{
-    deployer::{Setup, Unit, argocd, clusters::Mapping},
+    deployer::{
+        Setup, Unit, argocd,
+        clusters::Mapping,
+        helmfile::{HelmfileSetup, Variables},
+    },
     discover::{self, ChartOptions, ListedRelease},
     dry_run::ReviewOptions,
     model::{ExitRules, Manifest},
@@ -47,12 +54,17 @@ pub fn settings(
     let mut findings = config.withheld.findings;
     findings.extend(argocd::option_findings(&shared.sync_options));
 
+    let setup = Setup {
+        argocd_version: shared.argocd_version()?,
+        plugins: config.plugins,
+        helmfile: helmfile_setup(options, &shared, access.context.clone()),
+    };
     let charts = chart_options(options, &shared, config.charts)?;
     let load = discovery(
         options,
         shared.clone(),
         config.clusters,
-        config.plugins,
+        setup,
         state.clone(),
     )?;
     Ok(Settings {
@@ -149,15 +161,12 @@ fn discovery(
     options: &CheckOptions,
     shared: SharedOptions,
     clusters: Vec<Mapping>,
-    plugins: argocd::Plugins,
+    setup: Setup,
     cluster_state: Option<PathBuf>,
 ) -> Result<discover::Options> {
     Ok(discover::Options {
         bare: undeclared_unit(&shared)?,
-        setup: Setup {
-            argocd_version: shared.argocd_version()?,
-            plugins,
-        },
+        setup,
         excludes: shared.exclude,
         not_deployed: cluster_state.into_iter().chain(shared.canary).collect(),
         charts: ChartOptions::default(),
@@ -183,6 +192,34 @@ fn chart_options(
         listed,
         helm: shared.release_options(),
     })
+}
+
+fn helmfile_setup(
+    options: &CheckOptions,
+    shared: &SharedOptions,
+    context: Option<String>,
+) -> HelmfileSetup {
+    let mut variables = Variables::default();
+    for (name, value) in env::vars_os() {
+        let name = name.to_string_lossy().into_owned();
+        if options.helmfile_variables.contains(&name) {
+            variables.given.insert(name, value.to_string_lossy().into());
+        } else if !value.is_empty() {
+            variables.withheld.insert(name);
+        }
+    }
+
+    let mut environments = shared.helmfile_environments.clone();
+    if environments.is_empty() {
+        environments.extend(env::var("HELMFILE_ENVIRONMENT"));
+    }
+    environments.retain(|name| !name.is_empty());
+    HelmfileSetup {
+        environments,
+        variables,
+        context,
+        namespace: shared.namespace.clone().filter(|name| !name.is_empty()),
+    }
 }
 
 /// How that is deployed which no Application or Kustomization declares.

@@ -11,6 +11,7 @@ mod conduct;
 mod declare;
 pub mod flux;
 pub mod helm;
+pub mod helmfile;
 pub mod kubectl;
 mod request;
 pub mod spinnaker;
@@ -25,8 +26,8 @@ use serde_json::Value;
 pub use self::{
     conduct::{Advice, Conduct, Duplicates, Position},
     declare::{
-        Catalog, DeclareContext, Declarer, Dependency, Holder, LiveDeclarations, Plan, Planner,
-        Setup, UnitDraft,
+        Catalog, DeclareContext, Declarer, Dependency, FileDeclarer, Holder, LiveDeclarations,
+        Plan, Planner, Setup, UnitDraft,
     },
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
@@ -48,6 +49,9 @@ pub const DECLARERS: &[&dyn Declarer] = &[
     &flux::Kustomizations,
     &flux::HelmReleases,
 ];
+
+/// Every kind of file that declares units without being a manifest.
+pub const FILE_DECLARERS: &[&dyn FileDeclarer] = &[&helmfile::Helmfiles];
 
 pub fn declares_units(object: &Value) -> bool {
     DECLARERS

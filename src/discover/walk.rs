@@ -12,7 +12,11 @@ use super::{
     bare::{CHART_FOLDERS, FolderExtent, FolderKind, is_marker, kind_of},
     plain::has_manifest_extension,
 };
-use crate::{model::Finding, repo::Listing};
+use crate::{
+    deployer::{FILE_DECLARERS, FileDeclarer},
+    model::Finding,
+    repo::Listing,
+};
 
 /// A file or folder that may be a bare unit.
 pub struct Candidate {
@@ -34,11 +38,18 @@ pub struct FolderCandidate {
     pub kind: &'static dyn FolderKind,
 }
 
+/// A file or folder that declares units without being a manifest, such as a helmfile.
+pub struct DeclaringCandidate {
+    pub file: Candidate,
+    pub declarer: &'static dyn FileDeclarer,
+}
+
 /// What the paths of one run hold. Where they overlap, it holds things twice.
 #[derive(Default)]
 pub struct Candidates {
     pub files: Vec<Candidate>,
     pub folders: Vec<FolderCandidate>,
+    pub declaring: Vec<DeclaringCandidate>,
     pub findings: Vec<Finding>,
 }
 
@@ -58,7 +69,14 @@ impl Candidates {
         };
 
         if tree.is_file(path) {
-            self.files.push(named);
+            let mut declarers = FILE_DECLARERS.iter().copied();
+            match declarers.find(|declarer| declarer.recognizes(tree, path)) {
+                Some(declarer) => self.declaring.push(DeclaringCandidate {
+                    file: named,
+                    declarer,
+                }),
+                None => self.files.push(named),
+            }
         } else if let Some(kind) = kind_of(tree, path)
             && !is_whole_repository
         {
@@ -66,13 +84,18 @@ impl Candidates {
                 folder: named,
                 kind,
             });
+            // Only that says how the folder is deployed.
+            let mut files = deployable_files(loader, path);
+            files.retain(|file| file.parent() == Some(path));
+            self.take_declaring(&mut files);
         } else if tree.is_dir(path) {
             self.walk(loader, path);
         }
     }
 
     fn walk(&mut self, loader: &Loader<'_>, start: &Path) {
-        let files = deployable_files(loader, start);
+        let mut files = deployable_files(loader, start);
+        self.take_declaring(&mut files);
         let sources: Vec<_> = files
             .iter()
             .filter_map(|file| source_marked_by(loader, file))
@@ -94,6 +117,22 @@ impl Candidates {
             if has_manifest_extension(file) && !is_marker(file) && !is_inside_a_source(file) {
                 self.add_walked_file(loader, file);
             }
+        }
+    }
+
+    fn take_declaring(&mut self, files: &mut Vec<PathBuf>) {
+        for &declarer in FILE_DECLARERS {
+            files.retain(|file| {
+                let Some(path) = declarer.declaration_around(file) else {
+                    return true;
+                };
+                let file = Candidate {
+                    path: path.into(),
+                    naming: Naming::Walked,
+                };
+                self.declaring.push(DeclaringCandidate { file, declarer });
+                false
+            });
         }
     }
 

@@ -59,6 +59,7 @@ const KEYS: &[(&str, Reach)] = &[
     ("values", Reach::Free),
     ("release-name", Reach::Free),
     ("charts", Reach::Free),
+    ("helmfile-environments", Reach::Free),
     ("plugins", Reach::Free),
     // They shape the dry runs, as an Application of the change can.
     ("create-namespace", Reach::Free),

@@ -55,6 +55,15 @@ pub struct CheckOptions {
     #[command(flatten)]
     pub helm: HelmArguments,
 
+    /// An environment variable that helmfiles may read, and so the author of a change
+    #[arg(
+        long = "helmfile-variable",
+        value_name = "NAME",
+        help_heading = "Sources"
+    )]
+    #[arg(value_delimiter = ',')]
+    pub helmfile_variables: Vec<String>,
+
     /// Fetch charts, git repositories and remote bases only from these hosts; `none` forbids all [default: any]
     #[arg(long, value_name = "HOST", help_heading = "Sources")]
     #[arg(value_delimiter = ',')]

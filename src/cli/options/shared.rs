@@ -70,6 +70,11 @@ pub struct SharedOptions {
     #[serde(flatten)]
     pub helm: HelmSwitches,
 
+    /// An environment to check helmfiles in [default: helmfile's own]
+    #[arg(long = "helmfile-environment", value_name = "NAME")]
+    #[arg(value_delimiter = ',', help_heading = "Sources")]
+    pub helmfile_environments: Vec<String>,
+
     /// A URL that means this repository, besides its git remotes
     #[arg(long = "repo-url", value_name = "URL", help_heading = "Sources")]
     pub repo_urls: Vec<String>,

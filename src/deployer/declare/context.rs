@@ -14,9 +14,11 @@ use crate::{
     deployer::{
         argocd::{ArgoCdVersion, Plugins},
         clusters::{self, Mapping},
+        helmfile::HelmfileSetup,
     },
     model::{ClusterRef, Failure, Finding, Lookup, ObjectKey, Origin, Rule},
     repo::{GitSources, Obstacle, Tree},
+    source::RenderContext,
     yaml,
 };
 
@@ -35,6 +37,8 @@ pub struct DeclareContext<'a> {
     pub field_manager: Option<&'a str>,
     pub catalog: &'a Catalog,
     pub clusters: &'a dyn LiveClusters,
+    /// For a declaration that takes a program to read.
+    pub rendering: RenderContext<'a>,
 }
 
 /// What the user says of the deployers, for where neither the repository nor the cluster does.
@@ -42,6 +46,7 @@ pub struct DeclareContext<'a> {
 pub struct Setup {
     pub argocd_version: ArgoCdVersion,
     pub plugins: Plugins,
+    pub helmfile: HelmfileSetup,
 }
 
 /// An object that a declaration refers to.

@@ -9,6 +9,8 @@ mod draft;
 mod plan;
 pub(super) mod typed;
 
+use std::path::Path;
+
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
@@ -20,7 +22,8 @@ pub use self::{
 };
 use crate::{
     cluster::rbac::DeclarationRead,
-    model::{Manifest, Object},
+    model::{Manifest, Object, ObjectKey},
+    repo::Tree,
 };
 
 /// Makes units of the objects of one kind, such as Argo CD's Applications.
@@ -69,6 +72,25 @@ pub trait Declarer: Sync {
     fn in_cluster(&self) -> Option<LiveDeclarations> {
         None
     }
+}
+
+/// Makes units of a file that is no manifest, such as a helmfile.
+pub trait FileDeclarer: Sync {
+    /// For a file that a walk came across: the file or folder that declares units, if it is part of
+    /// one.
+    fn declaration_around<'a>(&self, file: &'a Path) -> Option<&'a Path>;
+
+    /// Whether a file that the command line names is one of its own, whatever its name.
+    fn recognizes(&self, tree: &Tree, file: &Path) -> bool;
+
+    /// What stands for the declaration where an object's key is needed.
+    fn key(&self, path: &Path) -> ObjectKey;
+
+    fn declare<'a>(
+        &'a self,
+        path: &'a Path,
+        context: &'a DeclareContext<'a>,
+    ) -> LocalBoxFuture<'a, Vec<UnitDraft>>;
 }
 
 /// A kind of object, in whichever version.

@@ -8,10 +8,12 @@ use std::{
 
 use super::{BareFolder, is_marker, marker_in, rank_of, without_bystanders};
 use crate::{
-    deployer::{DECLARERS, Unit, UnitDraft, clusters},
+    deployer::{DECLARERS, FileDeclarer, Unit, UnitDraft, clusters},
     discover::{
         Loader, Start, plain,
-        walk::{Candidate, Candidates, FolderCandidate, Naming, is_repository_root},
+        walk::{
+            Candidate, Candidates, DeclaringCandidate, FolderCandidate, Naming, is_repository_root,
+        },
     },
     model::{ClusterRef, Finding, Provenance},
     source::files::PlainFile,
@@ -26,9 +28,18 @@ pub struct BareUnit {
     pub naming: Naming,
 }
 
+/// A file or folder that declares units without being a manifest.
+pub struct DeclaringFile {
+    pub declarer: &'static dyn FileDeclarer,
+    /// It has no source, and only stands above those units.
+    pub root: BareUnit,
+}
+
 /// What the given paths hold.
 pub struct BareUnits {
     pub units: Vec<BareUnit>,
+    /// The outermost first, since it may include the others.
+    pub declaring: Vec<DeclaringFile>,
     pub findings: Vec<Finding>,
     /// The files that are no manifests, or are not deployed.
     pub passed_over: usize,
@@ -75,13 +86,34 @@ pub fn find(loader: &Loader<'_>, starts: &[Start], label: &str) -> BareUnits {
     }
 
     units.extend(folders.into_outermost());
-    assign_clusters(loader, &mut units);
+    let mut declaring = declaring_files(loader, candidates.declaring);
+    let roots = declaring.iter_mut().map(|file| &mut file.root);
+    assign_clusters(loader, units.iter_mut().chain(roots).collect());
     BareUnits {
         units,
+        declaring,
         findings: candidates.findings,
         passed_over,
         unlisted,
     }
+}
+
+fn declaring_files(
+    loader: &Loader<'_>,
+    mut candidates: Vec<DeclaringCandidate>,
+) -> Vec<DeclaringFile> {
+    candidates.sort_by_key(|one| (one.file.path.components().count(), one.file.path.clone()));
+    candidates.dedup_by(|one, other| one.file.path == other.file.path);
+
+    let declaring_file = |DeclaringCandidate { file, declarer }| DeclaringFile {
+        declarer,
+        root: BareUnit {
+            draft: folder_draft(loader, &file.path),
+            file: Some(file.path),
+            naming: file.naming,
+        },
+    };
+    candidates.into_iter().map(declaring_file).collect()
 }
 
 /// Whether the file has a declaration that needs no kustomization to list it.
@@ -234,7 +266,7 @@ fn plain_draft(
     draft
 }
 
-fn assign_clusters(loader: &Loader<'_>, units: &mut [BareUnit]) {
+fn assign_clusters(loader: &Loader<'_>, units: Vec<&mut BareUnit>) {
     let files = units.iter().filter_map(|unit| unit.file.as_deref());
     let cluster_folders: BTreeSet<_> = files.filter_map(clusters::folder_of).collect();
     let cluster_folders = Vec::from_iter(cluster_folders);

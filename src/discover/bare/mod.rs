@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use self::find::folder_draft;
 pub use self::{
     chart::{CHART_FILE, CHART_FOLDERS, ChartOptions, ListedRelease, without_bystanders},
-    find::{BareUnit, find},
+    find::{BareUnit, DeclaringFile, find},
 };
 use super::{Loader, walk::Candidate};
 use crate::{deployer::UnitDraft, model::Finding, repo::Tree};

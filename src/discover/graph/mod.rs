@@ -6,6 +6,7 @@
 //! which units may differ between them, `select` which really do, and `widen` what else that bears on.
 
 mod coverage;
+mod declaring_files;
 mod dependencies;
 mod finish;
 mod follow;
@@ -32,6 +33,7 @@ use super::{Loaded, Loader, Start, bare};
 use crate::{
     deployer::{Catalog, DeclareContext},
     model::{Finding, Origin, secret::Secrets},
+    source::RenderContext,
 };
 
 /// The units of one repository at one revision, as far as they are known.
@@ -68,6 +70,7 @@ impl<'a> Discovery<'a> {
             unlisted: found.unlisted,
             secrets: Secrets::default(),
         };
+        discovery.follow_declaring_files(found.declaring).await;
         if discovery.loader.options.apps_from_cluster {
             discovery.add_live_declarations().await;
         }
@@ -124,8 +127,9 @@ impl<'a> Discovery<'a> {
         declared_at: Option<&'c Origin>,
     ) -> DeclareContext<'c> {
         let options = self.loader.options;
+        let home = &self.nodes[holder].draft.unit.id.cluster;
         DeclareContext {
-            home: &self.nodes[holder].draft.unit.id.cluster,
+            home,
             holder: self.nodes.as_holder(holder),
             declared_at,
             tree: &self.loader.tree,
@@ -135,6 +139,16 @@ impl<'a> Discovery<'a> {
             field_manager: options.bare.field_manager.as_deref(),
             catalog: &self.catalog,
             clusters: self.loader.clusters,
+            rendering: RenderContext {
+                cluster: home,
+                namespace: None,
+                declared_at,
+                clusters: self.loader.clusters,
+                allowed_hosts: &options.allowed_hosts,
+                lookup_scope: options.lookup_scope,
+                timeout: options.render_timeout,
+                stop: self.loader.stop,
+            },
         }
     }
 }
