@@ -147,7 +147,7 @@ pub(super) async fn declare(
         context,
     };
     for source in application.sources() {
-        if let Err(obstacle) = repo_server.add_source(source, &mut draft) {
+        if let Err(obstacle) = repo_server.add_source(source, &mut draft).await {
             draft.obstruct(obstacle);
         }
     }

@@ -2,6 +2,7 @@
 
 mod directory;
 mod helm;
+mod helmfile;
 mod kustomize;
 mod plugins;
 mod spec;
@@ -39,7 +40,7 @@ struct SourceFolder {
 }
 
 impl RepoServer<'_> {
-    pub fn add_source(
+    pub async fn add_source(
         &self,
         source: &ApplicationSource,
         draft: &mut UnitDraft,
@@ -70,10 +71,10 @@ impl RepoServer<'_> {
 
         let source = self.with_overrides(source, &folder, draft)?;
         folder.watch(folder.absent_markers(), draft);
-        self.add_folder(&source, &folder, draft)
+        self.add_folder(&source, &folder, draft).await
     }
 
-    fn add_folder(
+    async fn add_folder(
         &self,
         source: &ApplicationSource,
         folder: &SourceFolder,
@@ -98,6 +99,7 @@ impl RepoServer<'_> {
         match source_type.unwrap_or_else(|| folder.type_by_files()) {
             SourceType::Helm => draft.add_source(self.local_chart(source, folder)?),
             SourceType::Kustomize => draft.add_source(self.kustomization(source, folder)?),
+            SourceType::Helmfile => self.add_helmfile(source, folder, draft).await?,
             SourceType::Directory => self.add_files(source, folder, draft)?,
         }
         Ok(())

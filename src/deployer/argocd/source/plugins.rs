@@ -23,6 +23,7 @@ pub struct Plugins(BTreeMap<String, PluginRenderer>);
 enum PluginRenderer {
     Kustomize,
     Helm,
+    Helmfile,
     Directory,
 }
 
@@ -31,6 +32,7 @@ impl Plugins {
         match self.0.get(name).or(self.0.get(ANY)) {
             Some(PluginRenderer::Kustomize) => Ok(SourceType::Kustomize),
             Some(PluginRenderer::Helm) => Ok(SourceType::Helm),
+            Some(PluginRenderer::Helmfile) => Ok(SourceType::Helmfile),
             Some(PluginRenderer::Directory) => Ok(SourceType::Directory),
             None => {
                 let name = if name.is_empty() { ANY } else { name };

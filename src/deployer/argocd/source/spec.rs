@@ -41,11 +41,21 @@ pub struct ApplicationSource {
 #[serde(default)]
 struct PluginOptions {
     name: String,
+    env: Vec<PluginVariable>,
+}
+
+/// An entry of `plugin.env`.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct PluginVariable {
+    pub name: String,
+    pub value: Unquoted,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum SourceType {
     Helm,
+    Helmfile,
     Kustomize,
     Directory,
 }
@@ -102,6 +112,10 @@ impl ApplicationSource {
 
     pub(super) fn is_plugin(&self) -> bool {
         self.plugin.is_some()
+    }
+
+    pub(super) fn plugin_variables(&self) -> &[PluginVariable] {
+        self.plugin.as_ref().map_or(&[], |plugin| &plugin.env)
     }
 
     /// Only then can one source lend its files to another.

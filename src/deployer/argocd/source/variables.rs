@@ -6,6 +6,19 @@ use regex::{Captures, Regex};
 
 use super::{ApplicationSource, RepoServer};
 
+/// Those that a plugin finds in its environment.
+pub(super) const BUILD_VARIABLES: [&str; 9] = [
+    "ARGOCD_APP_NAME",
+    "ARGOCD_APP_NAMESPACE",
+    "ARGOCD_APP_PROJECT_NAME",
+    "ARGOCD_APP_REVISION",
+    "ARGOCD_APP_REVISION_SHORT",
+    "ARGOCD_APP_REVISION_SHORT_8",
+    "ARGOCD_APP_SOURCE_REPO_URL",
+    "ARGOCD_APP_SOURCE_PATH",
+    "ARGOCD_APP_SOURCE_TARGET_REVISION",
+];
+
 impl RepoServer<'_> {
     /// Any other variable is empty, and `$$` is `$`.
     pub(super) fn expand(&self, text: &str, source: &ApplicationSource) -> String {
