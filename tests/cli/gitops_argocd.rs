@@ -7,7 +7,7 @@ mod changes;
 mod installation;
 mod jsonnet;
 mod other_repositories;
-mod registry;
+pub mod registry;
 mod sources;
 
 use std::sync::Once;

@@ -25,6 +25,7 @@ mod field_managers;
 mod gitops_argocd;
 mod gitops_flux;
 mod helm;
+mod helmfile;
 mod hook;
 mod input;
 mod parity;

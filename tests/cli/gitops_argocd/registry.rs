@@ -15,7 +15,7 @@ fn digest_of(bytes: &[u8]) -> String {
 }
 
 /// It has `charts/web` with the tag 1.0.0. Returns its host, and the chart's digest.
-fn registry() -> (String, String) {
+pub fn registry() -> (String, String) {
     let template = config_map("pulled", "{}");
     let archive = tar_gz(&[
         ("web/Chart.yaml", CHART.as_bytes()),
