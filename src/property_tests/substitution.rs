@@ -37,7 +37,7 @@ fn doubled_dollars_escape_any_text(text: &str, variables: &Variables) {
 
 fn stripping_leaves_an_end_of_the_value(value: &str, text: &str, variables: &Variables) {
     let pattern = text.trim_end().replace(['$', '}'], "");
-    if pattern.starts_with(['#', '%']) {
+    if pattern.is_empty() || pattern.starts_with(['#', '%']) {
         return;
     }
     let strip = |operator: &str| {

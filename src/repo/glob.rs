@@ -32,6 +32,22 @@ pub fn compile(pattern: &str, star: Star) -> Result<GlobSet, BadGlob> {
     Ok(GlobSet::new([glob])?)
 }
 
+/// A pattern of Go's `path.Match` in the syntax of [`compile`]. To Go, braces are plain text, and
+/// two stars are no more than one.
+pub fn from_go(pattern: &str) -> String {
+    let mut translated = String::new();
+    let mut characters = pattern.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '*' if characters.peek() == Some(&'*') => {}
+            '{' | '}' => translated.extend(['\\', character]),
+            '\\' => translated.extend([character].into_iter().chain(characters.next())),
+            _ => translated.push(character),
+        }
+    }
+    translated
+}
+
 #[cfg(test)]
 mod tests {
     use rstest::rstest;

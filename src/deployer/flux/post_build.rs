@@ -11,7 +11,9 @@ use super::{
     apply::is_disabled,
     common::ConfigMapData,
     sources::{absent_config_map, config_map_key},
-    substitute::{SubstitutionError, Undefined, Variables, substitute},
+    substitute::{
+        SubstitutionError, Undefined, Variables, has_valid_syntax, is_valid_name, substitute,
+    },
 };
 use crate::{
     deployer::declare::{Consulted, DeclareContext, PostRender, Referent, typed::Unquoted},
@@ -82,7 +84,11 @@ impl PostRender for PostBuild {
         consulted: &'a mut Consulted,
     ) -> LocalBoxFuture<'a, Result<(), Obstacle>> {
         async move {
-            let variables = self.variables(context, consulted).await?;
+            let (variables, invalid_names) = self.variables(context, consulted).await?;
+            let mut manifests = rendered.contents.manifests.iter();
+            if manifests.any(is_substituted_in) {
+                rendered.contents.findings.extend(invalid_names);
+            }
             if !variables.is_empty() || self.spec.substitute_strategy == "Always" {
                 self.substitute_all(rendered, &variables);
             }
@@ -100,14 +106,16 @@ impl PostBuild {
         config_map_key(&reference.kind, &self.namespace, &reference.name)
     }
 
-    /// Later sources win, and the inline variables win over all.
+    /// Later sources win, and the inline variables win over all. The findings are for the names
+    /// that Flux refuses.
     async fn variables(
         &self,
         context: &DeclareContext<'_>,
         consulted: &mut Consulted,
-    ) -> Result<Variables, Obstacle> {
+    ) -> Result<(Variables, Vec<Finding>), Obstacle> {
         let mut variables = Variables::default();
-        for reference in &self.spec.substitute_from {
+        let mut findings = Vec::new();
+        for (index, reference) in self.spec.substitute_from.iter().enumerate() {
             if reference.kind == "Secret" {
                 variables.undefined = Undefined::MayBeInSecret;
                 continue;
@@ -119,7 +127,14 @@ impl PostBuild {
             }
             let consequence = "its variables were not substituted";
             match context.find(&key, consequence, consulted).await {
-                Referent::Found(ConfigMapData { data }) => variables.define(&data),
+                Referent::Found(ConfigMapData { data }) => {
+                    let field = FieldPath::of("spec.postBuild.substituteFrom").index(index);
+                    for name in data.keys().filter(|name| !is_valid_name(name)) {
+                        let finding = invalid_name(&format!("the key `{name}` of {key}"));
+                        findings.push(finding.field(field.clone()));
+                    }
+                    variables.define(&data);
+                }
                 Referent::Absent if reference.optional => {}
                 Referent::Absent => return Err(absent_config_map(&key)),
                 Referent::Unknown => {
@@ -127,14 +142,20 @@ impl PostBuild {
                 }
             }
         }
-        variables.define(&self.spec.substitute);
-        Ok(variables)
+
+        let inline = &self.spec.substitute;
+        for name in inline.keys().filter(|name| !is_valid_name(name)) {
+            let field = FieldPath::of("spec.postBuild.substitute").key(name);
+            findings.push(invalid_name(&format!("`{name}`")).field(field));
+        }
+        variables.define(inline);
+        Ok((variables, findings))
     }
 
     fn substitute_all(&self, rendered: &mut Rendered, variables: &Variables) {
         let contents = &mut rendered.contents;
         for (manifest, text) in contents.manifests.iter_mut().zip(&rendered.texts) {
-            if !text.contains('$') || is_disabled(&manifest.object, "substitute") {
+            if !text.contains('$') || !is_substituted_in(manifest) {
                 continue;
             }
             let secret_field = secret_field_with_variable(&manifest.object);
@@ -153,7 +174,8 @@ impl PostBuild {
                     manifest.findings.push(finding);
                 }
                 Err(Unsubstituted::Broken(why)) => {
-                    manifest.findings.push(failed(&why, secret_field));
+                    let field = field_with_bad_syntax(&manifest.object, FieldPath::default());
+                    manifest.findings.push(failed(&why, field.or(secret_field)));
                 }
                 Err(Unsubstituted::OverLimit(why)) => {
                     let finding = set_aside(manifest, Rule::InputLimit, &why).hint(
@@ -207,6 +229,25 @@ impl CommonMetadata {
     }
 }
 
+fn is_substituted_in(manifest: &Manifest) -> bool {
+    !is_disabled(&manifest.object, "substitute")
+}
+
+/// The first one below `field`, which is where `value` stands.
+fn field_with_bad_syntax(value: &Value, field: FieldPath) -> Option<FieldPath> {
+    match value {
+        Value::String(text) if !has_valid_syntax(text) => Some(field),
+        Value::Array(items) => {
+            let mut items = items.iter().enumerate();
+            items.find_map(|(index, item)| field_with_bad_syntax(item, field.index(index)))
+        }
+        _ => {
+            let mut entries = value.entries("");
+            entries.find_map(|(key, child)| field_with_bad_syntax(child, field.key(key)))
+        }
+    }
+}
+
 /// In a Secret, `${…}` may be a piece of a password. A name such as `DB_PASSWORD` is not.
 fn is_surely_a_variable(name: &str) -> bool {
     is_made_of_words(name) && (name.contains('_') || !name.contains(char::is_lowercase))
@@ -227,6 +268,13 @@ fn secret_field_with_variable(object: &Value) -> Option<FieldPath> {
         return None;
     }
     fields.pop()
+}
+
+/// One such name fails the whole Kustomization, although nothing can use it.
+fn invalid_name(subject: &str) -> Finding {
+    let message = format!("variable substitution fails: {subject} is no valid name of a variable");
+    Finding::error(Rule::RenderError, message)
+        .hint("use only letters, digits and `_`, and no digit at the start")
 }
 
 fn failed(why: &str, field: Option<FieldPath>) -> Finding {
