@@ -3,23 +3,22 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{MANAGER, NAME_LABEL, PREFIX, common::ObjectReference};
+use super::{
+    MANAGER, NAME_LABEL, PREFIX,
+    common::ObjectReference,
+    normalize::{keeps_unknown_fields, normalize},
+    order::position,
+};
 use crate::{
     deployer::{
-        Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Position, Removal,
-        Takeover, Timing, UnknownFields, Write, WriteContext,
-        conduct::{is_definition, no_gates, rank_by_kind},
+        Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Removal, Takeover,
+        Timing, UnknownFields, Write, WriteContext, conduct::no_gates,
     },
     model::{FieldPath, Finding, Object, ObjectKey, Rule},
     yaml::Dialect,
 };
 
 const NAMESPACE_LABEL: &str = "kustomize.toolkit.fluxcd.io/namespace";
-
-// Flux waits for each of these stages before it starts the next.
-const DEFINITIONS_STAGE: i64 = 0;
-const CLASSES_STAGE: i64 = 1;
-const MAIN_STAGE: i64 = 2;
 
 const CONDUCT: Conduct = Conduct {
     name: "flux",
@@ -140,16 +139,6 @@ impl Flux {
     }
 }
 
-fn position(object: &Value, _: usize) -> Position {
-    if is_definition(object) || object.kind() == "ClusterRole" {
-        Position::in_wave(0, DEFINITIONS_STAGE, 0)
-    } else if object.kind().ends_with("Class") {
-        Position::in_wave(0, CLASSES_STAGE, 0)
-    } else {
-        Position::in_wave(0, MAIN_STAGE, rank_by_kind(object))
-    }
-}
-
 fn reason_to_skip(object: &Value, live: Option<&Value>) -> Option<&'static str> {
     if either_says(object, live, "ssa", "Ignore")
         || either_says(object, live, "reconcile", "disabled")
@@ -187,42 +176,6 @@ fn is_taken_over(entry: &Value) -> bool {
     let is_update = entry.text("operation") == "Update";
     manager.starts_with("kubectl")
         || (is_update && [MANAGER, "before-first-apply"].contains(&manager))
-}
-
-/// Other built-in kinds are converted to their Go type and back.
-fn keeps_unknown_fields(object: &Value) -> bool {
-    let is_role = object.group() == "rbac.authorization.k8s.io" && object.kind().ends_with("Role");
-    is_role || object.is_crd()
-}
-
-fn normalize(object: &mut Value) {
-    if !object.is_crd() {
-        object.unset(&["status"]);
-    }
-    if object.is("", "Service") {
-        for port in object.list_mut("spec.ports") {
-            if port["protocol"].is_null() {
-                port.set(&["protocol"], "TCP");
-            }
-        }
-    }
-    if object.is("", "Secret") {
-        fold_string_data(object);
-    }
-}
-
-fn fold_string_data(secret: &mut Value) {
-    // With another type among the values, the conversion fails and the Secret goes as written.
-    let is_convertible = secret
-        .entries("stringData")
-        .all(|(_, value)| value.is_string());
-    if !is_convertible {
-        return;
-    }
-    let string_data = secret.unset(&["stringData"]).unwrap_or_default();
-    for (key, value) in string_data.entries("") {
-        secret.set(&["data", key], BASE64_STANDARD.encode(value.text("")));
-    }
 }
 
 /// Each value becomes `{}`, which is also valid where a Secret's type demands JSON.

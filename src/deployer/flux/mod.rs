@@ -6,6 +6,8 @@ mod artifact;
 mod common;
 mod helm_release;
 mod kustomization;
+mod normalize;
+mod order;
 mod post_build;
 mod sources;
 pub(crate) mod substitute;
