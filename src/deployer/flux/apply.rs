@@ -1,6 +1,5 @@
 //! What kustomize-controller sends for one object: always a forced server-side apply.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::{
@@ -8,13 +7,14 @@ use super::{
     common::ObjectReference,
     normalize::{keeps_unknown_fields, normalize},
     order::position,
+    sops::{self, Decrypting},
 };
 use crate::{
     deployer::{
         Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Removal, Takeover,
         Timing, UnknownFields, Write, WriteContext, conduct::no_gates,
     },
-    model::{FieldPath, Finding, Object, ObjectKey, Rule},
+    model::{Object, ObjectKey},
     yaml::Dialect,
 };
 
@@ -40,7 +40,7 @@ pub struct Flux {
     /// Absent when the deployer comes from the command line.
     pub(super) kustomization: Option<ObjectKey>,
     pub(super) force: bool,
-    pub(super) decrypts: bool,
+    pub(super) decrypting: Decrypting,
     /// It is ready only once all its objects are, or else those of `health_checks`.
     pub(super) waits: bool,
     pub(super) health_checks: Vec<ObjectReference>,
@@ -71,12 +71,9 @@ impl Deployer for Flux {
             write.await_health();
         }
 
-        if let Some(why) = reason_to_skip(&write.object, live) {
-            write.skipped(why)
-        } else if write.object["sops"].is_object() {
-            self.without_decrypting(write)
-        } else {
-            write.requiring_a_name()
+        match reason_to_skip(&write.object, live) {
+            Some(why) => write.skipped(why),
+            None => sops::account_for(write, self.decrypting).requiring_a_name(),
         }
     }
 
@@ -113,29 +110,6 @@ impl Flux {
                 object.set_label(key, value);
             }
         }
-    }
-
-    /// Of what is encrypted with SOPS, only a Secret can be checked, and only by its shape.
-    fn without_decrypting(&self, mut write: Write) -> Write {
-        let field = FieldPath::of("sops");
-        if self.kustomization.is_some() && !self.decrypts {
-            let message = "this is encrypted with SOPS, but its Kustomization does not decrypt";
-            let finding = Finding::error(Rule::EncryptedSecret, message)
-                .hint("set `spec.decryption` on the Kustomization");
-            return write.stopped_by(finding.field(field));
-        }
-        if !write.object.is("", "Secret") {
-            let message = "this is encrypted with SOPS, and kubevet never decrypts";
-            let finding = Finding::unchecked(Rule::EncryptedSecret, message)
-                .hint("keep encrypted values in Secrets, or waive this finding");
-            return write.stopped_by(finding.field(field));
-        }
-
-        replace_ciphertext(&mut write.object);
-        let message = "encrypted with SOPS, so it was checked by its shape";
-        let note = Finding::note(Rule::EncryptedSecret, message);
-        write.findings.push(note.field(field));
-        write
     }
 }
 
@@ -176,14 +150,4 @@ fn is_taken_over(entry: &Value) -> bool {
     let is_update = entry.text("operation") == "Update";
     manager.starts_with("kubectl")
         || (is_update && [MANAGER, "before-first-apply"].contains(&manager))
-}
-
-/// Each value becomes `{}`, which is also valid where a Secret's type demands JSON.
-fn replace_ciphertext(secret: &mut Value) {
-    secret.unset(&["sops"]);
-    if let Some(Value::Object(data)) = secret.get_mut("data") {
-        for value in data.values_mut() {
-            *value = BASE64_STANDARD.encode("{}").into();
-        }
-    }
 }

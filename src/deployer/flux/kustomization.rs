@@ -16,6 +16,7 @@ use super::{
     artifact::source_files,
     common::{self, FILE_PATTERN, ObjectReference, key_of, namespace_of},
     post_build::{CommonMetadata, PostBuild, PostBuildSpec},
+    sops::Decrypting,
     sources::{FILE_REFERENTS, ServedFiles, SourceController},
 };
 use crate::{
@@ -161,7 +162,10 @@ fn configure_unit(
     unit.deployer = Arc::new(Flux {
         kustomization: Some(key_of(manifest)),
         force: spec.force,
-        decrypts: spec.decryption.is_some(),
+        decrypting: match spec.decryption {
+            Some(_) => Decrypting::On,
+            None => Decrypting::Off,
+        },
         waits: spec.wait,
         health_checks: spec.health_checks.clone(),
     });

@@ -9,6 +9,7 @@ mod kustomization;
 mod normalize;
 mod order;
 mod post_build;
+mod sops;
 mod sources;
 pub(crate) mod substitute;
 
