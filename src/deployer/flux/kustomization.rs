@@ -1,7 +1,6 @@
 //! From a Flux Kustomization to the draft of its unit.
 
 use std::{
-    collections::HashSet,
     path::{Path, PathBuf},
     rc::Rc,
     sync::Arc,
@@ -9,11 +8,11 @@ use std::{
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{
     Flux,
     artifact::source_files,
+    build::{BuildEdits, generated_resources},
     common::{self, FILE_PATTERN, ObjectReference, key_of, namespace_of},
     post_build::{CommonMetadata, PostBuild, PostBuildSpec},
     sops::Decrypting,
@@ -27,15 +26,15 @@ use crate::{
     },
     model::{Manifest, Object},
     repo::{Listing, Obstacle, Tree},
-    source::kustomize::{self, Flags, Kustomize, kustomization},
+    source::kustomize::{self, Flags, Kustomize},
 };
 
 /// Each Kustomization is one unit.
 pub struct Kustomizations;
 
 #[derive(Deserialize)]
-struct FluxKustomization {
-    spec: KustomizationSpec,
+struct FluxKustomization<Spec> {
+    spec: Spec,
 }
 
 #[derive(Deserialize)]
@@ -45,16 +44,9 @@ struct KustomizationSpec {
     #[serde(default)]
     path: String,
 
-    target_namespace: Option<String>,
-    name_prefix: Option<String>,
-    name_suffix: Option<String>,
-    // These three go to Kustomize as they are.
-    #[serde(default)]
-    patches: Vec<Value>,
-    #[serde(default)]
-    components: Vec<Value>,
-    #[serde(default)]
-    images: Vec<Value>,
+    /// Read on their own, since a flattened struct would lose the place of an error.
+    #[serde(skip)]
+    edits: BuildEdits,
 
     #[serde(default)]
     post_build: PostBuildSpec,
@@ -155,10 +147,10 @@ fn configure_unit(
 ) -> Result<KustomizationSpec, Malformed> {
     common::place(draft, manifest, context)?;
     let unit = &mut draft.unit;
-    let FluxKustomization { spec } = typed::read(&manifest.object)?;
+    let spec = KustomizationSpec::of(manifest)?;
 
     // Flux has no default namespace.
-    unit.namespace = Some(spec.target_namespace.clone().unwrap_or_default());
+    unit.namespace = Some(spec.edits.target_namespace.clone().unwrap_or_default());
     unit.deployer = Arc::new(Flux {
         kustomization: Some(key_of(manifest)),
         force: spec.force,
@@ -208,7 +200,7 @@ fn add_build(
             .excluded
             .extend(ignored.iter().map(|file| tree.repository_path(file)));
     }
-    spec.edit(&mut file);
+    spec.edits.apply(&mut file, tree, &folder)?;
 
     let mut build = Kustomize::new(tree, &folder, file, Flags::FLUX);
     if is_generated && !tree.is_pinned {
@@ -226,64 +218,14 @@ fn add_build(
 }
 
 impl KustomizationSpec {
+    fn of(manifest: &Manifest) -> Result<Self, Malformed> {
+        let FluxKustomization::<Self> { spec } = typed::read(&manifest.object)?;
+        let FluxKustomization { spec: edits } = typed::read(&manifest.object)?;
+        Ok(Self { edits, ..spec })
+    }
+
     fn folder_in(&self, tree: &Tree) -> Result<PathBuf, Obstacle> {
         let path = self.path.trim_start_matches('/');
         Ok(tree.resolve(Path::new(""), path)?.real)
     }
-
-    fn edit(&self, file: &mut Value) {
-        for (key, value) in [
-            ("namespace", &self.target_namespace),
-            ("namePrefix", &self.name_prefix),
-            ("nameSuffix", &self.name_suffix),
-        ] {
-            if let Some(value) = value {
-                file.set(&[key], value.as_str());
-            }
-        }
-        kustomization::append(file, "patches", &self.patches);
-        kustomization::append(file, "components", &self.components);
-        for image in &self.images {
-            kustomization::set_named(file, "images", image.clone());
-        }
-    }
-}
-
-/// For a folder without a kustomization, Flux lists every YAML file below it. A subfolder that has
-/// one is listed whole.
-fn generated_resources(files: &[PathBuf], folder: &Path) -> Vec<String> {
-    let files: Vec<_> = files
-        .iter()
-        .filter_map(|file| file.strip_prefix(folder).ok())
-        .collect();
-    let with_kustomization: HashSet<_> = files
-        .iter()
-        .filter(|file| is_kustomization(file))
-        .filter_map(|file| file.parent())
-        .collect();
-
-    let mut resources = Vec::new();
-    for file in files {
-        let folders = file.ancestors();
-        let outermost = folders
-            .filter(|folder| with_kustomization.contains(folder))
-            .last();
-        match outermost {
-            Some(folder) => resources.push(format!("./{}", folder.display())),
-            None if is_yaml(file) => resources.push(format!("./{}", file.display())),
-            None => {}
-        }
-    }
-    resources.dedup();
-    resources
-}
-
-fn is_kustomization(file: &Path) -> bool {
-    let mut names = kustomization::FILE_NAMES.iter();
-    names.any(|name| file.ends_with(name))
-}
-
-fn is_yaml(file: &Path) -> bool {
-    let extension = file.extension().unwrap_or_default();
-    extension == "yaml" || extension == "yml"
 }

@@ -3,6 +3,7 @@
 
 mod apply;
 mod artifact;
+mod build;
 mod common;
 mod helm_release;
 mod kustomization;
