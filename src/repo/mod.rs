@@ -19,4 +19,4 @@ pub use git::{Git, LOCAL_VARIABLES};
 pub use obstacle::Obstacle;
 pub use sources::{GitSources, SourceRules};
 pub use text::read_source;
-pub use tree::{Listing, Tree};
+pub use tree::{Listing, PathKind, Sieve, Tree, View};

@@ -1,7 +1,7 @@
 //! Follows a `sourceRef` to the files or the chart that source-controller would serve.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     deployer::declare::{Consulted, DeclareContext, ObjectKind, Referent, typed::Unquoted},
     model::ObjectKey,
-    repo::{Obstacle, Tree},
+    repo::{Obstacle, Tree, View},
     source::helm::RemoteChart,
 };
 
@@ -218,37 +218,26 @@ impl SourceController<'_> {
         generator: &ArtifactGenerator,
         artifact: &ArtifactSpec,
     ) -> Result<ServedFiles, Obstacle> {
-        let mut copies = HashMap::new();
-        let mut origin = None;
+        let mut view = View::default();
+        let mut folders = BTreeSet::new();
         for rule in &artifact.copy {
             let tree = self.git_repository(&generator.source_of(rule)?).await?;
-            let first_tree = origin.get_or_insert_with(|| tree.clone());
-            if rule.merges() || !Arc::ptr_eq(first_tree, &tree) {
-                let why = "its artifact merges files, or copies from several revisions";
-                return Err(Obstacle::Unsupported(why.into()));
+            if rule.merges() {
+                return Err(Obstacle::Unsupported("its artifact merges files".into()));
             }
 
             let root = Path::new("");
             for file in source_files(&tree, root) {
                 if let Some(target) = rule.target_of(&file) {
-                    let target = tree.resolve(root, target)?.named;
-                    copies.insert(target, tree.resolve(root, &file)?.real);
+                    folders.insert(tree.repository_path(file.parent().unwrap_or(root)));
+                    view.mount(tree.resolve(root, target)?.named, &tree, file);
                 }
             }
         }
 
-        let origin = origin.as_ref().unwrap_or(self.context.tree);
-        let folders: BTreeSet<_> = copies.values().filter_map(|file| file.parent()).collect();
-        let folders = folders
-            .into_iter()
-            .map(|folder| origin.repository_path(folder))
-            .collect();
-        let tree = origin
-            .rearranged(copies)
-            .map_err(|error| Obstacle::Unsupported(error.to_string()))?;
         Ok(ServedFiles {
-            tree: Arc::new(tree),
-            copied_from: Some(folders),
+            tree: Arc::new(self.context.tree.showing(view)),
+            copied_from: Some(Vec::from_iter(folders)),
         })
     }
 }

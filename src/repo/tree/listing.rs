@@ -26,6 +26,9 @@ pub enum Listing {
 impl Tree {
     /// The files and symlinks below `folder`, in order. Symlinks are not followed.
     pub fn list(&self, folder: &Path, listing: Listing) -> Vec<PathBuf> {
+        if let Some(view) = &self.view {
+            return view.list(folder, listing);
+        }
         let mut walk = self.start_walk(folder);
         match listing {
             Listing::All => self.finish_walk(&walk),

@@ -6,9 +6,9 @@ mod names;
 mod resolve;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::{
-    collections::HashMap,
     io,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
@@ -17,7 +17,10 @@ use std::{
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-pub use self::listing::Listing;
+pub use self::{
+    listing::Listing,
+    view::{PathKind, Sieve, View},
+};
 use super::{Git, read_source};
 use crate::{
     model::{Finding, SourceFile},
@@ -35,8 +38,8 @@ pub struct Tree {
     pub is_pinned: bool,
     /// For another repository than the one that is checked: its host and path.
     foreign_name: Option<PathBuf>,
-    /// For an artifact: the repository's path of each file.
-    copied_from: HashMap<PathBuf, PathBuf>,
+    /// For an artifact, whose files are those of other trees and not those in `root`.
+    view: Option<View>,
     memo: GitMemo,
     /// Removes `root` when the tree is dropped.
     _temporary: Option<TempDir>,
@@ -59,7 +62,7 @@ impl Tree {
             git: Git::at(root),
             is_pinned: false,
             foreign_name: None,
-            copied_from: HashMap::new(),
+            view: None,
             memo: GitMemo::default(),
             _temporary: None,
         }
@@ -101,16 +104,17 @@ impl Tree {
         Ok(tree)
     }
 
-    /// An artifact. `copies` maps each of its paths to one of this tree; both must be resolved.
-    pub fn rearranged(&self, copies: HashMap<PathBuf, PathBuf>) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        for (to, from) in &copies {
-            self.copy_out(from, &folder.path().join(to))?;
-        }
-
-        let mut tree = self.in_folder(folder)?;
-        tree.copied_from = copies;
-        Ok(tree)
+    /// An artifact of this repository, which has what `view` shows.
+    pub fn showing(&self, view: View) -> Self {
+        let mut tree = Self {
+            is_pinned: view.is_pinned(),
+            foreign_name: self.foreign_name.clone(),
+            git: self.git.clone(),
+            view: Some(view),
+            ..Self::checkout(&self.checkout)
+        };
+        tree.memo.head = self.memo.head.clone();
+        tree
     }
 
     fn in_folder(&self, folder: TempDir) -> Result<Self> {
@@ -146,19 +150,45 @@ impl Tree {
     }
 
     pub fn exists(&self, path: &Path) -> bool {
-        self.root.join(path).exists()
+        self.kind_of(path).is_some()
     }
 
     pub fn is_file(&self, path: &Path) -> bool {
-        self.root.join(path).is_file()
+        self.kind_of(path) == Some(PathKind::File)
     }
 
     pub fn is_dir(&self, path: &Path) -> bool {
-        self.root.join(path).is_dir()
+        self.kind_of(path) == Some(PathKind::Folder)
     }
 
     pub fn is_symlink(&self, path: &Path) -> bool {
-        self.root.join(path).is_symlink()
+        self.view.is_none() && self.root.join(path).is_symlink()
+    }
+
+    /// Why an artifact lacks a path that its repository has, in words that can follow "since".
+    pub fn why_omitted(&self, path: &Path) -> Option<String> {
+        self.view.as_ref()?.why_omitted(path)
+    }
+
+    fn kind_of(&self, path: &Path) -> Option<PathKind> {
+        if let Some(view) = &self.view {
+            return view.kind_of(path);
+        }
+        match self.root.join(path).metadata() {
+            Ok(found) if found.is_dir() => Some(PathKind::Folder),
+            Ok(found) if found.is_file() => Some(PathKind::File),
+            _ => None,
+        }
+    }
+
+    fn on_disk(&self, path: &Path) -> io::Result<PathBuf> {
+        let Some(view) = &self.view else {
+            return Ok(self.root.join(path));
+        };
+        match view.original(path) {
+            Some((tree, original)) if view.why_omitted(path).is_none() => tree.on_disk(&original),
+            _ => Err(io::ErrorKind::NotFound.into()),
+        }
     }
 
     /// The text of a file that the change names, relative to `folder`.
@@ -172,16 +202,19 @@ impl Tree {
 
     /// The text of a file. `path` must have been resolved.
     pub fn read(&self, path: &Path) -> Result<Arc<SourceFile>, Box<Finding>> {
-        read_source(files::open(self.root.join(path)), self.unread_file(path))
+        read_source(
+            self.on_disk(path).and_then(files::open),
+            self.unread_file(path),
+        )
     }
 
     /// The bytes of a file that need not be text. `path` must have been resolved.
     pub fn read_bytes(&self, path: &Path) -> io::Result<Vec<u8>> {
-        files::read(self.root.join(path))
+        files::read(self.on_disk(path)?)
     }
 
     /// Copies a file to a place outside the tree. `path` must have been resolved.
     pub fn copy_out(&self, path: &Path, to: &Path) -> io::Result<()> {
-        files::copy(&self.root.join(path), to)
+        files::copy(&self.on_disk(path)?, to)
     }
 }

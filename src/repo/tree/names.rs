@@ -15,10 +15,12 @@ impl Tree {
     /// The path in the repository whose change would change `path`. For another repository's file,
     /// that is one which this repository does not have.
     pub fn repository_path(&self, path: &Path) -> PathBuf {
-        let original = self.copied_from.get(path).map_or(path, PathBuf::as_path);
+        if let Some((tree, original)) = self.original(path) {
+            return tree.repository_path(&original);
+        }
         match &self.foreign_name {
-            Some(name) => name.join(original),
-            None => original.to_owned(),
+            Some(name) => name.join(path),
+            None => path.to_owned(),
         }
     }
 
@@ -34,6 +36,9 @@ impl Tree {
 
     /// As the user would type it.
     pub fn shown(&self, path: &Path) -> String {
+        if let Some((tree, original)) = self.original(path) {
+            return tree.shown(&original);
+        }
         if self.foreign_name.is_some() {
             return self.repository_path(path).display().to_string();
         }
@@ -52,6 +57,9 @@ impl Tree {
 
     /// A file with its names, and no text yet.
     pub(super) fn unread_file(&self, path: &Path) -> SourceFile {
+        if let Some((tree, original)) = self.original(path) {
+            return tree.unread_file(&original);
+        }
         let mut file = SourceFile {
             name: self.shown(path),
             ..SourceFile::default()
@@ -60,6 +68,11 @@ impl Tree {
             file.repo_path = Some(self.repository_path(path).display().to_string());
         }
         file
+    }
+
+    /// Where an artifact has the path from.
+    fn original(&self, path: &Path) -> Option<(&Self, PathBuf)> {
+        self.view.as_ref()?.original(path)
     }
 }
 

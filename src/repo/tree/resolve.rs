@@ -36,6 +36,9 @@ impl Tree {
 
     /// `None` if they lead out of the tree. A path that leads nowhere stays as it is.
     fn follow_symlinks(&self, path: &Path) -> Option<PathBuf> {
+        if self.view.is_some() {
+            return Some(path.to_owned());
+        }
         match self.root.join(path).canonicalize() {
             Ok(real) => real.strip_prefix(&self.root).ok().map(Path::to_owned),
             Err(_) => Some(path.to_owned()),
