@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -65,6 +66,8 @@ pub struct Consulted {
     pub asked: BTreeSet<ObjectKey>,
     /// Those of them that it can do without.
     pub optional: BTreeSet<ObjectKey>,
+    /// The files that decide what those objects serve. A change to one has the unit rendered.
+    pub files: BTreeSet<PathBuf>,
     /// Why each that is unknown could not be read, or is malformed.
     pub failures: BTreeMap<ObjectKey, Finding>,
     /// Why their cluster could not be asked at all.

@@ -105,6 +105,11 @@ impl UnitDraft {
         self.sources.iter().flat_map(|source| source.inputs())
     }
 
+    /// All that shapes the unit without being an input of a source.
+    pub fn watched_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.watched.iter().chain(&self.consulted.files)
+    }
+
     /// Records that a source gives nothing.
     pub fn obstruct(&mut self, obstacle: Obstacle) {
         self.report(match obstacle {

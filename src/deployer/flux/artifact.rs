@@ -1,5 +1,4 @@
-//! Which files an artifact holds: what source-controller leaves out, and an ArtifactGenerator's
-//! copy rules.
+//! An ArtifactGenerator's copy rules.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -7,36 +6,9 @@ use serde::Deserialize;
 
 use super::common::ObjectReference;
 use crate::repo::{
-    Listing, Obstacle, Tree,
+    Obstacle,
     glob::{self, Star},
 };
-
-/// What source-controller leaves out of every artifact, as far as manifests go.
-const IGNORED: [&str; 11] = [
-    ".github",
-    ".circleci",
-    ".travis.yml",
-    ".gitlab-ci.yml",
-    "appveyor.yml",
-    ".drone.yml",
-    "cloudbuild.yaml",
-    "codeship-services.yml",
-    ".goreleaser.yml",
-    ".sops.yaml",
-    ".flux.yaml",
-];
-
-/// The files below `folder` that are in the artifact of a GitRepository.
-pub fn source_files(tree: &Tree, folder: &Path) -> Vec<PathBuf> {
-    let mut files = tree.list(folder, Listing::CommittableExcept(".sourceignore"));
-    files.retain(|file| !is_ignored(file));
-    files
-}
-
-fn is_ignored(file: &Path) -> bool {
-    file.iter()
-        .any(|name| IGNORED.iter().any(|ignored| name == *ignored))
-}
 
 /// Puts artifacts together from the files of other sources.
 #[derive(Deserialize)]

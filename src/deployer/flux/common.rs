@@ -61,9 +61,10 @@ struct RemoteKubeConfig {
     config_map_ref: Option<LocalReference>,
 }
 
+/// Names an object of a known kind in the same namespace.
 #[derive(Deserialize)]
-struct LocalReference {
-    name: String,
+pub struct LocalReference {
+    pub name: String,
 }
 
 impl ObjectReference {

@@ -11,7 +11,6 @@ use serde::Deserialize;
 
 use super::{
     Flux,
-    artifact::source_files,
     build::{BuildEdits, generated_resources},
     common::{self, FILE_PATTERN, ObjectReference, key_of, namespace_of},
     post_build::{CommonMetadata, PostBuild, PostBuildSpec},
@@ -184,21 +183,22 @@ fn add_build(
         .unwrap_or_else(|| vec![tree.repository_path(&folder)]);
     draft.folders.extend_from_slice(&folders);
     if !tree.is_dir(&folder) {
-        let why = format!("the path `{}` does not exist", spec.path);
+        let why = match tree.why_omitted(&folder) {
+            Some(why) => format!("the artifact lacks the path `{}`, since {why}", spec.path),
+            None => format!("the path `{}` does not exist", spec.path),
+        };
         return Err(Obstacle::Broken(why));
+    }
+
+    for file in tree.omitted(&folder) {
+        draft.excluded.push(tree.repository_path(&file));
     }
 
     let mut file = kustomize::read(tree, &folder)?;
     let is_generated = kustomize::file_in(tree, &folder).is_none();
     if is_generated {
-        let served = source_files(tree, &folder);
+        let served = tree.list(&folder, Listing::Committable);
         file.set(&["resources"], generated_resources(&served, &folder));
-
-        let mut ignored = tree.list(&folder, Listing::Committable);
-        ignored.retain(|file| served.binary_search(file).is_err());
-        draft
-            .excluded
-            .extend(ignored.iter().map(|file| tree.repository_path(file)));
     }
     spec.edits.apply(&mut file, tree, &folder)?;
 

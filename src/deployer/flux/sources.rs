@@ -9,13 +9,15 @@ use std::{
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    artifact::{ArtifactGenerator, ArtifactSpec, source_files},
+    artifact::{ArtifactGenerator, ArtifactSpec},
     common::ObjectReference,
+    git_artifact::GitRepositorySpec,
+    ignored::IGNORE_FILE,
 };
 use crate::{
     deployer::declare::{Consulted, DeclareContext, ObjectKind, Referent, typed::Unquoted},
     model::ObjectKey,
-    repo::{Obstacle, Tree, View},
+    repo::{Listing, Obstacle, Tree, View},
     source::helm::RemoteChart,
 };
 
@@ -41,10 +43,13 @@ const ARTIFACT_GENERATOR: ObjectKind =
 /// `flux bootstrap` gives this name to the repository that it is run on.
 const BOOTSTRAPPED: &str = "flux-system";
 
+/// That one artifact is made of. It also ends a cycle of inclusions.
+const MAX_REPOSITORIES: usize = 64;
+
 /// A GitRepository, HelmRepository or OCIRepository.
 #[derive(Deserialize)]
-struct FluxRepository {
-    spec: FluxRepositorySpec,
+struct FluxRepository<Spec = FluxRepositorySpec> {
+    spec: Spec,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +61,7 @@ struct FluxRepositorySpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct RevisionSelector {
+pub struct RevisionSelector {
     branch: Option<Unquoted>,
     commit: Option<Unquoted>,
     name: Option<String>,
@@ -183,22 +188,57 @@ impl SourceController<'_> {
             let why = format!("its source is the {kind} `{name}`, not this repository");
             return Err(Obstacle::Unsupported(why));
         }
-        if name != BOOTSTRAPPED {
-            let source = self.required_repository(reference).await?;
-            return self.tree_of(&source);
-        }
-
         let key = reference.key(GROUP, self.namespace);
-        let consequence = "it was taken to be this repository";
-        match self.context.find(&key, consequence, self.consulted).await {
-            Referent::Found(FluxRepository { spec }) => self.tree_of(&spec),
-            Referent::Absent | Referent::Unknown => Ok(self.context.tree.clone()),
-        }
+        self.artifact_of(&key, &mut 0).await
     }
 
-    fn tree_of(&self, source: &FluxRepositorySpec) -> Result<Arc<Tree>, Obstacle> {
-        let revision = source.revision.of_git();
-        self.context.tree_at(&source.url, revision)
+    /// `count` is how many repositories have gone into the outermost artifact so far.
+    async fn artifact_of(
+        &mut self,
+        key: &ObjectKey,
+        count: &mut usize,
+    ) -> Result<Arc<Tree>, Obstacle> {
+        *count += 1;
+        if *count > MAX_REPOSITORIES {
+            let why = format!("its source includes itself, or over {MAX_REPOSITORIES} others");
+            return Err(Obstacle::Unsupported(why));
+        }
+
+        let (tree, spec) = self.repository_and_spec(key).await?;
+        if !tree.is_pinned {
+            self.consulted.files.extend(tree.all_named(IGNORE_FILE));
+        }
+
+        let mut included = Vec::new();
+        for inclusion in &spec.include {
+            let mut key = key.clone();
+            key.name.clone_from(&inclusion.repository.name);
+            included.push(Box::pin(self.artifact_of(&key, count)).await?);
+        }
+        spec.artifact(&key.name, &tree, &included)
+    }
+
+    async fn repository_and_spec(
+        &mut self,
+        key: &ObjectKey,
+    ) -> Result<(Arc<Tree>, GitRepositorySpec), Obstacle> {
+        let found = if key.name == BOOTSTRAPPED {
+            let consequence = "it was taken to be this repository";
+            self.context.find(key, consequence, self.consulted).await
+        } else {
+            self.find(key).await
+        };
+        match found {
+            Referent::Found(FluxRepository::<GitRepositorySpec> { spec }) => {
+                let tree = self.context.tree_at(&spec.url, spec.revision.of_git())?;
+                Ok((tree, spec))
+            }
+            _ if key.name == BOOTSTRAPPED => {
+                Ok((self.context.tree.clone(), GitRepositorySpec::default()))
+            }
+            Referent::Absent => Err(self.absent(key).await),
+            Referent::Unknown => Err(unreadable(key)),
+        }
     }
 
     async fn generator_of(&mut self, artifact: &str) -> Option<ArtifactGenerator> {
@@ -227,7 +267,7 @@ impl SourceController<'_> {
             }
 
             let root = Path::new("");
-            for file in source_files(&tree, root) {
+            for file in tree.list(root, Listing::Committable) {
                 if let Some(target) = rule.target_of(&file) {
                     folders.insert(tree.repository_path(file.parent().unwrap_or(root)));
                     view.mount(tree.resolve(root, target)?.named, &tree, file);

@@ -103,7 +103,7 @@ impl Node {
 
     fn has_changed_input(&self, loader: &Loader<'_>) -> bool {
         let draft = &self.draft;
-        let mut watched: Vec<&Path> = draft.watched.iter().map(PathBuf::as_path).collect();
+        let mut watched: Vec<&Path> = draft.watched_paths().map(PathBuf::as_path).collect();
         // Where it is not even known what would be read, any change nearby counts.
         if draft.sources.is_empty() {
             watched.extend(draft.folders.iter().map(PathBuf::as_path));

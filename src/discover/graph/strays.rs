@@ -84,7 +84,7 @@ impl Discovery<'_> {
         let mut read = HashSet::new();
         for (_, node) in self.nodes.iter().chain(base.nodes.iter()) {
             read.extend(inputs_of(&node.draft));
-            read.extend(node.draft.watched.iter().cloned());
+            read.extend(node.draft.watched_paths().cloned());
             read.extend(node.draft.excluded.iter().cloned());
         }
 

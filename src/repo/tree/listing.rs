@@ -5,7 +5,10 @@
     reason = "everything else walks the repository through this module"
 )]
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::PoisonError,
+};
 
 use ignore::{DirEntry, WalkBuilder};
 
@@ -19,8 +22,6 @@ pub enum Listing {
     TopLevel,
     /// Leaves out what `.gitignore` matches, unless git tracks it all the same.
     Committable,
-    /// As `Committable`, and leaves out what the ignore files of this name match too.
-    CommittableExcept(&'static str),
 }
 
 impl Tree {
@@ -34,10 +35,29 @@ impl Tree {
             Listing::All => self.finish_walk(&walk),
             Listing::TopLevel => self.finish_walk(walk.max_depth(Some(1))),
             Listing::Committable => self.committable(folder, walk.parents(self.git.is_some())),
-            Listing::CommittableExcept(name) => {
-                self.committable(folder, walk.parents(true).add_custom_ignore_filename(name))
-            }
         }
+    }
+
+    /// The files below `folder` that could be committed, and that an artifact leaves out.
+    pub fn omitted(&self, folder: &Path) -> Vec<PathBuf> {
+        let Some(view) = &self.view else {
+            return Vec::new();
+        };
+        let mut files = view.unsifted_list(folder, Listing::Committable);
+        files.retain(|file| !view.has_file(file));
+        files
+    }
+
+    /// The files of this name that could be committed. The tree is walked once for each name.
+    pub fn all_named(&self, name: &'static str) -> Vec<PathBuf> {
+        let search = || {
+            let mut files = self.list(Path::new(""), Listing::Committable);
+            files.retain(|file| file.ends_with(name));
+            files
+        };
+        let by_name = self.memo.by_name.lock();
+        let mut by_name = by_name.unwrap_or_else(PoisonError::into_inner);
+        by_name.entry(name).or_insert_with(search).clone()
     }
 
     fn committable(&self, folder: &Path, walk: &mut WalkBuilder) -> Vec<PathBuf> {

@@ -9,14 +9,16 @@ mod tests;
 mod view;
 
 use std::{
+    collections::HashMap,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use self::view::Presence;
 pub use self::{
     listing::Listing,
     view::{PathKind, Sieve, View},
@@ -40,17 +42,18 @@ pub struct Tree {
     foreign_name: Option<PathBuf>,
     /// For an artifact, whose files are those of other trees and not those in `root`.
     view: Option<View>,
-    memo: GitMemo,
+    memo: TreeMemo,
     /// Removes `root` when the tree is dropped.
     _temporary: Option<TempDir>,
 }
 
-/// What git is asked only once.
+/// What is found out only once.
 #[derive(Default)]
-struct GitMemo {
+struct TreeMemo {
     head: OnceLock<Option<String>>,
     /// `None` if git does not say.
     tracked_though_ignored: OnceLock<Option<Vec<PathBuf>>>,
+    by_name: Mutex<HashMap<&'static str, Vec<PathBuf>>>,
 }
 
 impl Tree {
@@ -63,7 +66,7 @@ impl Tree {
             is_pinned: false,
             foreign_name: None,
             view: None,
-            memo: GitMemo::default(),
+            memo: TreeMemo::default(),
             _temporary: None,
         }
     }
@@ -150,15 +153,15 @@ impl Tree {
     }
 
     pub fn exists(&self, path: &Path) -> bool {
-        self.kind_of(path).is_some()
+        matches!(self.presence(path), Presence::There(_))
     }
 
     pub fn is_file(&self, path: &Path) -> bool {
-        self.kind_of(path) == Some(PathKind::File)
+        self.presence(path) == Presence::There(PathKind::File)
     }
 
     pub fn is_dir(&self, path: &Path) -> bool {
-        self.kind_of(path) == Some(PathKind::Folder)
+        self.presence(path) == Presence::There(PathKind::Folder)
     }
 
     pub fn is_symlink(&self, path: &Path) -> bool {
@@ -167,17 +170,20 @@ impl Tree {
 
     /// Why an artifact lacks a path that its repository has, in words that can follow "since".
     pub fn why_omitted(&self, path: &Path) -> Option<String> {
-        self.view.as_ref()?.why_omitted(path)
+        match self.view.as_ref()?.presence(path) {
+            Presence::Omitted(why) => Some(why),
+            Presence::There(_) | Presence::Absent => None,
+        }
     }
 
-    fn kind_of(&self, path: &Path) -> Option<PathKind> {
+    fn presence(&self, path: &Path) -> Presence {
         if let Some(view) = &self.view {
-            return view.kind_of(path);
+            return view.presence(path);
         }
         match self.root.join(path).metadata() {
-            Ok(found) if found.is_dir() => Some(PathKind::Folder),
-            Ok(found) if found.is_file() => Some(PathKind::File),
-            _ => None,
+            Ok(found) if found.is_dir() => Presence::There(PathKind::Folder),
+            Ok(found) if found.is_file() => Presence::There(PathKind::File),
+            _ => Presence::Absent,
         }
     }
 
@@ -186,7 +192,7 @@ impl Tree {
             return Ok(self.root.join(path));
         };
         match view.original(path) {
-            Some((tree, original)) if view.why_omitted(path).is_none() => tree.on_disk(&original),
+            Some((tree, original)) if view.has_file(path) => tree.on_disk(&original),
             _ => Err(io::ErrorKind::NotFound.into()),
         }
     }

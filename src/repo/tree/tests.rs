@@ -63,14 +63,8 @@ fn a_symlink_resolves_to_both_its_names() {
 #[case(Listing::All, &["apps/.gitignore", "apps/a", "apps/b/c"])]
 #[case(Listing::TopLevel, &["apps/.gitignore", "apps/a"])]
 #[case(Listing::Committable, &["apps/.gitignore", "apps/b/c"])]
-#[case(Listing::CommittableExcept(".skip"), &["apps/.gitignore"])]
 fn a_listing_leaves_out_what_it_says(#[case] listing: Listing, #[case] expected: &[&str]) {
-    let tree = Tree::of_files(&[
-        (".skip", "b/"),
-        ("apps/.gitignore", "a"),
-        ("apps/a", ""),
-        ("apps/b/c", ""),
-    ]);
+    let tree = Tree::of_files(&[("apps/.gitignore", "a"), ("apps/a", ""), ("apps/b/c", "")]);
 
     assert_eq!(listed(&tree, listing), expected);
 }

@@ -37,6 +37,15 @@ pub enum PathKind {
     Folder,
 }
 
+/// Whether a tree has a path.
+#[derive(PartialEq, Eq)]
+pub(super) enum Presence {
+    There(PathKind),
+    /// A view leaves it out, for this reason.
+    Omitted(String),
+    Absent,
+}
+
 impl View {
     /// All of `tree`.
     pub fn of(tree: &Arc<Tree>) -> Self {
@@ -67,32 +76,30 @@ impl View {
         Some((&mount.tree, rebased(path, at, &mount.path)))
     }
 
-    /// `None` if there is nothing at `path`, or it is left out.
-    pub(super) fn kind_of(&self, path: &Path) -> Option<PathKind> {
-        let kind = self.unsifted_kind_of(path)?;
-        self.why_omitted(path).is_none().then_some(kind)
+    pub(super) fn presence(&self, path: &Path) -> Presence {
+        let kind = match self.unsifted_presence(path) {
+            Presence::There(kind) => kind,
+            lacking => return lacking,
+        };
+        let sieve = self.sieve.as_ref();
+        let Some(why) = sieve.and_then(|sieve| sieve.objection(path, kind)) else {
+            return Presence::There(kind);
+        };
+
+        // A folder comes back with any file in it.
+        if kind == PathKind::Folder && !self.list(path, Listing::All).is_empty() {
+            return Presence::There(kind);
+        }
+        Presence::Omitted(why)
     }
 
-    pub(super) fn why_omitted(&self, path: &Path) -> Option<String> {
-        let kind = self.unsifted_kind_of(path);
-        if let Some((tree, original)) = self.original(path) {
-            if original.ancestors().any(|part| tree.is_symlink(part)) {
-                return Some("it is a symlink, or lies behind one".into());
-            }
-            if kind.is_none() {
-                return tree.why_omitted(&original);
-            }
-        }
-
-        let why = self.sieve.as_ref()?.objection(path, kind?)?;
-        // A folder comes back with any file in it.
-        let is_needed = kind == Some(PathKind::Folder) && !self.list(path, Listing::All).is_empty();
-        (!is_needed).then_some(why)
+    pub(super) fn has_file(&self, path: &Path) -> bool {
+        self.presence(path) == Presence::There(PathKind::File)
     }
 
     pub(super) fn list(&self, folder: &Path, listing: Listing) -> Vec<PathBuf> {
         let mut files = self.unsifted_list(folder, listing);
-        files.retain(|file| self.why_omitted(file).is_none());
+        files.retain(|file| self.has_file(file));
         files
     }
 
@@ -105,9 +112,9 @@ impl View {
             let Some((tree, original)) = self.original(part) else {
                 continue;
             };
-            if tree.is_file(&original) {
+            if tree.view.is_none() && tree.is_file(&original) {
                 files.push(part.to_owned());
-            } else if !original.ancestors().any(|part| tree.is_symlink(part)) {
+            } else if !is_behind_a_symlink(tree, &original) {
                 let listed = tree.list(&original, listing);
                 files.extend(listed.iter().map(|file| rebased(file, &original, part)));
             }
@@ -121,12 +128,17 @@ impl View {
         files
     }
 
-    fn unsifted_kind_of(&self, path: &Path) -> Option<PathKind> {
+    fn unsifted_presence(&self, path: &Path) -> Presence {
         if self.mounts_below(path).next().is_some() {
-            return Some(PathKind::Folder);
+            return Presence::There(PathKind::Folder);
         }
-        let (tree, original) = self.original(path)?;
-        tree.kind_of(&original)
+        match self.original(path) {
+            Some((tree, original)) if is_behind_a_symlink(tree, &original) => {
+                Presence::Omitted("it is a symlink, or lies behind one".into())
+            }
+            Some((tree, original)) => tree.presence(&original),
+            None => Presence::Absent,
+        }
     }
 
     fn mounts_below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
@@ -136,6 +148,10 @@ impl View {
             .take_while(move |at| at.starts_with(folder))
             .filter(move |at| *at != folder)
     }
+}
+
+fn is_behind_a_symlink(tree: &Tree, path: &Path) -> bool {
+    path.ancestors().any(|part| tree.is_symlink(part))
 }
 
 /// `path`, which is `from` or lies below it, in the same place below `to`.
@@ -199,6 +215,6 @@ mod tests {
 
         assert!(tree.why_omitted(&path).unwrap().contains(why));
         assert!(!tree.exists(&path) && tree.read_bytes(&path).is_err());
-        assert_eq!(tree.list(&path, Listing::All), [Path::new(""); 0]);
+        assert!(tree.list(&path, Listing::All).is_empty());
     }
 }

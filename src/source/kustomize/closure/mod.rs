@@ -214,8 +214,7 @@ impl ClosureSearch<'_> {
         let resolved = match self.tree.resolve(folder, entry) {
             Ok(resolved) => resolved,
             Err(finding) => {
-                let file = file_in(self.tree, folder).unwrap_or_else(|| folder.join(entry));
-                self.refuse(finding.at(self.tree.place(&file)));
+                self.refuse_entry(*finding, folder, entry);
                 return None;
             }
         };
@@ -226,6 +225,12 @@ impl ClosureSearch<'_> {
             return None;
         }
 
+        if let Some(why) = self.tree.why_omitted(&resolved.real) {
+            let message = format!("the artifact lacks `{entry}`, since {why}");
+            let finding = Finding::error(Rule::RenderError, message)
+                .hint("have the source keep it, or take it out of the kustomization");
+            self.refuse_entry(finding, folder, entry);
+        }
         if resolved.named != resolved.real {
             self.found.symlinks.push(Symlink {
                 path: resolved.named,
@@ -240,6 +245,11 @@ impl ClosureSearch<'_> {
 
     fn add_from_root(&mut self, path: &Path) -> Option<PathBuf> {
         self.add(Path::new(""), &path.to_string_lossy())
+    }
+
+    fn refuse_entry(&mut self, finding: Finding, folder: &Path, entry: &str) {
+        let file = file_in(self.tree, folder).unwrap_or_else(|| folder.join(entry));
+        self.refuse(finding.at(self.tree.place(&file)));
     }
 
     fn refuse(&mut self, finding: Finding) {
