@@ -1,12 +1,15 @@
 //! A kind that neither the cluster serves nor a CRD of the change defines. That is an error, unless
 //! something may still install it.
 
+use std::{collections::HashMap, iter};
+
 use serde_json::{Value, json};
 
 use crate::{
     deployer::{Write, declares_units},
     k8s::schema::KindSchema,
     model::{FieldPath, Finding, Kinds, Object, Rule, UnitId, did_you_mean, list_some},
+    source::files::built_in,
     timeline::{Ground, Step, Timeline},
 };
 
@@ -23,12 +26,19 @@ pub fn finding(timeline: &Timeline<'_>, step: &Step<'_>, write: &Write) -> Findi
             .hint("`kubectl get apiservices` shows its state");
     }
 
-    let may_be_custom =
-        object.group().contains('.') && kinds.preferred(object.group(), object.kind()).is_none();
-    if may_be_custom && let Some(finding) = may_yet_be_installed(timeline, step, write) {
+    if may_be_custom(kinds, object)
+        && let Some(finding) = may_yet_be_installed(timeline, step, write)
+    {
         return finding;
     }
     with_suggestion(kinds, object)
+}
+
+/// Whether a CRD could bring the kind. None is for a group of Kubernetes itself.
+fn may_be_custom(kinds: &Kinds, object: &Value) -> bool {
+    object.group().contains('.')
+        && !built_in::has_named_group(object.api_version())
+        && kinds.preferred(object.group(), object.kind()).is_none()
 }
 
 pub fn not_served(object: &Value) -> Finding {
@@ -40,13 +50,18 @@ pub fn not_served(object: &Value) -> Finding {
     Finding::error(Rule::KindNotServed, message).field(FieldPath::of("apiVersion"))
 }
 
-/// The units that the step's own waits for, or that those declare, whose contents are not known.
+/// The units that the step's own waits for, or that those lead to, whose contents are not known.
 pub fn opaque_units_before(timeline: &Timeline<'_>, step: &Step<'_>) -> Option<String> {
     let is_awaited = |id: &UnitId| timeline.waits_for(step.unit, id);
+    let units = timeline.units.iter();
+    let parents: HashMap<_, _> = units
+        .filter_map(|unit| Some((&unit.id, unit.parent.as_ref()?)))
+        .collect();
 
     let mut labels = Vec::new();
     for unit in timeline.units.iter().filter(|unit| unit.is_opaque) {
-        if is_awaited(&unit.id) || unit.parent.as_ref().is_some_and(is_awaited) {
+        let lineage = iter::successors(Some(&unit.id), |id| parents.get(id).copied());
+        if lineage.take(timeline.units.len()).any(is_awaited) {
             labels.push(unit.label.as_str());
         }
     }

@@ -1,6 +1,6 @@
 //! Plain files: the source that needs no renderer, and how to tell them from a folder's other YAML.
 
-mod built_in;
+pub mod built_in;
 mod other_tools;
 mod outline;
 mod recognize;
