@@ -10,6 +10,7 @@ mod default_priority;
 mod duplicates;
 mod fields_taken;
 mod gates;
+mod health_checks;
 mod inactive_webhooks;
 mod pod_security;
 mod quota;
@@ -40,6 +41,7 @@ const CHECKS: &[&dyn Check] = &[
     &duplicates::DuplicateObjects,
     &fields_taken::FieldsTaken,
     &gates::Gates,
+    &health_checks::HealthChecks,
     &inactive_webhooks::InactiveWebhooks,
     &pod_security::StricterPodSecurity,
     &quota::QuotaInSum,

@@ -105,6 +105,11 @@ pub trait Deployer: Debug + Send + Sync {
         vec![Position::LAST; objects.len()]
     }
 
+    /// The objects that must be healthy for its unit to be ready, where the unit names them.
+    fn health_checks(&self) -> &[Dependency] {
+        &[]
+    }
+
     /// How it reads plain files.
     fn dialect(&self) -> Dialect {
         Dialect::Kubectl

@@ -53,7 +53,8 @@ pub struct Objection {
     pub unless_defined: Option<ObjectKey>,
 }
 
-/// One declaration that another waits for.
+/// An object that a declaration waits for.
+#[derive(Debug)]
 pub struct Dependency {
     pub key: ObjectKey,
     /// Where the one that waits names it.

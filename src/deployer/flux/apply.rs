@@ -4,15 +4,14 @@ use serde_json::Value;
 
 use super::{
     MANAGER, NAME_LABEL, PREFIX,
-    common::ObjectReference,
     normalize::{keeps_unknown_fields, normalize},
     order::position,
     sops::{self, Decrypting},
 };
 use crate::{
     deployer::{
-        Advice, Conduct, Conflicts, Deployer, Duplicates, Method, OnInvalid, Removal, Takeover,
-        Timing, UnknownFields, Write, WriteContext, conduct::no_gates,
+        Advice, Conduct, Conflicts, Dependency, Deployer, Duplicates, Method, OnInvalid, Removal,
+        Takeover, Timing, UnknownFields, Write, WriteContext, conduct::no_gates,
     },
     model::{Object, ObjectKey},
     yaml::Dialect,
@@ -43,7 +42,7 @@ pub struct Flux {
     pub(super) decrypting: Decrypting,
     /// It is ready only once all its objects are, or else those of `health_checks`.
     pub(super) waits: bool,
-    pub(super) health_checks: Vec<ObjectReference>,
+    pub(super) health_checks: Vec<Dependency>,
 }
 
 impl Deployer for Flux {
@@ -87,6 +86,10 @@ impl Deployer for Flux {
             || says(object, "ssa", "Ignore")
     }
 
+    fn health_checks(&self) -> &[Dependency] {
+        if self.waits { &[] } else { &self.health_checks }
+    }
+
     fn dialect(&self) -> Dialect {
         Dialect::Kustomize
     }
@@ -94,7 +97,7 @@ impl Deployer for Flux {
 
 impl Flux {
     fn checks_health_of(&self, object: &Value) -> bool {
-        let mut checks = self.health_checks.iter();
+        let mut checks = self.health_checks.iter().map(|check| &check.key);
         self.waits || checks.any(|check| check.kind == object.kind() && check.name == object.name())
     }
 

@@ -20,10 +20,10 @@ use super::{
 use crate::{
     cluster::rbac::DeclarationRead,
     deployer::declare::{
-        DeclareContext, Declarer, ObjectKind, UnitDraft,
+        DeclareContext, Declarer, Dependency, ObjectKind, UnitDraft,
         typed::{self, Malformed},
     },
-    model::{Manifest, Object},
+    model::{FieldPath, Manifest, Object, ObjectKey},
     repo::{Listing, Obstacle, Tree},
     source::kustomize::{self, Flags, Kustomize},
 };
@@ -63,7 +63,16 @@ struct KustomizationSpec {
     #[serde(default)]
     wait: bool,
     #[serde(default)]
-    health_checks: Vec<ObjectReference>,
+    health_checks: Vec<HealthCheckSpec>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct HealthCheckSpec {
+    api_version: Option<String>,
+    kind: String,
+    name: String,
+    namespace: Option<String>,
 }
 
 /// Only whether it is there matters.
@@ -158,7 +167,7 @@ fn configure_unit(
             None => Decrypting::Off,
         },
         waits: spec.wait,
-        health_checks: spec.health_checks.clone(),
+        health_checks: spec.health_checks(),
     });
     unit.prunes = spec.prune;
     unit.cascades = match spec.deletion_policy.as_deref() {
@@ -222,6 +231,19 @@ impl KustomizationSpec {
         let FluxKustomization::<Self> { spec } = typed::read(&manifest.object)?;
         let FluxKustomization { spec: edits } = typed::read(&manifest.object)?;
         Ok(Self { edits, ..spec })
+    }
+
+    fn health_checks(&self) -> Vec<Dependency> {
+        let mut checks = Vec::new();
+        for (index, check) in self.health_checks.iter().enumerate() {
+            let api_version = check.api_version.as_deref().unwrap_or("apps/v1");
+            let (group, _version) = api_version.split_once('/').unwrap_or_default();
+            checks.push(Dependency {
+                key: ObjectKey::new(group, &check.kind, check.namespace.as_deref(), &check.name),
+                field: FieldPath::of("spec.healthChecks").index(index),
+            });
+        }
+        checks
     }
 
     fn folder_in(&self, tree: &Tree) -> Result<PathBuf, Obstacle> {
