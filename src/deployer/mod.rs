@@ -26,8 +26,8 @@ use serde_json::Value;
 pub use self::{
     conduct::{Advice, Conduct, Duplicates, Position},
     declare::{
-        Catalog, DeclareContext, Declarer, Dependency, FileDeclarer, Holder, LiveDeclarations,
-        Plan, Planner, Setup, UnitDraft,
+        Catalog, DeclareContext, Declarer, Dependency, FileDeclarer, Holder, HoldsBack,
+        LiveDeclarations, Plan, Planner, Setup, SuspendSwitch, UnitDraft,
     },
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,

@@ -9,7 +9,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Catalog, Holder, ObjectKind, typed};
+use super::{Catalog, Holder, ObjectKind, SuspendSwitch, typed};
 use crate::{
     cluster::LiveClusters,
     deployer::{
@@ -17,7 +17,7 @@ use crate::{
         clusters::{self, Mapping},
         helmfile::HelmfileSetup,
     },
-    model::{ClusterRef, Failure, Finding, Lookup, ObjectKey, Origin, Rule},
+    model::{ClusterRef, Failure, Finding, Lookup, Manifest, ObjectKey, Origin, Rule},
     repo::{GitSources, Obstacle, Tree},
     source::RenderContext,
     yaml,
@@ -68,6 +68,8 @@ pub struct Consulted {
     pub optional: BTreeSet<ObjectKey>,
     /// The files that decide what those objects serve. A change to one has the unit rendered.
     pub files: BTreeSet<PathBuf>,
+    /// Those that can suspend the unit's declaration or its sources.
+    pub switches: Vec<SuspendSwitch>,
     /// Why each that is unknown could not be read, or is malformed.
     pub failures: BTreeMap<ObjectKey, Finding>,
     /// Why their cluster could not be asked at all.
@@ -171,6 +173,12 @@ impl<'a> DeclareContext<'a> {
     fn at_declaration(&self, mut finding: Finding) -> Finding {
         finding.place = self.declared_at.map(|origin| yaml::locate(origin, None));
         finding
+    }
+
+    /// The version that `find` takes, unless that is the cluster's.
+    pub fn in_repository(&self, key: &ObjectKey) -> Option<&'a Manifest> {
+        let entry = self.catalog.truest(self.home, key, self.holder)?;
+        Some(&entry.manifest)
     }
 
     /// The keys of the repository's objects of one kind in one namespace.

@@ -7,6 +7,7 @@ mod catalog;
 mod context;
 mod draft;
 mod plan;
+mod suspension;
 pub(super) mod typed;
 
 use std::path::Path;
@@ -19,6 +20,7 @@ pub use self::{
     context::{Consulted, DeclareContext, Referent, Setup},
     draft::{Dependency, PostRender, UnitDraft},
     plan::{Plan, Planner},
+    suspension::{HoldsBack, SuspendSwitch},
 };
 use crate::{
     cluster::rbac::DeclarationRead,

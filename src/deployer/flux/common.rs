@@ -8,7 +8,7 @@ use crate::{
     deployer::{
         Unit,
         declare::{
-            DeclareContext, Dependency, UnitDraft,
+            DeclareContext, Dependency, HoldsBack, SuspendSwitch, UnitDraft,
             typed::{self, Unquoted},
         },
     },
@@ -86,6 +86,16 @@ pub fn key_of(manifest: &Manifest) -> ObjectKey {
     }
 }
 
+/// `manifest` is the repository's version of the object, if it has one.
+pub fn suspend_switch(
+    key: ObjectKey,
+    holds_back: HoldsBack,
+    manifest: Option<&Manifest>,
+) -> SuspendSwitch {
+    SuspendSwitch::new(key, holds_back, FieldPath::of("spec.suspend"), true.into())
+        .written_in(manifest)
+}
+
 /// A draft with the unit's identity, which a malformed object must keep, or it would look deleted.
 pub fn start_draft(manifest: &Manifest, label: String, context: &DeclareContext<'_>) -> UnitDraft {
     let mut draft = UnitDraft::new(Unit {
@@ -98,7 +108,7 @@ pub fn start_draft(manifest: &Manifest, label: String, context: &DeclareContext<
     draft
 }
 
-/// Sets the unit's cluster and dependencies.
+/// Sets the unit's cluster, and what it may wait for: its dependencies, and to be resumed.
 pub fn place(
     draft: &mut UnitDraft,
     manifest: &Manifest,
@@ -106,6 +116,9 @@ pub fn place(
 ) -> Result<(), typed::Malformed> {
     let PlacedObject { spec } = typed::read(&manifest.object)?;
     let cluster = spec.kube_config.cluster(context);
+
+    let switch = suspend_switch(key_of(manifest), HoldsBack::Everything, Some(manifest));
+    draft.consulted.switches.push(switch);
 
     // An object can depend only on others of its own kind.
     for (index, dependency) in spec.depends_on.into_iter().enumerate() {

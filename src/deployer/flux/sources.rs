@@ -10,12 +10,14 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     artifact::{ArtifactGenerator, ArtifactSpec},
-    common::ObjectReference,
+    common::{ObjectReference, suspend_switch},
     git_artifact::GitRepositorySpec,
     ignored::IGNORE_FILE,
 };
 use crate::{
-    deployer::declare::{Consulted, DeclareContext, ObjectKind, Referent, typed::Unquoted},
+    deployer::declare::{
+        Consulted, DeclareContext, HoldsBack, ObjectKind, Referent, typed::Unquoted,
+    },
     model::ObjectKey,
     repo::{Listing, Obstacle, Tree, View},
     source::helm::RemoteChart,
@@ -153,10 +155,24 @@ impl SourceController<'_> {
         reference: &ObjectReference,
     ) -> Result<FluxRepositorySpec, Obstacle> {
         let key = reference.key(GROUP, self.namespace);
+        self.note_source(&key);
         match self.find(&key).await {
             Referent::Found(FluxRepository { spec }) => Ok(spec),
             Referent::Absent => Err(self.absent(&key).await),
             Referent::Unknown => Err(unreadable(&key)),
+        }
+    }
+
+    /// While a source is suspended, it serves what it has fetched before.
+    fn note_source(&mut self, key: &ObjectKey) {
+        let switches = &mut self.consulted.switches;
+        if switches.iter().all(|switch| switch.key != *key) {
+            let manifest = self.context.in_repository(key);
+            switches.push(suspend_switch(
+                key.clone(),
+                HoldsBack::NewRevisions,
+                manifest,
+            ));
         }
     }
 
@@ -204,6 +220,7 @@ impl SourceController<'_> {
             return Err(Obstacle::Unsupported(why));
         }
 
+        self.note_source(key);
         let (tree, spec) = self.repository_and_spec(key).await?;
         if !tree.is_pinned {
             self.consulted.files.extend(tree.all_named(IGNORE_FILE));

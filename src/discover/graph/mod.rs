@@ -17,6 +17,7 @@ mod render;
 mod schedule;
 mod select;
 mod strays;
+mod suspended;
 mod touch;
 mod twins;
 mod widen;
@@ -90,6 +91,7 @@ impl<'a> Discovery<'a> {
 
         self.select_touched();
         self.report_endless_waits().await;
+        self.report_suspensions(None).await;
         self.finish()
     }
 
@@ -111,6 +113,7 @@ impl<'a> Discovery<'a> {
 
         self.report_strays(&base);
         self.report_endless_waits().await;
+        self.report_suspensions(Some(&base)).await;
         (self.finish(), base.finish())
     }
 

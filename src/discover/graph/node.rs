@@ -101,7 +101,7 @@ impl Node {
         node
     }
 
-    fn has_changed_input(&self, loader: &Loader<'_>) -> bool {
+    pub fn has_changed_input(&self, loader: &Loader<'_>) -> bool {
         let draft = &self.draft;
         let mut watched: Vec<&Path> = draft.watched_paths().map(PathBuf::as_path).collect();
         // Where it is not even known what would be read, any change nearby counts.

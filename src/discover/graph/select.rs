@@ -44,7 +44,7 @@ impl Discovery<'_> {
 }
 
 /// What has failed to render cannot be compared.
-fn renders_the_same(one: &Node, other: &Node) -> bool {
+pub fn renders_the_same(one: &Node, other: &Node) -> bool {
     one.progress == Progress::Rendered
         && other.progress == Progress::Rendered
         && one.draft.unit.manifests.len() == other.draft.unit.manifests.len()
