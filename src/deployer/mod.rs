@@ -10,6 +10,7 @@ pub mod clusters;
 mod conduct;
 mod declare;
 pub mod flux;
+mod go_template;
 pub mod helm;
 pub mod helmfile;
 pub mod kubectl;

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::{
     generators::{GeneratorError, ParameterRow},
-    go_values::is_set,
     spec::ApplicationSet,
     template::Templates,
 };
@@ -15,6 +14,7 @@ use crate::{
     deployer::{
         argocd::{GROUP, application::CASCADING_FINALIZER},
         declare::typed::Malformed,
+        go_template::go_values::is_set,
     },
     model::{Object, merge, pattern},
     repo::Obstacle,

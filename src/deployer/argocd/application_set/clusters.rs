@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 
 use super::{
     generators::{Generated, Generators, ParameterRow},
-    parameters::normalize,
     spec::ClustersGenerator,
 };
 use crate::{
-    deployer::argocd::cluster::KnownCluster,
+    deployer::{argocd::cluster::KnownCluster, go_template::normalize},
     k8s::selector::selects,
     model::{Effect, Finding, Object, Rule},
 };

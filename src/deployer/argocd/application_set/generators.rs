@@ -11,7 +11,6 @@ use serde_json::{Map, Value, json};
 
 use super::{
     git::Listings,
-    limits::{SetLimit, check_rows},
     parameters::flatten,
     spec::{ListGenerator, MatrixGenerator, MergeGenerator},
     template::Templates,
@@ -23,6 +22,7 @@ use crate::{
             DeclareContext,
             typed::{self, Malformed},
         },
+        go_template::limits::{SetLimit, check_rows},
     },
     k8s::selector::selects,
     model::{FieldPath, Object, merge},

@@ -14,11 +14,14 @@ use serde_json::{Value, json};
 
 use super::{
     generators::{Generated, Generators},
-    parameters::{flatten, normalize},
+    parameters::flatten,
     spec::{GitGenerator, PathPattern},
 };
 use crate::{
-    deployer::argocd::patterns::{self, Syntax},
+    deployer::{
+        argocd::patterns::{self, Syntax},
+        go_template::normalize,
+    },
     model::merge,
     repo::{Listing, Obstacle, Tree},
     yaml,

@@ -4,16 +4,12 @@
 mod application;
 mod clusters;
 mod controller;
-mod engine;
-mod functions;
+#[cfg(test)]
+mod function_tests;
 mod generators;
 mod git;
-mod go_values;
-mod growth;
-mod limits;
 mod parameters;
 mod spec;
-mod syntax;
 mod template;
 
 use std::sync::Arc;
@@ -26,7 +22,6 @@ use self::{
     clusters::none_selected,
     controller::SetController,
     generators::{GeneratorError, Generators, ParameterRow},
-    limits::check_applications,
     spec::ApplicationSet,
     template::Templates,
 };
@@ -39,6 +34,7 @@ use crate::{
     deployer::{
         Unit,
         declare::{DeclareContext, Declarer, ObjectKind, UnitDraft, typed},
+        go_template::limits::check_applications,
     },
     model::{FieldPath, Finding, Manifest, Object, ObjectKey, Rule, UnitId},
     repo::Obstacle,

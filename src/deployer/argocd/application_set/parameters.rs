@@ -2,9 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::go_values::{decoded, printed};
-
-const MAX_NAME_LENGTH: usize = 253;
+use crate::deployer::go_template::go_values::{decoded, printed};
 
 /// `{"a": {"b": [1]}}` becomes `{"a.b.0": "1"}`.
 pub fn flatten(value: &Value) -> Value {
@@ -30,14 +28,4 @@ fn add_leaves(flat: &mut Map<String, Value>, path: &str, value: &Value) {
             flat.insert(path.into(), printed(&decoded(scalar)).into());
         }
     }
-}
-
-/// Makes a valid name of any text.
-pub fn normalize(text: &str) -> String {
-    let mut name = String::new();
-    for character in text.to_lowercase().chars().take(MAX_NAME_LENGTH) {
-        let is_allowed = character.is_ascii_alphanumeric() || character == '.';
-        name.push(if is_allowed { character } else { '-' });
-    }
-    name.trim_matches(['-', '.']).into()
 }

@@ -9,15 +9,13 @@ use gotmpl::{MissingKey, Template, TemplateError, Value as GoValue};
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::{
-    engine::{self, MeteredText, TemplateFailure},
-    generators::GeneratorError,
-    go_values::{decoded, to_go},
-    limits::{Meter, SetLimit, check_elses},
-    parameters::flatten,
-    spec::ApplicationSetSpec,
-};
+use super::{generators::GeneratorError, parameters::flatten, spec::ApplicationSetSpec};
 use crate::{
+    deployer::go_template::{
+        engine::{self, MeteredText, TemplateFailure},
+        go_values::{decoded, to_go},
+        limits::{Meter, SetLimit, check_elses},
+    },
     model::{
         pattern,
         secret::{Secrets, credentials_in},

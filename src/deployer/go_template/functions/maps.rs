@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{Arguments, Function, Outcome, function, ok, refused};
 use crate::{
-    deployer::argocd::application_set::go_values::{is_set, printed},
+    deployer::go_template::go_values::{is_set, printed},
     model::{Object, merge},
 };
 

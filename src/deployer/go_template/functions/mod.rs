@@ -11,15 +11,13 @@ mod names;
 mod numbers;
 mod paths;
 mod patterns;
-#[cfg(test)]
-mod tests;
 mod text;
 
 use std::{collections::HashMap, sync::LazyLock};
 
 use serde_json::Value;
 
-pub use self::{arguments::Arguments, numbers::length_of_sequence};
+pub use self::{arguments::Arguments, names::normalize, numbers::length_of_sequence};
 
 /// Their results are random, depend on the time, or are keys and passwords, which no report may show.
 pub const NOT_EVALUATED: [&str; 23] = [

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Arguments, Function, Outcome, function, ok, refused};
-use crate::deployer::argocd::application_set::go_values::printed;
+use crate::deployer::go_template::go_values::printed;
 
 /// Sprig computes with decimals, which it divides to this many places.
 const DECIMAL_PLACES: usize = 16;

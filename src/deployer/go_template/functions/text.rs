@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Arguments, Function, Outcome, function, ok, refused};
-use crate::deployer::argocd::application_set::go_values::printed;
+use crate::deployer::go_template::go_values::printed;
 
 const ELLIPSIS: &str = "...";
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Arguments, Function, Outcome, function, numbers::integer, ok, refused};
 use crate::{
-    deployer::argocd::application_set::go_values::{is_set, printed},
+    deployer::go_template::go_values::{is_set, printed},
     model::Object,
 };
 

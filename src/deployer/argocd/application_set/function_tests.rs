@@ -78,7 +78,7 @@ fn by_helm(pipelines: &[&str]) -> Option<Vec<String>> {
 #[test]
 fn each_function_gives_what_sprig_gives() {
     let pipelines = pipelines(include_str!(
-        "../../../../../fixtures/templates/same-as-sprig.txt"
+        "../../../../fixtures/templates/same-as-sprig.txt"
     ));
     let expected = by_helm(&pipelines).unwrap();
     assert_eq!(expected.len(), pipelines.len());
@@ -96,7 +96,7 @@ fn each_function_gives_what_sprig_gives() {
 #[test]
 fn what_fails_in_sprig_is_an_error() {
     for pipeline in pipelines(include_str!(
-        "../../../../../fixtures/templates/failing-in-sprig.txt"
+        "../../../../fixtures/templates/failing-in-sprig.txt"
     )) {
         let is_error = matches!(
             by_kubevet(pipeline),

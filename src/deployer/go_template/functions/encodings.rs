@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256, Sha512};
 
 use super::{Arguments, Function, Outcome, function, ok, refused};
 use crate::{
-    deployer::argocd::application_set::go_values::{decoded, encoded},
+    deployer::go_template::go_values::{decoded, encoded},
     model::with_go_escapes,
     yaml,
 };

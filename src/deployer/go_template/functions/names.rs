@@ -1,8 +1,8 @@
 //! Letter case, and Argo CD's own ways to make a name.
 
 use super::{Arguments, Function, Outcome, function, ok};
-use crate::deployer::argocd::application_set::parameters::normalize;
 
+const MAX_NAME_LENGTH: usize = 253;
 const DEFAULT_SLUG_LENGTH: usize = 50;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -106,6 +106,16 @@ fn connected(text: &str, connector: char) -> String {
         previous = character;
     }
     joined
+}
+
+/// Makes a valid name of any text.
+pub fn normalize(text: &str) -> String {
+    let mut name = String::new();
+    for character in text.to_lowercase().chars().take(MAX_NAME_LENGTH) {
+        let is_allowed = character.is_ascii_alphanumeric() || character == '.';
+        name.push(if is_allowed { character } else { '-' });
+    }
+    name.trim_matches(['-', '.']).into()
 }
 
 /// `slugify [LENGTH [KEEPS_WORDS_WHOLE]] TEXT`

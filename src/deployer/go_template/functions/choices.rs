@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Arguments, Function, Outcome, arguments::kind_of, function, ok, refused};
 use crate::{
-    deployer::argocd::application_set::go_values::is_set,
+    deployer::go_template::go_values::is_set,
     repo::versions::{VersionRange, parse_version},
 };
 
