@@ -6,6 +6,7 @@
 
 mod decode;
 mod document;
+mod go_style;
 mod identity;
 mod json;
 mod locate;
@@ -23,6 +24,7 @@ use serde_json::Value;
 use self::document::AliasBudget;
 pub use self::{
     decode::{MAX_FILE_BYTES, NotText, decode},
+    go_style::write_as_go_does,
     locate::{locate, place_findings},
     manifests::{Contents, read_manifests},
     read::{pieces, read_documents, read_value},
