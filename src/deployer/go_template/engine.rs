@@ -12,7 +12,8 @@ use gotmpl::{MissingKey, Template, TemplateError, Value as GoValue};
 use serde_json::Value;
 
 use super::{
-    functions::{Arguments, CallFailure, FUNCTIONS, NOT_EVALUATED},
+    Flavor,
+    functions::{Arguments, CallFailure, FUNCTIONS, Function, NOT_EVALUATED},
     go_values::{for_printf, from_go, to_go, with_exponents},
     growth,
     limits::{BYTES_PER_STEP, Meter, SetLimit, check_size, steps_of, steps_of_text},
@@ -29,17 +30,67 @@ const STEPS_OF_COMPILING_A_PATTERN: usize = 200;
 
 /// Why a template gives no text.
 pub enum TemplateFailure {
-    /// It fails in Argo CD too.
+    /// It fails in the deployer too.
     Error(TemplateError),
     UnknownFunction(String),
     /// Only kubevet cannot make this call.
     NotEvaluated(String),
 }
 
-/// An engine with Argo CD's functions and no template yet.
-pub fn new(missing_key: MissingKey, meter: &Arc<Meter>) -> Template {
-    let mut engine = Template::new(NAME).missing_key(missing_key);
-    for (&name, &function) in FUNCTIONS.iter() {
+/// Runs the templates of one set.
+pub struct Engine {
+    /// It has the functions, and no text yet.
+    blank: Template,
+    flavor: &'static Flavor,
+}
+
+impl Engine {
+    pub fn new(flavor: &'static Flavor, missing_key: MissingKey, meter: &Arc<Meter>) -> Self {
+        let (left, right) = flavor.delimiters;
+        let template = Template::new(NAME).delims(left, right);
+        Self {
+            blank: with_functions(template.missing_key(missing_key), flavor, meter),
+            flavor,
+        }
+    }
+
+    pub fn execute(
+        &self,
+        text: &str,
+        parameters: &GoValue,
+        output: &mut MeteredText<'_>,
+    ) -> Result<(), TemplateFailure> {
+        let mut engine = self.blank.clone();
+        let mut dot = parameters;
+        if let Some(name) = self.flavor.parameters_function {
+            let parameters = parameters.clone();
+            engine = engine.func(name, move |_| Ok(parameters.clone()));
+            dot = &GoValue::Nil;
+        }
+
+        let parsed = engine.clone().parse(text)?;
+        // The engine keeps no tree by name for a template of only comments and definitions.
+        if parsed.lookup(NAME).is_none() {
+            return Ok(parsed.execute_fmt(output, dot)?);
+        }
+
+        for name in parsed.templates() {
+            if let Some(mut tree) = parsed.lookup(name).cloned() {
+                syntax::adapt(&mut tree, self.flavor)?;
+                engine = engine.add_parse_tree(name, tree);
+            }
+        }
+        Ok(engine.execute_template_fmt(output, NAME, dot)?)
+    }
+}
+
+fn with_functions(mut engine: Template, flavor: &Flavor, meter: &Arc<Meter>) -> Template {
+    let mut functions: Vec<(&str, &Function)> = FUNCTIONS.clone().into_iter().collect();
+    for own in flavor.own_functions {
+        functions.extend(own.names().map(|name| (name, own)));
+    }
+
+    for (name, function) in functions {
         let meter = Arc::clone(meter);
         engine = engine.func(name, move |arguments| {
             metered(function.name(), arguments, &meter, |given| {
@@ -65,28 +116,6 @@ pub fn new(missing_key: MissingKey, meter: &Arc<Meter>) -> Template {
     engine
         .func(INDEX_OF_TEXTS, index_of_texts)
         .func(AS_PRINTED, as_printed)
-}
-
-pub fn execute(
-    engine: &Template,
-    text: &str,
-    parameters: &GoValue,
-    output: &mut MeteredText<'_>,
-) -> Result<(), TemplateFailure> {
-    let parsed = engine.clone().parse(text)?;
-    // The engine keeps no tree by name for a template of only comments and definitions.
-    if parsed.lookup(NAME).is_none() {
-        return Ok(parsed.execute_fmt(output, parameters)?);
-    }
-
-    let mut adapted = engine.clone();
-    for name in parsed.templates() {
-        if let Some(mut tree) = parsed.lookup(name).cloned() {
-            syntax::adapt(&mut tree)?;
-            adapted = adapted.add_parse_tree(name, tree);
-        }
-    }
-    Ok(adapted.execute_template_fmt(output, NAME, parameters)?)
 }
 
 /// No name is really undefined by the time of a call, so that error is free to mean "not evaluated".

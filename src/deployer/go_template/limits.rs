@@ -1,4 +1,4 @@
-//! How much work an ApplicationSet may ask for.
+//! How much work an ApplicationSet or a ResourceSet may ask for.
 //!
 //! Work is counted in steps, so that a verdict does not depend on the machine. A step stands for
 //! some 32 bytes that are read or made, and so the count bounds memory as well as time.
@@ -21,7 +21,7 @@ pub const BYTES_PER_STEP: usize = 32;
 /// Even a small map takes room for a dozen entries.
 const STEPS_OF_MAP: usize = 16;
 
-/// A limit that an ApplicationSet has passed.
+/// A limit that a set has passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SetLimit {
     #[error("a generator gives more than {MAX_ROWS} rows")]
@@ -44,7 +44,7 @@ impl SetLimit {
     pub fn finding(self) -> Finding {
         let hint = match self {
             Self::Rows | Self::Applications | Self::StepsOfSet => {
-                "narrow the generators, or split the ApplicationSet"
+                "narrow its generators or inputs, or split the set"
             }
             Self::StepsOfTemplate | Self::ValueSize | Self::Nesting => {
                 "look for a loop that runs away, or a value that keeps growing"
@@ -84,7 +84,7 @@ pub fn check_elses(template: &str) -> Result<(), SetLimit> {
     Ok(())
 }
 
-/// Counts the steps of one ApplicationSet. The template engine wants its functions thread-safe.
+/// Counts the steps of one set. The template engine wants its functions thread-safe.
 #[derive(Default)]
 pub struct Meter(Mutex<StepCount>);
 

@@ -2,10 +2,12 @@
 //! A template comes with the change, so it runs under a meter.
 
 pub mod engine;
+mod flavor;
 mod functions;
 pub mod go_values;
 mod growth;
 pub mod limits;
+pub mod quote;
 mod syntax;
 
-pub use self::functions::normalize;
+pub use self::{flavor::Flavor, functions::normalize};

@@ -2,18 +2,13 @@
 
 use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, PipeNode, TextNode};
 
-use super::functions::{FUNCTIONS, NOT_EVALUATED};
+use super::Flavor;
 
 /// Like `index`, for a map of strings, in which a missing key gives the empty one.
 pub const INDEX_OF_TEXTS: &str = "indexOfTexts";
 
 /// Ends each pipeline whose value is printed.
 pub const AS_PRINTED: &str = "asPrinted";
-
-const BUILT_IN: [&str; 19] = [
-    "and", "call", "eq", "ge", "gt", "html", "index", "js", "le", "len", "lt", "ne", "not", "or",
-    "print", "printf", "println", "slice", "urlquery",
-];
 
 /// These alter the map that they are given.
 const MUTATORS: [&str; 6] = [
@@ -25,13 +20,6 @@ const MUTATORS: [&str; 6] = [
     "mustMergeOverwrite",
 ];
 
-/// The parameters that Argo CD keeps in maps of strings.
-const MAPS_OF_TEXTS: [&[&str]; 3] = [
-    &["metadata", "labels"],
-    &["metadata", "annotations"],
-    &["values"],
-];
-
 /// A call that keeps a template from being run.
 pub enum Unusable {
     /// Go refuses it even in a branch that is never taken.
@@ -41,7 +29,7 @@ pub enum Unusable {
 }
 
 /// Each write is a step, so with an empty one beside each node, what prints nothing counts too.
-pub fn adapt(list: &mut ListNode) -> Result<(), Unusable> {
+pub fn adapt(list: &mut ListNode, flavor: &Flavor) -> Result<(), Unusable> {
     let empty = Node::Text(TextNode {
         pos: list.pos,
         text: "".into(),
@@ -51,7 +39,7 @@ pub fn adapt(list: &mut ListNode) -> Result<(), Unusable> {
     for mut node in list.nodes.drain(..) {
         match &mut node {
             Node::Action(action) => {
-                adapt_pipe(&mut action.pipe)?;
+                adapt_pipe(&mut action.pipe, flavor)?;
                 nodes.extend(split_off_mutation(action)?);
                 if action.pipe.decl.is_empty() {
                     let args = vec![Expr::Identifier(action.pos, AS_PRINTED.into())];
@@ -62,18 +50,18 @@ pub fn adapt(list: &mut ListNode) -> Result<(), Unusable> {
                 }
             }
             Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
-                adapt_pipe(&mut branch.pipe)?;
-                adapt(&mut branch.body)?;
+                adapt_pipe(&mut branch.pipe, flavor)?;
+                adapt(&mut branch.body, flavor)?;
                 if let Some(otherwise) = &mut branch.else_body {
-                    adapt(otherwise)?;
+                    adapt(otherwise, flavor)?;
                 }
             }
             Node::Template(call) => {
                 if let Some(pipe) = &mut call.pipe {
-                    adapt_pipe(pipe)?;
+                    adapt_pipe(pipe, flavor)?;
                 }
             }
-            Node::List(inner) => adapt(inner)?,
+            Node::List(inner) => adapt(inner, flavor)?,
             _ => {}
         }
         nodes.extend([node, empty.clone()]);
@@ -82,14 +70,14 @@ pub fn adapt(list: &mut ListNode) -> Result<(), Unusable> {
     Ok(())
 }
 
-fn adapt_pipe(pipe: &mut PipeNode) -> Result<(), Unusable> {
+fn adapt_pipe(pipe: &mut PipeNode, flavor: &Flavor) -> Result<(), Unusable> {
     for command in &mut pipe.commands {
         for argument in &mut command.args {
-            adapt_expression(argument)?;
+            adapt_expression(argument, flavor)?;
         }
         if let [Expr::Identifier(_, name), map, _key] = &mut command.args[..]
             && name == "index"
-            && is_map_of_texts(map)
+            && is_map_of_texts(map, flavor)
         {
             *name = INDEX_OF_TEXTS.into();
         }
@@ -97,26 +85,22 @@ fn adapt_pipe(pipe: &mut PipeNode) -> Result<(), Unusable> {
     Ok(())
 }
 
-fn adapt_expression(expression: &mut Expr) -> Result<(), Unusable> {
+fn adapt_expression(expression: &mut Expr, flavor: &Flavor) -> Result<(), Unusable> {
     match expression {
-        Expr::Identifier(_, name) if !is_function(name) => {
+        Expr::Identifier(_, name) if !flavor.has_function(name) => {
             Err(Unusable::UnknownFunction(name.to_string()))
         }
-        Expr::Pipe(_, pipe) => adapt_pipe(pipe),
-        Expr::Chain(_, inner, _) => adapt_expression(inner),
+        Expr::Pipe(_, pipe) => adapt_pipe(pipe, flavor),
+        Expr::Chain(_, inner, _) => adapt_expression(inner, flavor),
         _ => Ok(()),
     }
 }
 
-fn is_function(name: &str) -> bool {
-    BUILT_IN.contains(&name) || FUNCTIONS.contains_key(name) || NOT_EVALUATED.contains(&name)
-}
-
-fn is_map_of_texts(expression: &Expr) -> bool {
+fn is_map_of_texts(expression: &Expr, flavor: &Flavor) -> bool {
     let (Expr::Field(_, fields) | Expr::Variable(_, _, fields)) = expression else {
         return false;
     };
-    MAPS_OF_TEXTS.iter().any(|path| fields == path)
+    flavor.maps_of_texts.iter().any(|path| fields == path)
 }
 
 /// The engine's values cannot be altered. So `$_ := set $map …` becomes `$map = set $map …`, which

@@ -5,31 +5,28 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use gotmpl::{MissingKey, Template, TemplateError, Value as GoValue};
+use gotmpl::{MissingKey, TemplateError, Value as GoValue};
 use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{generators::GeneratorError, parameters::flatten, spec::ApplicationSetSpec};
 use crate::{
     deployer::go_template::{
-        engine::{self, MeteredText, TemplateFailure},
+        Flavor,
+        engine::{Engine, MeteredText, TemplateFailure},
         go_values::{decoded, to_go},
         limits::{Meter, SetLimit, check_elses},
+        quote::{quoted, shortened},
     },
-    model::{
-        pattern,
-        secret::{Secrets, credentials_in},
-    },
+    model::pattern,
     repo::Obstacle,
     system::stack,
 };
 
-const MAX_QUOTED_BYTES: usize = 200;
-
 /// How the templates of one ApplicationSet are filled in.
 pub struct Templates {
     /// Absent for plain templates.
-    go_engine: Option<Template>,
+    go_engine: Option<Engine>,
     pub meter: Arc<Meter>,
 }
 
@@ -50,7 +47,7 @@ impl Templates {
 
         let meter = Arc::default();
         let go_engine = if spec.go_template {
-            Some(engine::new(missing_key, &meter))
+            Some(Engine::new(&Flavor::ARGO_CD, missing_key, &meter))
         } else {
             None
         };
@@ -142,7 +139,7 @@ impl Templates {
         let parameters = filling
             .for_go
             .get_or_init(|| to_go(&decoded(filling.parameters)));
-        let executed = engine::execute(go_engine, text, parameters, &mut output);
+        let executed = go_engine.execute(text, parameters, &mut output);
         if let Some(limit) = self.meter.what_ended_template() {
             return Err(limit.into());
         }
@@ -186,7 +183,7 @@ fn error_of(field: &str, text: &str, failure: TemplateFailure) -> GeneratorError
         "" => "a template".into(),
         _ => format!("the template in `{}`", shortened(field)),
     };
-    let quoted = |words: &str| shortened(&without_credentials(text, words));
+    let quoted = |words: &str| quoted(words, text, &Flavor::ARGO_CD);
     // These make values with methods, which this engine's have not.
     let may_call_a_method = ["semver ", "toDate "]
         .iter()
@@ -215,24 +212,6 @@ fn error_of(field: &str, text: &str, failure: TemplateFailure) -> GeneratorError
     obstacle.into()
 }
 
-/// A password with `{{` in it reads as an action, of which the error quotes a piece.
-fn without_credentials(text: &str, error: &str) -> String {
-    let mut secrets = Secrets::default();
-    for credential in credentials_in(text) {
-        if !credential.starts_with("{{") {
-            secrets.learn_value(&credential);
-        }
-    }
-    secrets.mask_strictly(error)
-}
-
-fn shortened(text: &str) -> String {
-    if text.len() <= MAX_QUOTED_BYTES {
-        return text.into();
-    }
-    format!("{}…", &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)])
-}
-
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
@@ -240,6 +219,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::deployer::go_template::quote::MAX_QUOTED_BYTES;
 
     /// `$x` is a text of a million bytes.
     const LONG: &str = r#"{{$x := indent 1000 ""}}{{$x = replace " " $x $x}}"#;

@@ -1,10 +1,11 @@
-//! The functions that Argo CD adds to Go templates: Sprig's, and its own. The tests hold them
-//! to the real Sprig.
+//! The functions that deployers add to Go templates: Sprig's, and their own. Tests hold them to
+//! the real Sprig.
 
 mod arguments;
 mod choices;
 mod dates;
 mod encodings;
+pub mod flux_operator;
 mod lists;
 mod maps;
 mod names;
@@ -63,7 +64,7 @@ pub static FUNCTIONS: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
 
     let mut by_name = HashMap::new();
     for function in families.into_iter().flatten() {
-        for name in function.names.split(' ') {
+        for name in function.names() {
             by_name.insert(name, function);
         }
     }
@@ -83,15 +84,19 @@ pub type Outcome = Result<Value, CallFailure>;
 
 /// Why a call gives no value.
 pub enum CallFailure {
-    /// It fails in Argo CD too.
+    /// It fails in the deployer too.
     Refused(String),
     NotEvaluated,
 }
 
 impl Function {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split(' ')
+    }
+
     /// The first of them.
     pub fn name(&self) -> &'static str {
-        self.names.split(' ').next().unwrap_or_default()
+        self.names().next().unwrap_or_default()
     }
 
     pub fn call(&self, given: &Arguments) -> Outcome {

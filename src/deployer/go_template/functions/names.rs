@@ -136,8 +136,16 @@ fn slugify(given: &Arguments) -> Outcome {
     if length == 0 || slug.len() <= length {
         return ok(slug);
     }
-    match slug[..=length].rfind('-') {
-        Some(gap) if keeps_words_whole => ok(&slug[..gap]),
-        _ => ok(&slug[..length]),
+    if keeps_words_whole {
+        return ok(shortened_to_words(&slug, length));
+    }
+    ok(&slug[..length])
+}
+
+/// `slug` must be ASCII. Only a first word that is too long is cut.
+pub fn shortened_to_words(slug: &str, length: usize) -> &str {
+    match slug.get(..=length) {
+        Some(start) => &slug[..start.rfind('-').unwrap_or(length)],
+        None => slug,
     }
 }
