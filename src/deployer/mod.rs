@@ -49,6 +49,7 @@ pub const DECLARERS: &[&dyn Declarer] = &[
     &argocd::ApplicationSets,
     &flux::Kustomizations,
     &flux::HelmReleases,
+    &flux::ResourceSets,
 ];
 
 /// Every kind of file that declares units without being a manifest.

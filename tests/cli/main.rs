@@ -38,6 +38,7 @@ mod rendering;
 mod report_paths;
 mod reports;
 mod repositories;
+mod resource_sets;
 mod sandbox;
 mod sandbox_breakdown;
 mod selection;

@@ -42,6 +42,8 @@ pub struct UnitDraft {
 
     /// It may make objects that other declarations refer to, though no text of its files says so.
     pub may_configure_others: bool,
+    /// Its objects come from its declaration and from no file. They may declare anything.
+    pub is_generated: bool,
     /// Whatever depends on the unit that declares it, depends on it too.
     pub is_awaited_with_parent: bool,
 }

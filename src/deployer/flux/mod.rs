@@ -1,5 +1,5 @@
-//! Flux: the units that its Kustomizations and HelmReleases declare, and what kustomize-controller
-//! sends for them.
+//! Flux: the units that its Kustomizations, HelmReleases and ResourceSets declare, and what its
+//! controllers send for them.
 
 mod apply;
 mod artifact;
@@ -12,12 +12,15 @@ mod kustomization;
 mod normalize;
 mod order;
 mod post_build;
+mod resource_set;
 mod sops;
 mod sources;
 pub(crate) mod substitute;
 
 pub use self::apply::Flux;
-pub(super) use self::{helm_release::HelmReleases, kustomization::Kustomizations};
+pub(super) use self::{
+    helm_release::HelmReleases, kustomization::Kustomizations, resource_set::ResourceSets,
+};
 
 pub(super) const MANAGER: &str = "kustomize-controller";
 /// Of its labels and annotations.

@@ -219,7 +219,7 @@ impl PostBuild {
 }
 
 impl CommonMetadata {
-    fn add_to(&self, object: &mut Value) {
+    pub fn add_to(&self, object: &mut Value) {
         for (key, value) in &self.labels {
             object.set_label(key, value.clone());
         }

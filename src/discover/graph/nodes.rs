@@ -124,19 +124,25 @@ impl Nodes {
         found
     }
 
-    /// Its parent, the units that it names, and the children that are awaited with those.
+    /// Its parent, the units that it names, and all that is awaited with those.
     fn direct_dependencies_of(&self, id: NodeId) -> Vec<NodeId> {
         let node = &self[id];
         let mut direct = Vec::from_iter(node.parent());
         for unit_id in &node.draft.unit.depends_on {
             for &named in self.declared_as(unit_id) {
                 if !self[named].is_dropped {
-                    direct.push(named);
-                    direct.extend(self.awaited_children.get(&named).into_iter().flatten());
+                    self.add_with_awaited(named, &mut direct);
                 }
             }
         }
         direct
+    }
+
+    fn add_with_awaited(&self, id: NodeId, ids: &mut Vec<NodeId>) {
+        ids.push(id);
+        for &child in self.awaited_children.get(&id).into_iter().flatten() {
+            self.add_with_awaited(child, ids);
+        }
     }
 
     pub fn into_vec(self) -> Vec<Node> {

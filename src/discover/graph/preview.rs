@@ -47,6 +47,9 @@ impl Preview {
         });
 
         let mut preview = Self::default();
+        if draft.is_generated {
+            preview.holds = Holds::Declarations;
+        }
         for input in draft.inputs() {
             // An input may be a folder, or absent.
             let bytes = input.tree.read_bytes(input.path).unwrap_or_default();
