@@ -7,7 +7,7 @@ use rustls::{
 };
 use serde_json::Value;
 
-use crate::model::Object;
+use crate::{k8s::data::fold_string_data, model::Object};
 
 const CLIENT_CONFIG: &str = "spec.conversion.webhook.clientConfig";
 
@@ -69,20 +69,6 @@ fn default_protocols(ports: &mut [Value]) {
         if port["protocol"].is_null() || port["protocol"] == "" {
             port.set(&["protocol"], "TCP");
         }
-    }
-}
-
-fn fold_string_data(secret: &mut Value) {
-    // With another type among the values, the conversion fails and the Secret goes as written.
-    let is_convertible = secret
-        .entries("stringData")
-        .all(|(_, value)| value.is_string());
-    if !is_convertible {
-        return;
-    }
-    let string_data = secret.unset(&["stringData"]).unwrap_or_default();
-    for (key, value) in string_data.entries("") {
-        secret.set(&["data", key], BASE64_STANDARD.encode(value.text("")));
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     PREFIX,
     apply::is_disabled,
     common::ConfigMapData,
-    sources::{absent_config_map, config_map_key},
+    sources::absent_config_map,
     substitute::{
         SubstitutionError, Undefined, Variables, has_valid_syntax, is_valid_name, substitute,
     },
@@ -73,7 +73,7 @@ impl PostRender for PostBuild {
     fn reads(&self) -> Vec<ObjectKey> {
         let references = self.spec.substitute_from.iter();
         references
-            .filter_map(|reference| self.key_of(reference).ok())
+            .filter_map(|reference| self.config_map_of(reference))
             .collect()
     }
 
@@ -102,8 +102,10 @@ impl PostRender for PostBuild {
 }
 
 impl PostBuild {
-    fn key_of(&self, reference: &VariablesReference) -> Result<ObjectKey, Obstacle> {
-        config_map_key(&reference.kind, &self.namespace, &reference.name)
+    /// The only other kind is a Secret, which is never read.
+    fn config_map_of(&self, reference: &VariablesReference) -> Option<ObjectKey> {
+        let VariablesReference { kind, name, .. } = reference;
+        (kind == "ConfigMap").then(|| ObjectKey::new("", kind, Some(&self.namespace), name))
     }
 
     /// Later sources win, and the inline variables win over all. The findings are for the names
@@ -116,12 +118,11 @@ impl PostBuild {
         let mut variables = Variables::default();
         let mut findings = Vec::new();
         for (index, reference) in self.spec.substitute_from.iter().enumerate() {
-            if reference.kind == "Secret" {
+            let Some(key) = self.config_map_of(reference) else {
                 variables.undefined = Undefined::MayBeInSecret;
                 continue;
-            }
+            };
 
-            let key = self.key_of(reference)?;
             if reference.optional {
                 consulted.optional.insert(key.clone());
             }

@@ -311,12 +311,3 @@ pub fn absent_config_map(key: &ObjectKey) -> Obstacle {
         key.name
     ))
 }
-
-/// The key of a ConfigMap that values or variables come from. No other kind is ever read.
-pub fn config_map_key(kind: &str, namespace: &str, name: &str) -> Result<ObjectKey, Obstacle> {
-    if kind != "ConfigMap" {
-        let why = format!("it takes values from the {kind} `{name}`, which is never read");
-        return Err(Obstacle::Unsupported(why));
-    }
-    Ok(ObjectKey::new("", kind, Some(namespace), name))
-}
