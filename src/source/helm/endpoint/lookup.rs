@@ -205,7 +205,10 @@ fn unread_finding(unread: &Unread) -> Finding {
         "the checker may not {}, which a template's `lookup` asks for",
         unread.read
     );
-    not_rendered(why).hint("let the checker read that, or give the chart a value in its place")
+    not_rendered(why).hint(
+        "let the checker read that (for Secrets, `kubevet rbac --secrets`), or waive this in \
+         .kubevet.yaml",
+    )
 }
 
 impl LookupScope {
