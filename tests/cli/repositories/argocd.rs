@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     env, fs,
+    os::unix::fs::symlink,
     process::Command,
     thread,
     time::{Duration, Instant},
@@ -77,7 +78,7 @@ impl ArgoCd {
         command
             .args(flags.split_whitespace())
             .env_clear()
-            .env("PATH", env::var_os("PATH").unwrap())
+            .env("PATH", self.path_with_helm3())
             .envs(folders.map(|variable| (variable, &home)))
             .env("KUBECONFIG", self.plane.kubeconfig_in(ARGOCD_NAMESPACE))
             .env("ARGOCD_BINARY_NAME", server)
@@ -85,6 +86,15 @@ impl ArgoCd {
             .env("ARGOCD_GPG_ENABLED", "false")
             .env("ARGOCD_SYNC_WAVE_DELAY", "1");
         self.plane.supervise(server, &mut command);
+    }
+
+    /// Argo CD 3.4 comes with Helm 3.
+    fn path_with_helm3(&self) -> String {
+        let folder = self.plane.folder.join("helm3");
+        if fs::create_dir(&folder).is_ok() {
+            symlink(which::which("helm3").unwrap(), folder.join("helm")).unwrap();
+        }
+        format!("{}:{}", folder.display(), env::var("PATH").unwrap())
     }
 
     pub fn await_settings(&self) {

@@ -315,7 +315,8 @@ fn new_project(case: &Case) -> Project {
     };
     project.define("$REPO", &url);
 
-    if case.deployer == Deployer::Helm3 {
+    let is_for_a_real_argocd = case.deployer == Deployer::Argocd && stage().argocd.is_some();
+    if case.deployer == Deployer::Helm3 || is_for_a_real_argocd {
         project.use_helm3();
     }
     project
