@@ -5,6 +5,7 @@
 
 mod archive;
 mod arguments;
+mod assignment;
 mod build;
 mod crds;
 mod dependencies;
@@ -26,6 +27,7 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 
 use self::local_chart::LocalChart;
 pub use self::{
+    assignment::{Assignment, BadAssignment, Typing},
     endpoint::LookupScope,
     remote_chart::RemoteChart,
     staged::StagedChart,

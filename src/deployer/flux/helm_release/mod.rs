@@ -9,7 +9,10 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use self::{options::HelmSettings, values::ValuesReference};
+use self::{
+    options::HelmSettings,
+    values::{MergedValues, ValuesReference},
+};
 use super::{
     common::{self, FILE_PATTERN, ObjectReference, key_of, namespace_of},
     sources::{CHART_REFERENTS, SourceController},
@@ -220,15 +223,14 @@ impl ReleaseSpec {
         helm: &mut Helm,
         controller: &mut SourceController<'_>,
     ) -> Result<Vec<Finding>, Obstacle> {
+        let mut values = MergedValues::new(json!(self.values));
         let mut warnings = Vec::new();
         for (index, reference) in self.values_from.iter().enumerate() {
             let field = FieldPath::of("spec.valuesFrom").index(index);
-            let warning = reference.add_to(helm, controller).await?;
+            let warning = values.add(reference, controller).await?;
             warnings.extend(warning.map(|warning| warning.field(field)));
         }
-        if let Some(values) = &self.values {
-            helm.values.push(Values::Text(json!(values).to_string()));
-        }
+        values.hand_to(helm);
         Ok(warnings)
     }
 
