@@ -35,7 +35,8 @@ pub struct HelmSwitches {
     no_hooks: Option<bool>,
 
     /// As in helm upgrade: the hooks after the release wait until it is ready
-    #[arg(long, switch = (), help_heading = "Helm")]
+    #[arg(long, switch_without_parser = (), value_parser = waits, help_heading = "Helm")]
+    #[arg(aliases = ["atomic", "rollback-on-failure"], overrides_with = "wait")]
     wait: Option<bool>,
 
     /// As in helm upgrade: ignore values.schema.json
@@ -91,6 +92,15 @@ pub struct HelmArguments {
         help_heading = "Helm"
     )]
     pub helm_lookup: LookupScope,
+}
+
+/// Helm 4 takes the name of a strategy too.
+fn waits(word: &str) -> Result<bool, String> {
+    match word {
+        "true" | "1" | "watcher" | "legacy" => Ok(true),
+        "false" | "0" | "hookOnly" => Ok(false),
+        _ => Err("it takes true, false, watcher, legacy or hookOnly".into()),
+    }
 }
 
 impl HelmSwitches {

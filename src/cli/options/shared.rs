@@ -59,7 +59,13 @@ pub struct SharedOptions {
     pub exclude: Vec<String>,
 
     /// A values file for charts that nothing declares
-    #[arg(short = 'f', long, value_name = "FILE", help_heading = "Helm")]
+    #[arg(
+        short = 'f',
+        long,
+        value_name = "FILE",
+        value_delimiter = ',',
+        help_heading = "Helm"
+    )]
     pub values: Vec<PathBuf>,
 
     /// The release name of charts that nothing declares [default: the chart's name]
