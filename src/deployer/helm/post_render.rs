@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::hooks::is_hook;
 use crate::{
-    model::{Finding, Manifest, Object},
+    model::{Effect, Finding, Manifest, Object, Rule},
     source::{
         RenderContext,
         kustomize::{Edits, edit},
@@ -32,6 +32,9 @@ impl PostRendering {
             .into_iter()
             .partition(|manifest| self.spares_hooks && is_hook(&manifest.object));
 
+        if !self.origin_labels.is_empty() {
+            refuse_repeated_keys(&mut manifests);
+        }
         for edits in &self.edits {
             manifests = edit(manifests, edits, context).await?;
         }
@@ -52,6 +55,17 @@ impl PostRendering {
     pub(super) fn add_origin(&self, object: &mut Value) {
         for (key, value) in &self.origin_labels {
             object.set_label(key, value.clone());
+        }
+    }
+}
+
+/// Even the labels go on by Kustomize, which takes no key twice.
+fn refuse_repeated_keys(manifests: &mut [Manifest]) {
+    for finding in manifests.iter_mut().flat_map(|one| &mut one.findings) {
+        if finding.rule == Rule::DuplicateKey {
+            finding.effect = Effect::Rejects;
+            finding.message =
+                "a key stands twice in one map, which fails Flux's post-rendering".into();
         }
     }
 }
