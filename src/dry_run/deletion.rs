@@ -3,12 +3,12 @@
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use super::DryRunner;
+use super::{DryRunner, server::Question};
 use crate::{
     cluster::Reply,
     deployer::Removal,
     k8s::wording::{self, Cause, Denial, Meaning},
-    model::{Effect, Finding, Lookup, Rule, Unread},
+    model::{Effect, Finding, Lookup, ObjectKey, Resource, Rule, Unread},
     timeline::{Deletion, delta::at_the_base},
 };
 
@@ -52,7 +52,32 @@ impl DryRunner<'_> {
             return Ok(None);
         }
 
-        let response = Box::pin(self.target.dry_run_deletion(resource, &deletion.key)).await;
+        let denial = self.denial_of_deletion(resource, &deletion.key).await?;
+        Ok(denial.map(|denial| refused(deletion, &denial, effect)))
+    }
+
+    /// For an object that is deleted before it is created anew. If the checker may not ask, the
+    /// answer for the creation has to do.
+    pub(super) async fn refusal_to_make_way(&self, question: Question<'_>) -> Option<Finding> {
+        let step = question.step;
+        step.unit.deployer.on_refused_deletion()?;
+
+        let denial = self.denial_of_deletion(question.resource, &step.key).await;
+        let denial = denial.ok().flatten()?;
+        let message = format!(
+            "the live object cannot be deleted first: {}",
+            denial.message
+        );
+        let hint = "have the rule allow that, or give the object a new name each time";
+        Some(Finding::error(rule_of(&denial), message).hint(hint))
+    }
+
+    async fn denial_of_deletion(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+    ) -> Result<Option<Denial>, Unread> {
+        let response = Box::pin(self.target.dry_run_deletion(resource, key)).await;
         let meaning = match response.reply {
             Reply::Object(_) => return Ok(None),
             Reply::Status(status) if status.is_not_found() => return Ok(None),
@@ -60,21 +85,24 @@ impl DryRunner<'_> {
             Reply::Failed(failure) => Meaning::Failed(failure),
         };
         match meaning {
-            Meaning::Denied(denial) => Ok(Some(refused(deletion, &denial, effect))),
+            Meaning::Denied(denial) => Ok(Some(denial)),
             Meaning::Failed(failure) => Err(Unread {
-                read: format!("delete {}", deletion.key),
+                read: format!("delete {key}"),
                 failure,
             }),
         }
     }
 }
 
-fn refused(deletion: &Deletion<'_>, denial: &Denial, effect: Effect) -> Finding {
-    let rule = match denial.cause {
+fn rule_of(denial: &Denial) -> Rule {
+    match denial.cause {
         Cause::Webhook { .. } => Rule::WebhookDenied,
         Cause::Policy { .. } => Rule::PolicyDenied,
         _ => Rule::Refused,
-    };
+    }
+}
+
+fn refused(deletion: &Deletion<'_>, denial: &Denial, effect: Effect) -> Finding {
     let consequence = match effect {
         Effect::Rejects => "which fails the deploy",
         _ => "so it is left behind",
@@ -84,7 +112,7 @@ fn refused(deletion: &Deletion<'_>, denial: &Denial, effect: Effect) -> Finding 
         deletion.key, deletion.loss.unit.label, denial.message
     );
 
-    let finding = Finding::new(effect, rule, message)
+    let finding = Finding::new(effect, rule_of(denial), message)
         .hint("keep the object, or mark the live one to be spared")
         .about(&deletion.key);
     at_the_base(finding, deletion.leaving.manifest.origin.as_ref())

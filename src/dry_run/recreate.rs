@@ -41,9 +41,10 @@ impl DryRunner<'_> {
             purpose: Purpose::Recreate,
             ..question
         };
-        let (real, mut spare) = tokio::join!(
+        let (real, mut spare, not_deleted) = tokio::join!(
             self.ask_server(as_new(&real)),
-            self.ask_server(as_new(&spare))
+            self.ask_server(as_new(&spare)),
+            self.refusal_to_make_way(question)
         );
 
         if let Some(stored) = spare.answer.stored_mut() {
@@ -51,7 +52,7 @@ impl DryRunner<'_> {
         }
         Evidence {
             is_recreated: true,
-            ..combine(real, spare)
+            ..combine(real, spare).with(Vec::from_iter(not_deleted))
         }
     }
 
