@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Conduct;
-use crate::model::{FieldPath, Finding, Object, Rule};
+use crate::model::{FieldPath, Finding, Object, Rule, secret::Swapped};
 
 /// One object, and how its deployer sends it.
 #[derive(Clone, Debug)]
@@ -33,6 +33,10 @@ pub struct Write {
     pub expects_kind_by: Option<&'static str>,
     /// The deployer looks its kind up before it sends anything but definitions.
     pub needs_its_kind_from_the_start: bool,
+    /// The deployer first deletes another object of its kind, so that no quota is in the way.
+    pub takes_no_room: bool,
+    /// For an object that was rendered with placeholders.
+    pub swapped: Swapped,
     pub findings: Vec<Finding>,
     /// Why `auto` chose this deployer.
     pub reason: Option<String>,
@@ -160,6 +164,8 @@ impl Write {
             stop: None,
             expects_kind_by: None,
             needs_its_kind_from_the_start: false,
+            takes_no_room: false,
+            swapped: Swapped::default(),
             object,
             method,
             patch_base: None,

@@ -82,6 +82,7 @@ impl Impact {
 
         let mut demands = Vec::new();
         if write.stop.is_none()
+            && !write.takes_no_room
             && step
                 .namespace()
                 .is_some_and(|name| timeline.has_quota(name))

@@ -15,6 +15,7 @@ mod explain;
 mod follow_up;
 mod impact;
 mod options;
+mod placeholders;
 mod probe;
 mod quota;
 mod record;

@@ -1,13 +1,12 @@
 //! All that is known of one step, and the result that it comes to.
 
-use serde_json::Value;
-
-use super::{answer::Answer, evidence::Evidence, impact::Impact, probe::Probe, quota};
+use super::{
+    answer::Answer, evidence::Evidence, impact::Impact, placeholders, probe::Probe, quota,
+};
 use crate::{
     deployer::{Conduct, Health, Ownership, Sending, Write},
     model::{
-        Action, Checker, Effect, Finding, Object, ObjectResult, Rule, Verdict,
-        secret::has_placeholder,
+        Action, Checker, Effect, Finding, Object, ObjectResult, Rule, Verdict, secret::Swapped,
     },
     timeline::{Step, Timeline, alterations::Alteration},
     yaml,
@@ -31,6 +30,7 @@ struct WriteSummary {
     is_sent: bool,
     sending: Sending,
     description: String,
+    swapped: Swapped,
     findings: Vec<Finding>,
 }
 
@@ -59,6 +59,7 @@ impl Review {
             sending: write.sending,
             description: write.describe(),
             ownership: write.ownership,
+            swapped: write.swapped,
             findings: write.findings,
         };
         Self {
@@ -117,12 +118,12 @@ impl Review {
                 .server_warnings
                 .retain(|warning| !probe.repeats(warning));
         }
-        findings.extend(self.evidence.findings());
+        findings.extend(self.findings_of_the_answer());
         findings.extend(self.write.findings.iter().cloned());
         findings.extend(step.manifest.findings.iter().cloned());
 
         for finding in &mut findings {
-            doubt_placeholder(finding, step.object());
+            placeholders::doubt(finding, step.object(), &self.write.swapped);
         }
         let is_spared = self.write.sending == Sending::OnFailure && spare(&mut findings);
         let origin = step.manifest.origin.as_ref();
@@ -162,6 +163,17 @@ impl Review {
             diff,
             findings,
         }
+    }
+
+    /// A sandbox never gets a value back.
+    fn findings_of_the_answer(&self) -> Vec<Finding> {
+        let mut findings = self.evidence.findings();
+        if self.write.swapped.has_secret_values && self.checker() != Some(Checker::Sandbox) {
+            for finding in &mut findings {
+                placeholders::hide_the_words(finding);
+            }
+        }
+        findings
     }
 
     /// Frees the stored objects, once nothing will look at them again.
@@ -209,23 +221,6 @@ fn spare(findings: &mut [Finding]) -> bool {
         *error = warning.prefixed("this hook runs only if the sync fails, and would fail too");
     }
     true
-}
-
-/// A refusal of the placeholder says nothing about the value that it stands for.
-fn doubt_placeholder(finding: &mut Finding, object: &Value) {
-    let value = finding
-        .field
-        .as_ref()
-        .and_then(|field| field.get(object)?.as_str());
-    let is_at_it = value.is_some_and(has_placeholder);
-    let quotes_it = has_placeholder(&finding.message);
-
-    if finding.rejects() && (is_at_it || quotes_it) {
-        let hint = "the real value comes from a Secret, and is not sent in its place; \
-                    take it from a ConfigMap, or give it a default";
-        finding.effect = Effect::Unchecked;
-        finding.hint = Some(hint.into());
-    }
 }
 
 impl Reviews<'_> {

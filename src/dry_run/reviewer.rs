@@ -9,7 +9,7 @@ use super::{
     crd::SchemaShift,
     evidence::{Evidence, Purpose},
     impact::Impact,
-    probe,
+    probe, quota,
     review::Review,
     route::{NamespaceStatus, Respondent, route},
     server::Question,
@@ -43,10 +43,16 @@ impl Planned {
 impl DryRunner<'_> {
     pub(super) async fn review(&self, step: &Step<'_>, alterations: &[Alteration<'_>]) -> Review {
         let mut planned = self.plan(step);
-        let (evidence, namespace) = match self.complete_from_other_parts(step, &mut planned).await {
-            Ok(()) => self.find_answer(step, &planned).await,
-            Err(failure) => (Answer::failed(failure).into(), NamespaceStatus::Present),
-        };
+        let (mut evidence, namespace) =
+            match self.complete_from_other_parts(step, &mut planned).await {
+                Ok(()) => self.find_answer(step, &planned).await,
+                Err(failure) => (Answer::failed(failure).into(), NamespaceStatus::Present),
+            };
+
+        if planned.write.takes_no_room && quota::exceeded(&evidence.answer).is_some() {
+            let why = "the deployer first deletes another, which makes room in the quota";
+            evidence.answer.excuse(Finding::note(Rule::Assumed, why));
+        }
 
         let live = planned.live_object();
         let probe = self

@@ -30,7 +30,7 @@ use self::{
 };
 pub use self::{
     parts::{credentials_in, names_a_credential},
-    placeholders::{Placeholders, has_placeholder},
+    placeholders::{Placeholders, Swapped, has_placeholder},
     recognize::{is_meant_as_secret, may_hold_secrets, names_a_kind},
     words::is_made_of_words,
 };

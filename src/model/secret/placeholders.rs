@@ -8,10 +8,10 @@ use std::{collections::HashMap, fmt, sync::LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::bytes::Regex;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::{LAST_APPLIED, credentials_in, is_made_of_words, names_a_credential};
-use crate::model::{Object, SECRET_PLACEHOLDER, plain};
+use crate::model::{FieldPath, Object, SECRET_PLACEHOLDER, pattern, plain};
 
 /// Each placeholder ends in its number, of four digits. Any further values share the next one, and
 /// never return.
@@ -19,9 +19,6 @@ const MAX_VALUES: usize = 9999;
 
 /// For one object, since a template can repeat a placeholder without end. No server stores as much.
 const MAX_RESTORED_BYTES: usize = 4 << 20;
-
-/// A number has to stay one. This one is valid as a count, a port and a quantity.
-const NUMBER_PLACEHOLDER: u8 = 1;
 
 /// `kubevetplaceholder` in base64, which is how a Secret's `data` holds it.
 const ENCODED_START: &str = "a3ViZXZldHBsYWNlaG9sZGVy";
@@ -31,12 +28,27 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&either).expect("a valid pattern")
 });
 
+/// What `sha1sum`, `sha256sum` and `sha512sum` print.
+static DIGEST: LazyLock<regex::Regex> = LazyLock::new(|| pattern("[0-9a-f]{40}"));
+
 /// The values that are hidden from one release.
 #[derive(Clone, Default)]
 pub struct Placeholders {
     values: Vec<Vec<u8>>,
     /// By where a value comes from. If equal values shared a placeholder, a guess could be tested.
-    numbers: HashMap<String, usize>,
+    by_source: HashMap<String, usize>,
+    /// A number has to stay one. So 1 stands for the first of these, 2 for the second, and so on,
+    /// which are valid as counts, ports and quantities.
+    numbers: Vec<Number>,
+}
+
+/// What the way back has left in one object.
+#[derive(Clone, Debug, Default)]
+pub struct Swapped {
+    /// It is a Secret that holds values which the change must not get to see.
+    pub has_secret_values: bool,
+    /// The fields that may have been worked out from a placeholder, without showing one.
+    guesses: Vec<FieldPath>,
 }
 
 /// Whether a placeholder stands in `text`, as it is or in base64.
@@ -50,11 +62,11 @@ impl Placeholders {
         if value.is_empty() {
             return String::new();
         }
-        if !self.numbers.contains_key(source) && self.values.len() < MAX_VALUES {
-            self.numbers.insert(source.into(), self.values.len());
+        if !self.by_source.contains_key(source) && self.values.len() < MAX_VALUES {
+            self.by_source.insert(source.into(), self.values.len());
             self.values.push(value.into());
         }
-        let number = self.numbers.get(source).unwrap_or(&MAX_VALUES);
+        let number = self.by_source.get(source).unwrap_or(&MAX_VALUES);
         format!("{SECRET_PLACEHOLDER}{number:04}")
     }
 
@@ -92,7 +104,8 @@ impl Placeholders {
             Value::String(text) => *text = self.hide(source, text.as_bytes()),
             Value::Number(number) => {
                 self.hide(source, number.to_string().as_bytes());
-                *value = NUMBER_PLACEHOLDER.into();
+                self.numbers.push(number.clone());
+                *number = self.numbers.len().into();
             }
             _ => {}
         });
@@ -115,24 +128,43 @@ impl Placeholders {
 
     /// Whether one of a chart's values is hidden that has this last key.
     pub fn hides_key(&self, key: &str) -> bool {
-        self.numbers.keys().any(|source| last_key(source) == key)
+        self.by_source.keys().any(|source| last_key(source) == key)
     }
 
     /// Puts values back into an object that is about to be sent.
-    pub fn swap_back(&self, object: &mut Value, live: Option<&Value>) {
+    pub fn swap_back(&self, object: &mut Value, live: Option<&Value>) -> Swapped {
+        let mut swapped = Swapped::default();
         if self.is_empty() {
-            return;
+            return swapped;
         }
         let mut swap = Swap {
-            values: &self.values,
+            placeholders: self,
             bytes_left: MAX_RESTORED_BYTES,
         };
+
         if object.is("", "Secret") {
             swap.in_secret(object);
+            swapped.has_secret_values = swap.bytes_left < MAX_RESTORED_BYTES;
         }
-        if let Some(live) = live {
-            swap.where_it_is_live(object, live);
-        }
+        let live = live.unwrap_or(&Value::Null);
+        swap.where_it_is_live(object, live, &FieldPath::default(), &mut swapped.guesses);
+        swapped
+    }
+
+    fn number_behind(&self, value: &Value) -> Option<&Number> {
+        let position: usize = plain(value).parse().ok()?;
+        self.numbers.get(position.checked_sub(1)?)
+    }
+}
+
+impl Swapped {
+    /// Whether a refusal may be for a guess alone. Without a field, it may be for any but an
+    /// annotation, by which hardly anything judges.
+    pub fn may_explain(&self, refused: Option<&FieldPath>) -> bool {
+        self.guesses.iter().any(|guess| match refused {
+            Some(refused) => guess.starts_with(refused),
+            None => guess.parent().last_key() != Some("annotations"),
+        })
     }
 }
 
@@ -146,21 +178,25 @@ fn last_key(source: &str) -> &str {
     source.rsplit('.').next().unwrap_or_default()
 }
 
-/// Under a key such as `existingSecret`, plain words are a name.
+/// Any key on the way to it may say so. Under `existingSecret`, plain words are a name.
 fn is_credential(source: &str, value: &str) -> bool {
-    let key = last_key(source);
-    let is_a_name = key.to_lowercase().contains("secret") && is_made_of_words(value);
-    (names_a_credential(key) && !is_a_name)
+    let is_a_name = last_key(source).starts_with("existing") && is_made_of_words(value);
+    (source.split('.').any(names_a_credential) && !is_a_name)
         || value.contains("PRIVATE KEY")
         || !credentials_in(value).is_empty()
 }
 
-/// Each gets its path below `source`.
+/// Each gets its path below `source`. The `value` of a variable goes by the `name` beside it.
 fn each_scalar(source: &str, value: &mut Value, visit: &mut impl FnMut(&str, &mut Value)) {
     match value {
         Value::Object(map) => {
+            let name = map.get("name").map(plain);
             for (key, inner) in map {
-                each_scalar(&format!("{source}.{key}"), inner, visit);
+                let path = match &name {
+                    Some(name) if key == "value" => format!("{source}.{name}.{key}"),
+                    _ => format!("{source}.{key}"),
+                };
+                each_scalar(&path, inner, visit);
             }
         }
         Value::Array(items) => {
@@ -182,53 +218,72 @@ fn entries_mut<'a>(
 
 /// The way back for one object.
 struct Swap<'a> {
-    values: &'a [Vec<u8>],
+    placeholders: &'a Placeholders,
     bytes_left: usize,
 }
 
 impl Swap<'_> {
     fn in_secret(&mut self, secret: &mut Value) {
-        // A server that finds no JSON in such a Secret quotes the character at which it stopped.
-        let must_be_json = secret.text("type").starts_with("kubernetes.io/docker");
-        let is_safe = |value: &Vec<u8>| {
-            !must_be_json
-                || serde_json::from_slice::<Value>(value).is_ok_and(|json| json.is_object())
-        };
-
+        let kind = secret.text("type").to_owned();
         for (_, entry) in entries_mut(secret, "data") {
             if let Ok(decoded) = BASE64_STANDARD.decode(entry.text(""))
-                && let Some(value) = self.restore(&decoded).filter(is_safe)
+                && let Some(value) = self.restore_entry(&decoded, &kind)
             {
                 *entry = BASE64_STANDARD.encode(value).into();
             }
         }
         for (_, entry) in entries_mut(secret, "stringData") {
-            if let Some(value) = self.restore(entry.text("").as_bytes()).filter(is_safe) {
+            if let Some(value) = self.restore_entry(entry.text("").as_bytes(), &kind) {
                 *entry = String::from_utf8_lossy(&value).into();
             }
         }
     }
 
-    fn where_it_is_live(&mut self, value: &mut Value, live: &Value) {
-        match (value, live) {
-            (Value::Object(map), Value::Object(_)) => {
-                for (key, inner) in map {
-                    self.where_it_is_live(inner, &live[key]);
-                }
-            }
-            (Value::Array(items), Value::Array(live_items)) => {
-                for (item, live_item) in items.iter_mut().zip(live_items) {
-                    self.where_it_is_live(item, live_item);
-                }
-            }
-            (Value::String(text), Value::String(live_text)) => {
-                let restored = self.restore(text.as_bytes());
-                if restored.as_deref() == Some(live_text.as_bytes()) {
-                    text.clone_from(live_text);
-                }
-            }
-            _ => {}
+    /// The server parses the entries of its own types. So a template must not pick what stands
+    /// around a value there, or each answer would tell a little of it.
+    fn restore_entry(&mut self, entry: &[u8], kind: &str) -> Option<Vec<u8>> {
+        let is_whole = PLACEHOLDER.find(entry)?.len() == entry.len();
+        if kind.starts_with("kubernetes.io/") && !is_whole {
+            return None;
         }
+        self.restore(entry)
+    }
+
+    fn where_it_is_live(
+        &mut self,
+        value: &mut Value,
+        live: &Value,
+        field: &FieldPath,
+        guesses: &mut Vec<FieldPath>,
+    ) {
+        match value {
+            Value::Object(map) => {
+                for (key, inner) in map {
+                    self.where_it_is_live(inner, &live[key], &field.key(key), guesses);
+                }
+            }
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.where_it_is_live(item, &live[index], &field.index(index), guesses);
+                }
+            }
+            _ if value == live => {}
+            _ if self.stands_for(value, live) => value.clone_from(live),
+            _ => {
+                let is_a_number = self.placeholders.number_behind(value).is_some();
+                if is_a_number || DIGEST.is_match(value.text("")) {
+                    guesses.push(field.clone());
+                }
+            }
+        }
+    }
+
+    fn stands_for(&mut self, scalar: &Value, live: &Value) -> bool {
+        let real = match self.placeholders.number_behind(scalar) {
+            Some(number) => Some(number.to_string().into_bytes()),
+            None => self.restore(scalar.text("").as_bytes()),
+        };
+        real.is_some_and(|real| real == plain(live).as_bytes())
     }
 
     /// `None` if the text has no placeholder, or too many.
@@ -258,7 +313,7 @@ impl Swap<'_> {
         }
         let digits = placeholder.strip_prefix(SECRET_PLACEHOLDER.as_bytes())?;
         let number: usize = str::from_utf8(digits).ok()?.parse().ok()?;
-        self.values.get(number).cloned()
+        self.placeholders.values.get(number).cloned()
     }
 }
 
@@ -351,15 +406,32 @@ mod tests {
         assert_eq!(map["data"]["key"] == PASSWORD, returns);
     }
 
-    #[test]
-    fn value_is_not_offered_to_the_servers_parser_of_json() {
+    #[rstest]
+    #[case::whole("{}", true)]
+    #[case::framed("-----BEGIN {}-----", false)]
+    fn value_meets_the_servers_parsers_only_as_it_is(#[case] entry: &str, #[case] returns: bool) {
         let (placeholders, placeholder) = hidden();
-        let mut secret = object("Secret", "stringData", &placeholder);
-        secret["type"] = "kubernetes.io/dockerconfigjson".into();
+        let mut secret = object("Secret", "stringData", &entry.replace("{}", &placeholder));
+        secret["type"] = "kubernetes.io/tls".into();
 
-        placeholders.swap_back(&mut secret, None);
+        let swapped = placeholders.swap_back(&mut secret, None);
 
-        assert_eq!(secret["stringData"]["key"], placeholder);
+        assert_eq!(secret.to_string().contains(PASSWORD), returns);
+        assert_eq!(swapped.has_secret_values, returns);
+    }
+
+    #[test]
+    fn number_returns_where_it_is_live_and_is_a_guess_elsewhere() {
+        let mut placeholders = Placeholders::default();
+        let mut ports = json!({"http": 80, "https": 443});
+        placeholders.hide_all("values", &mut ports);
+        assert_eq!(ports, json!({"http": 1, "https": 2}));
+
+        let swapped = placeholders.swap_back(&mut ports, Some(&json!({"http": 80, "https": 8443})));
+
+        assert_eq!(ports, json!({"http": 80, "https": 2}));
+        assert!(swapped.may_explain(Some(&FieldPath::of("https"))));
+        assert!(!swapped.may_explain(Some(&FieldPath::of("http"))));
     }
 
     #[test]
@@ -377,6 +449,8 @@ mod tests {
     #[case("password", "letmein", true)]
     #[case("clientSecret", "Xq9vK2mZp", true)]
     #[case("url", "postgres://shop:letmein@db", true)]
+    #[case("clientSecret", "correct-horse", true)]
+    #[case("secrets.stripe", "letmein", true)]
     #[case("existingSecret", "shop-database", false)]
     #[case("size", "10Gi", false)]
     fn only_credentials_are_hidden_among_earlier_values(
@@ -388,6 +462,6 @@ mod tests {
 
         Placeholders::default().hide_credentials("earlier", &mut values);
 
-        assert_eq!(has_placeholder(values["db"].text(key)), is_hidden);
+        assert_eq!(has_placeholder(&values.to_string()), is_hidden);
     }
 }

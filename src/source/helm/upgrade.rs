@@ -40,6 +40,17 @@ static PARSER_FAILED: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// How Helm reports a call of `fail` or `required`.
+static OWN_FAILURE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"execution error at \((?<template>[^:]+):(?<line>\d+)"));
+
+/// The functions that tell one text from another, or leave that to a helper.
+static TEST_OF_A_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(?:eq|ne|lt|le|gt|ge|len|has|hasPrefix|hasSuffix|contains|regex\w+|semverCompare|include|template)\b",
+    )
+});
+
 /// The last key of the value that a schema complains of.
 static SCHEMA_COMPLAINT: LazyLock<Regex> = LazyLock::new(|| pattern(r"at '[^']*/([^/']+)': "));
 
@@ -58,7 +69,8 @@ pub struct Situation<'a> {
     pub placeholders: Placeholders,
 }
 
-/// An object that another unit deploys before the release.
+/// An object that is deployed before the release is rendered.
+#[derive(Clone, Copy)]
 pub struct Brought<'a> {
     pub object: &'a Value,
     /// The one that it gets, if its kind has any.
@@ -159,7 +171,9 @@ impl StagedChart<'_> {
         };
         let message = without_preamble(&printed);
 
-        let doubt = if blames_a_placeholder(&message, &lookups.placeholders) {
+        let placeholders = &lookups.placeholders;
+        let may_be_misled = !placeholders.is_empty() && self.fails_by_a_test_of_values(&message);
+        let doubt = if may_be_misled || blames_a_placeholder(&message, placeholders) {
             Some("a placeholder stood for a secret value; the real one may do")
         } else if self.release.lacks_values {
             Some("some of its values could not be had; with those it may render")
@@ -174,6 +188,21 @@ impl StagedChart<'_> {
             Some(doubt) => in_doubt(finding, doubt),
             None => finding,
         }
+    }
+
+    /// Whether a template has called `fail`, and may have looked into a value before. To `required`,
+    /// a placeholder is as good as the value.
+    fn fails_by_a_test_of_values(&self, message: &str) -> bool {
+        let Some(failure) = OWN_FAILURE.captures(message) else {
+            return false;
+        };
+        let Some(template) = self.release.chart.template(&failure["template"]) else {
+            return true;
+        };
+
+        let number = failure["line"].parse::<usize>().unwrap_or_default();
+        let line = template.text.lines().nth(number.saturating_sub(1));
+        !line.unwrap_or_default().contains("required ") && TEST_OF_A_VALUE.is_match(&template.text)
     }
 }
 
