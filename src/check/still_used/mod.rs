@@ -21,7 +21,7 @@ use crate::{
         workload::Workload,
     },
     model::{Effect, Finding, Lookup, Object, ObjectKey, Resource, list_some},
-    timeline::{Deletion, Step, Timeline},
+    timeline::{Deletion, Event, Order, Step, Timeline, Viewpoint},
     yaml,
 };
 
@@ -99,7 +99,7 @@ fn may_lose_keys(timeline: &Timeline<'_>, step: &Step<'_>) -> bool {
     }
 }
 
-fn check_the_repository(context: &CheckContext<'_>, gaps: &Gaps<'_>, findings: &mut Findings) {
+fn check_the_repository<'a>(context: &CheckContext<'a>, gaps: &Gaps<'a>, findings: &mut Findings) {
     let timeline = context.timeline;
     for step in &timeline.steps {
         for reference in step.references() {
@@ -111,7 +111,8 @@ fn check_the_repository(context: &CheckContext<'_>, gaps: &Gaps<'_>, findings: &
             let has_its_own = timeline
                 .writing(target)
                 .any(|own| own.shares_unit_with(step));
-            if !has_pods_to_come(context, step) || (is_of_another_unit && has_its_own) {
+            let is_served = has_its_own && (is_of_another_unit || ends_before(context, step, gap));
+            if !has_pods_to_come(context, step) || is_served {
                 continue;
             }
 
@@ -124,9 +125,25 @@ fn check_the_repository(context: &CheckContext<'_>, gaps: &Gaps<'_>, findings: &
     }
 }
 
+/// Whether the step is a Job or Pod that has done its work by the time of the deletion.
+fn ends_before<'a>(context: &CheckContext<'a>, step: &'a Step<'a>, gap: &Gap<'a>) -> bool {
+    let (Extent::Whole(deletion), Some(review)) = (&gap.extent, context.reviews.get(step)) else {
+        return false;
+    };
+    let viewpoint = Viewpoint::new(context.timeline, step, review.conduct());
+    let seen = viewpoint
+        .for_health(review.health())
+        .see(Event::Deletion(deletion));
+    runs_once(step) && seen.order == Order::Never
+}
+
+fn runs_once(step: &Step<'_>) -> bool {
+    step.key.is("batch", "Job") || step.key.is("", "Pod")
+}
+
 fn has_pods_to_come(context: &CheckContext<'_>, step: &Step<'_>) -> bool {
     // A Job or Pod that is not created anew has got what it needed.
-    if step.key.is("batch", "Job") || step.key.is("", "Pod") {
+    if runs_once(step) {
         let review = context.reviews.get(step);
         return review.is_some_and(|review| review.impact.starts_pods) && step.is_sent();
     }

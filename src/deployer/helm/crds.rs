@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ApplyMethod, CrdPolicy, HelmDeploy, HelmUser, hooks::Operation};
+use super::{ApplyMethod, CrdPolicy, HelmDeploy, HelmUser, hooks::is_hook};
 use crate::{
     model::{Finding, Kinds, Manifest, Object, Resource, Rule},
     yaml,
@@ -44,12 +44,25 @@ impl Definitions {
         }
     }
 
-    /// For a CRD that comes with an upgrade by the command, which has no flag to send it.
-    pub fn never_created(&self, deploy: &HelmDeploy, served: &Kinds) -> Vec<Finding> {
-        if deploy.user == HelmUser::Controller || deploy.operation == Operation::Install {
-            return Vec::new();
+    /// What `crds/` creates has none of the release's marks, so no template can have it too.
+    pub fn refuse_copies_among(&self, manifests: &mut [Manifest], served: &Kinds) {
+        for Manifest {
+            object, findings, ..
+        } in manifests
+        {
+            let is_created = |crd: &Manifest| crd.object.name() == object.name();
+            let is_new_crd = object.is_crd() && !is_hook(object) && !exists(object, served);
+            if is_new_crd && self.sent.iter().any(is_created) {
+                let message =
+                    "crds/ creates it first, without the ownership metadata of the release";
+                let hint = "keep it either in crds/ or among the templates";
+                findings.push(Finding::error(Rule::SharedResource, message).hint(hint));
+            }
         }
+    }
 
+    /// For the CRDs that come with an upgrade by the command, which has no flag to send them.
+    pub fn never_created(&self, served: &Kinds) -> Vec<Finding> {
         let mut findings = Vec::new();
         for Manifest { object, origin, .. } in &self.unsent {
             if object.is_crd() && !exists(object, served) {

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{
     ApplyMethod, HelmUser,
     hooks::Operation,
+    is_kept,
     marks::{self, ReleaseName},
     revision::{Storage, StoredRevision},
 };
@@ -209,7 +210,8 @@ pub async fn guess(target: &Target, release: &ReleaseName, kinds: &[Resource]) -
         .flatten()
         .collect();
     objects.retain(|object| ReleaseName::marked_on(object).as_ref() == Some(release));
-    if objects.is_empty() {
+    // What is kept outlives its release.
+    if objects.iter().all(is_kept) {
         return None;
     }
 

@@ -23,7 +23,9 @@ use serde_json::Value;
 pub(super) use self::hooks::{HOOK, HOOK_DELETE_POLICY, following_hooks, hook_phase, position};
 pub use self::{
     deploy::HelmDeploy,
-    options::{ApplyMethod, CrdPolicy, HelmFlags, HelmUser, ReleaseOptions, ValueReuse},
+    options::{
+        ApplyMethod, CrdPolicy, HelmFlags, HelmUser, HiddenValues, ReleaseOptions, ValueReuse,
+    },
     post_render::PostRendering,
 };
 use super::UnitDraft;

@@ -16,6 +16,11 @@ use crate::{
 };
 
 const MOST_KINDS_SHOWN: usize = 5;
+/// A message and its hint.
+const NO_REPLACING: (&str, &str) = (
+    "Helm cannot use server-side apply and force replace together",
+    "leave out --force-replace, or add --server-side=false",
+);
 
 /// Flux clears such a state itself.
 pub fn of_the_state(standing: &Standing, deploy: &HelmDeploy) -> Option<Finding> {
@@ -49,17 +54,27 @@ pub fn of_the_flags(deploy: &HelmDeploy) -> Option<Finding> {
             "--server-side and --force-conflicts are unknown flags to Helm 3",
             "leave them out, or put Helm 4 on PATH",
         ),
+        _ if flags.force_conflicts && flags.force_replace => (
+            "Helm takes only one of --force-conflicts and --force-replace",
+            "leave one of them out",
+        ),
         (_, ApplyMethod::ClientSide) if is_upgrade && flags.force_conflicts => (
             "Helm refuses --force-conflicts (forceConflicts), since this upgrade is not server-side",
             "a release keeps its last method; add --server-side=true, or leave the flag out",
         ),
-        (_, ApplyMethod::ServerSide) if is_upgrade && flags.force_replace => (
-            "Helm cannot use server-side apply and force replace together",
-            "leave out --force-replace, or add --server-side=false",
-        ),
+        (_, ApplyMethod::ServerSide) if is_upgrade && flags.force_replace => NO_REPLACING,
         _ => return None,
     };
     Some(Finding::error(Rule::DeployerOption, message).hint(hint))
+}
+
+/// A server-side install looks at --force-replace only once it finds an object to adopt.
+pub fn of_an_adoption(deploy: &HelmDeploy) -> Option<Finding> {
+    let is_refused = deploy.operation == Operation::Install
+        && deploy.flags.force_replace
+        && deploy.user != HelmUser::Controller;
+    let (message, hint) = NO_REPLACING;
+    is_refused.then(|| Finding::error(Rule::DeployerOption, message).hint(hint))
 }
 
 /// Helm looks up the kinds of the last manifest too, even those that the chart has given up.

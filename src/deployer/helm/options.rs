@@ -18,6 +18,16 @@ pub struct ReleaseOptions {
     /// How many of them are kept. With 0, all are.
     pub max_history: usize,
     pub post_rendering: PostRendering,
+    pub hidden_values: HiddenValues,
+}
+
+/// Which of the values that carry over reach a template only as placeholders.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HiddenValues {
+    /// For a release that the change itself may have picked, and so may be anyone's.
+    #[default]
+    All,
+    Credentials,
 }
 
 /// Who runs Helm.

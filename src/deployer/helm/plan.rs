@@ -9,7 +9,7 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde_json::Value;
 
 use super::{
-    ApplyMethod, HelmDeploy, HelmUser, Release,
+    ApplyMethod, CrdPolicy, HelmDeploy, HelmUser, Release,
     crds::{self, Definitions},
     deploy::LastManifest,
     history::{self, Standing},
@@ -22,12 +22,14 @@ use super::{
 use crate::{
     cluster::LiveCluster,
     deployer::{Plan, Planner, Unit, conduct::Phase},
-    model::{Effect, Finding, Kinds, Manifest, Object, ObjectKey, Resource, Role, secret::Secrets},
+    model::{
+        Effect, Finding, Kinds, Manifest, Object, ObjectKey, Resource, Role, Rule,
+        secret::{Placeholders, Secrets},
+    },
     source::{
         RenderContext, Source,
-        helm::{Brought, DryRun, HelmVersion, Situation, StagedChart, in_doubt},
+        helm::{Brought, HelmVersion, Situation, in_doubt},
     },
-    yaml::Contents,
 };
 
 /// One release in its cluster.
@@ -144,7 +146,7 @@ impl<'a> Planning<'a> {
         }
 
         if let Err(finding) = self.fill(&mut plan, standing).await {
-            let finding = self.explained(*finding, standing, &plan.secrets);
+            let finding = self.explained(*finding, standing);
             plan.contents.findings.push(finding);
         }
         plan
@@ -157,16 +159,18 @@ impl<'a> Planning<'a> {
         let mut deploy = self.deploy_from(standing, staged.helm_version().await?);
 
         let crds = staged.crds().await?;
+        if deploy.flags.crds != CrdPolicy::Skip {
+            plan.contents.findings = crds.findings;
+        }
         let definitions = Definitions::sort_out(crds.manifests, &deploy, served);
-        let sent = definitions.sent.iter().map(|manifest| &manifest.object);
-        let brought = self.brought.iter().map(|brought| brought.object);
-        let new_kinds = crds::new_kinds(sent.chain(brought), served);
-        let last_manifest = self.last_manifest(standing);
+        if self.misses_new_crds(standing) {
+            let missed = definitions.never_created(served);
+            plan.contents.findings.extend(missed);
+        }
 
-        plan.contents.findings = crds.findings;
-        plan.contents
-            .findings
-            .extend(definitions.never_created(&deploy, served));
+        let brought = self.brought_with(&definitions);
+        let new_kinds = crds::new_kinds(brought.iter().map(|one| one.object), served);
+        let last_manifest = self.last_manifest(standing);
         self.report(plan, obstacles::of_the_state(standing, &deploy));
         self.report(plan, obstacles::of_the_flags(&deploy));
         self.report(
@@ -174,19 +178,23 @@ impl<'a> Planning<'a> {
             obstacles::of_the_last_manifest(&last_manifest, served, &new_kinds),
         );
 
-        let dry_run = self.dry_run(staged, &deploy, standing, new_kinds).await?;
+        let situation = self.situation(&deploy, standing, &brought, new_kinds);
+        let dry_run = staged.upgrade(situation).await?;
+        // A post-renderer may need its slot.
+        drop(staged);
         self.report(plan, obstacles::of_the_size(&dry_run.revision.text));
+        self.report(plan, on_placeholders(&dry_run.placeholders));
         deploy.placeholders = dry_run.placeholders;
+        plan.contents.findings.extend(dry_run.contents.findings);
 
-        let Contents {
-            manifests,
-            findings,
-        } = dry_run.contents;
-        plan.contents.findings.extend(findings);
         let post_rendering = &self.release.options.post_rendering;
-        let mut manifests = post_rendering.apply(manifests, self.context).await?;
-        sort_as_sent(&mut manifests, deploy.operation);
+        let rendered = dry_run.contents.manifests;
+        let mut manifests = post_rendering.apply(rendered, self.context).await?;
+        put_in_order(&mut manifests, deploy.operation);
         definitions.explain_to(&mut manifests);
+        if !deploy.flags.take_ownership {
+            definitions.refuse_copies_among(&mut manifests, served);
+        }
 
         for mut crd in definitions.sent {
             post_rendering.add_origin(&mut crd.object);
@@ -204,6 +212,29 @@ impl<'a> Planning<'a> {
         }
         plan.deployer = Some(Arc::new(deploy));
         Ok(())
+    }
+
+    /// Whether what is new in `crds/` is surely meant to be created, and is not. The values that
+    /// carry over may switch its subchart off.
+    fn misses_new_crds(&self, standing: &Standing) -> bool {
+        let options = &self.release.options;
+        let has_earlier_values = standing.stored().is_some_and(|stored| {
+            stored.config.entries("").next().is_some()
+                && options.upgrade.values.carries_over_to(&self.release.chart)
+        });
+        standing.operation() == Operation::Upgrade
+            && options.user != HelmUser::Controller
+            && options.install.crds != CrdPolicy::Skip
+            && !has_earlier_values
+    }
+
+    /// All that is deployed before the templates are rendered.
+    fn brought_with<'b>(&'b self, definitions: &'b Definitions) -> Vec<Brought<'b>> {
+        let own = definitions.sent.iter().map(|manifest| Brought {
+            object: &manifest.object,
+            namespace: Some(&self.name.namespace),
+        });
+        own.chain(self.brought.iter().copied()).collect()
     }
 
     /// As far as it is known before anything is rendered.
@@ -236,25 +267,25 @@ impl<'a> Planning<'a> {
             method,
             creates_namespace: self.release.creates_namespace,
             last_manifest,
+            has_full_history: (1..=standing.kept).contains(&options.max_history),
             migrates: stored.is_none_or(|stored| stored.apply_method == ApplyMethod::ClientSide),
             ..HelmDeploy::default()
         }
     }
 
-    /// It takes the staged chart, whose slot a post-renderer may need next.
-    async fn dry_run(
-        &self,
-        staged: StagedChart<'_>,
+    fn situation<'b>(
+        &'b self,
         deploy: &HelmDeploy,
         standing: &Standing,
+        brought: &'b [Brought<'b>],
         new_kinds: Vec<Resource>,
-    ) -> Result<DryRun, Box<Finding>> {
+    ) -> Situation<'b> {
         let chart = &self.release.chart;
         let mut situation = Situation {
             cluster: &self.cluster,
             namespace: &self.name.namespace,
             new_kinds,
-            brought: &self.brought,
+            brought,
             last_revision: values::bare_revision(&self.name, standing),
             flags: Vec::new(),
             placeholders: chart.placeholders.clone(),
@@ -264,26 +295,30 @@ impl<'a> Planning<'a> {
             && deploy.flags.values.carries_over_to(chart)
             && let Some(stored) = standing.stored()
         {
-            values::add_earlier_values(revision, stored, &mut situation.placeholders);
+            let hidden = self.release.options.hidden_values;
+            values::add_earlier_values(revision, stored, hidden, &mut situation.placeholders);
             situation.flags.extend(deploy.flags.values.flag());
         }
         if deploy.flags.skip_schema_validation {
             situation.flags.push("--skip-schema-validation");
         }
-        staged.upgrade(situation).await
+        situation
     }
 
     /// A rendering that has failed may quote the earlier values, or may only have lacked them.
-    fn explained(&self, mut finding: Finding, standing: &Standing, earlier: &Secrets) -> Finding {
+    fn explained(&self, mut finding: Finding, standing: &Standing) -> Finding {
         let reuse = self.release.options.upgrade.values;
         if standing.previous.is_none() || !reuse.carries_over_to(&self.release.chart) {
             return finding;
         }
-        if standing.stored().is_none() {
+        let Some(stored) = standing.stored() else {
             let doubt = "it may render with the values of its last revision, which are not known; \
                          give the values that the deploy gives";
             return in_doubt(finding, doubt);
-        }
+        };
+
+        let mut earlier = Secrets::default();
+        values::texts_among(&stored.config, &mut earlier);
         if earlier.occur_in(&finding.message) {
             finding.message = earlier.mask_strictly(&finding.message);
         }
@@ -295,11 +330,7 @@ impl<'a> Planning<'a> {
         plan.contents.findings.extend(placed);
     }
 
-    /// With a full history Helm first deletes the oldest revision, so the new one takes no room.
     fn record(&self, standing: &Standing) -> Option<Manifest> {
-        if (1..=standing.kept).contains(&self.release.options.max_history) {
-            return None;
-        }
         let record = self
             .storage
             .record(standing.last.saturating_add(1), standing.operation())?;
@@ -325,6 +356,7 @@ impl<'a> Planning<'a> {
     fn leftovers(&self, last: &[Manifest], next: &[Manifest]) -> Vec<Manifest> {
         let kept: HashSet<_> = next
             .iter()
+            .filter(|manifest| !manifest.is_never_deleted)
             .map(|manifest| self.key_of(&manifest.object))
             .collect();
         let mut leftovers = last.to_vec();
@@ -366,8 +398,22 @@ fn brought_by(unit: &Unit) -> impl Iterator<Item = Brought<'_>> {
         })
 }
 
+fn on_placeholders(placeholders: &Placeholders) -> Option<Finding> {
+    let message = "it was rendered with placeholders for secret values, \
+                   so what its templates make of the real ones is not known";
+    (!placeholders.is_empty()).then(|| Finding::note(Rule::Assumed, message))
+}
+
 /// Helm has sorted by kind already. The hooks of other events come last.
-fn sort_as_sent(manifests: &mut [Manifest], operation: Operation) {
+fn put_in_order(manifests: &mut [Manifest], operation: Operation) {
+    // An object that has become a hook is deleted, unless the hook runs after that.
+    for manifest in manifests.iter_mut() {
+        let object = &manifest.object;
+        if hooks::is_hook(object) && !operation.runs_in(object, Phase::After) {
+            manifest.is_never_deleted = true;
+        }
+    }
+
     manifests.sort_by_cached_key(|Manifest { object, .. }| {
         let phase = operation.phase_of(object).unwrap_or(Phase::OnFailure);
         (

@@ -2,8 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{ValueReuse, history::Standing, marks::ReleaseName, revision::StoredRevision};
-use crate::{model::secret::Placeholders, source::helm::Helm};
+use super::{
+    HiddenValues, ValueReuse, history::Standing, marks::ReleaseName, revision::StoredRevision,
+};
+use crate::{
+    model::{
+        Object,
+        secret::{Placeholders, Secrets},
+    },
+    source::helm::Helm,
+};
 
 impl ValueReuse {
     /// Whether an upgrade of `chart` takes anything from the last revision.
@@ -37,16 +45,50 @@ pub fn bare_revision(release: &ReleaseName, standing: &Standing) -> Option<Value
     }))
 }
 
-/// Gives that revision the values that carry over, with placeholders for the credentials among them.
+/// Gives that revision the values that carry over, with placeholders for those that are hidden.
 pub fn add_earlier_values(
     revision: &mut Value,
     stored: &StoredRevision,
+    hidden: HiddenValues,
     placeholders: &mut Placeholders,
 ) {
-    revision["config"] = stored.config.clone();
-    // After `--reuse-values`, the defaults have that revision's values in them.
-    revision["chart"]["values"] = stored.chart.values.clone();
+    let mut given = stored.config.clone();
+    match hidden {
+        HiddenValues::Credentials => placeholders.hide_credentials("earlier", &mut given),
+        HiddenValues::All => placeholders.hide_all("earlier", &mut given),
+    }
 
-    placeholders.hide_credentials("earlier", &mut revision["config"]);
-    placeholders.hide_credentials("default", &mut revision["chart"]["values"]);
+    // After `--reuse-values`, the defaults have the given values in them.
+    let mut defaults = stored.chart.values.clone();
+    remove_all_of(&given, &mut defaults);
+    placeholders.hide_credentials("default", &mut defaults);
+
+    revision["config"] = given;
+    revision["chart"]["values"] = defaults;
+}
+
+fn remove_all_of(given: &Value, defaults: &mut Value) {
+    for (key, value) in given.entries("") {
+        match defaults.get_mut(key) {
+            Some(inner) if value.is_object() => remove_all_of(value, inner),
+            _ => _ = defaults.unset(&[key]),
+        }
+    }
+}
+
+/// The texts among the earlier values. A mask for their numbers would hit the lines of an error.
+pub fn texts_among(values: &Value, texts: &mut Secrets) {
+    match values {
+        Value::String(text) => texts.learn_value(text),
+        Value::Array(items) => {
+            for item in items {
+                texts_among(item, texts);
+            }
+        }
+        other => {
+            for (_, value) in other.entries("") {
+                texts_among(value, texts);
+            }
+        }
+    }
 }

@@ -25,16 +25,15 @@ use std::{path::Path, sync::Arc};
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
-use self::local_chart::LocalChart;
 pub use self::{
     assignment::{Assignment, BadAssignment, Typing},
     endpoint::LookupScope,
     remote_chart::RemoteChart,
-    staged::StagedChart,
-    upgrade::{Brought, DryRun, Situation, in_doubt},
+    upgrade::{Brought, Situation, in_doubt},
     values::{SetFile, Values},
     version::HelmVersion,
 };
+use self::{local_chart::LocalChart, staged::StagedChart};
 use super::{Input, RenderContext, Rendered, Source};
 use crate::{
     model::{

@@ -8,7 +8,8 @@ use crate::{
     deployer::{
         flux::post_build::CommonMetadata,
         helm::{
-            ApplyMethod, CrdPolicy, HelmFlags, HelmUser, PostRendering, ReleaseOptions, ValueReuse,
+            ApplyMethod, CrdPolicy, HelmFlags, HelmUser, HiddenValues, PostRendering,
+            ReleaseOptions, ValueReuse,
         },
     },
     model::ObjectKey,
@@ -94,6 +95,7 @@ impl HelmSettings {
                 origin_labels,
                 spares_hooks: self.post_render_strategy == "nohooks",
             },
+            hidden_values: HiddenValues::All,
         }
     }
 }

@@ -2,20 +2,14 @@
 
 use serde_json::Value;
 
-use super::{CONDUCT, HelmDeploy};
+use super::{HelmDeploy, TAKING_TURNS};
 use crate::{
     deployer::{
-        Conduct, Conflicts, Duplicates, Method, Write,
+        Conflicts, Method, Write,
         conduct::Phase,
         helm::hooks::{is_recreated, is_short_lived},
     },
     model::{FieldPath, Finding, Object, Rule},
-};
-
-/// For a hook that is out of the way of any other object of its name.
-const TAKING_TURNS: Conduct = Conduct {
-    duplicates: Duplicates::TakeTurns,
-    ..CONDUCT
 };
 
 impl HelmDeploy {

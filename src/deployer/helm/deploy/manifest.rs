@@ -1,6 +1,6 @@
 //! The write for an object of the release's manifest: how it is sent, and whose it is.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{CONDUCT, HelmDeploy, LastManifest};
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
             ApplyMethod, HelmUser,
             hooks::Operation,
             marks::{self, ReleaseName},
+            obstacles,
         },
     },
     k8s::managed_fields,
@@ -87,7 +88,10 @@ impl HelmDeploy {
                     entry.text("manager") == self.manager() && entry.text("operation") == "Update"
                 });
             }
-            return write;
+            return match obstacles::of_an_adoption(self) {
+                Some(refusal) => write.stopped_by(refusal),
+                None => write,
+            };
         }
         if self.flags.force_replace {
             return self.replacement(object);
@@ -110,8 +114,12 @@ impl HelmDeploy {
                 .clone(),
             LastManifest::Unknown => {
                 let entry = marks::entries_of(live, self.user, "Update").next();
-                let owned = entry.map(|entry| managed_fields::owned_part(&entry["fieldsV1"], live));
-                owned.unwrap_or_else(|| object.clone())
+                let Some(entry) = entry else {
+                    return object.clone();
+                };
+                let mut owned = managed_fields::owned_part(&entry["fieldsV1"], live);
+                add_what_others_took(&mut owned, object, live);
+                owned
             }
         }
     }
@@ -157,5 +165,43 @@ impl HelmDeploy {
                 .next()
                 .is_some()
         })
+    }
+}
+
+/// What Helm last sent for a field that is another manager's now is not known. Most likely it is
+/// what the chart still says.
+fn add_what_others_took(owned: &mut Value, object: &Value, live: &Value) {
+    for (key, value) in object.entries("") {
+        match owned.get_mut(key) {
+            Some(inner) => add_what_others_took(inner, value, &live[key]),
+            None if live[key].is_null() => {}
+            None if value.is_object() => {
+                let mut inner = Value::Object(Map::new());
+                add_what_others_took(&mut inner, value, &live[key]);
+                owned.set(&[key], inner);
+            }
+            None => owned.set(&[key], value.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_field_that_another_manager_took_is_taken_to_be_unchanged() {
+        let mut owned = json!({"spec": {"color": "red"}});
+        let chart = json!({"spec": {"color": "blue", "disk": {"size": 1}, "new": true}});
+        let live = json!({"spec": {"color": "red", "disk": {"size": 5}}});
+
+        add_what_others_took(&mut owned, &chart, &live);
+
+        assert_eq!(
+            owned,
+            json!({"spec": {"color": "red", "disk": {"size": 1}}})
+        );
     }
 }

@@ -39,6 +39,12 @@ const CONDUCT: Conduct = Conduct {
     },
 };
 
+/// For what is out of the way of any other object of its name.
+const TAKING_TURNS: Conduct = Conduct {
+    duplicates: Duplicates::TakeTurns,
+    ..CONDUCT
+};
+
 /// One install or upgrade of one release. Its unit has the manifests in the order of their sending.
 #[derive(Debug, Default)]
 pub struct HelmDeploy {
@@ -52,6 +58,8 @@ pub struct HelmDeploy {
     pub(super) last_manifest: LastManifest,
     /// The fields that Helm has set client-side become those of its apply.
     pub(super) migrates: bool,
+    /// Helm deletes the oldest revision before it stores the next.
+    pub(super) has_full_history: bool,
     /// The kinds and names of what it sends from `crds/`.
     pub(super) definitions: HashSet<(String, String)>,
     pub(super) placeholders: Placeholders,
@@ -77,18 +85,25 @@ impl Deployer for HelmDeploy {
 
     fn write(&self, mut object: Value, context: &WriteContext<'_>) -> Write {
         let live = context.live;
-        self.placeholders.swap_back(&mut object, live);
+        let swapped = self.placeholders.swap_back(&mut object, live);
 
         let mut write = match context.role {
-            Role::Record => Write::new(&CONDUCT, object, Method::Create, self.manager()),
+            Role::Record => Write {
+                takes_no_room: self.has_full_history,
+                ..Write::new(&CONDUCT, object, Method::Create, self.manager())
+            },
             Role::Implied => {
                 object.set_label("name", self.release.namespace.as_str());
                 self.creation(object, Conflicts::Refuse)
             }
-            _ if self.is_definition(&object) => self.of_definition(object, live),
+            _ if self.is_definition(&object) => Write {
+                conduct: &TAKING_TURNS,
+                ..self.of_definition(object, live)
+            },
             _ if hooks::is_hook(&object) => self.of_hook(object),
             Role::Check | Role::Context => self.of_manifest(object, live),
         };
+        write.swapped = swapped;
         if self.user == HelmUser::CommandIfReleased {
             write.reason = Some(format!("the release {} exists", self.release));
         }

@@ -14,6 +14,7 @@ use crate::{
 
 /// For one rendering, since a template can loop.
 const MAX_LOOKUPS: usize = 2000;
+const MAX_LISTS: usize = 200;
 
 /// The values of `--helm-lookup`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -45,6 +46,7 @@ pub struct Lookups {
     pub refusal: Option<Finding>,
     pub has_missed_in_a_sandbox: bool,
     count: usize,
+    lists: usize,
 }
 
 impl Lookups {
@@ -109,8 +111,11 @@ impl HelmEndpoint<'_> {
     fn refusal_of(&self, call: &LookupCall, resource: &Resource) -> Option<Finding> {
         let mut lookups = self.lookups.borrow_mut();
         lookups.count += 1;
-        if lookups.count > MAX_LOOKUPS {
-            let why = format!("it calls `lookup` more than {MAX_LOOKUPS} times");
+        lookups.lists += usize::from(call.name.is_none());
+        if lookups.count > MAX_LOOKUPS || lookups.lists > MAX_LISTS {
+            let why = format!(
+                "it calls `lookup` more than {MAX_LOOKUPS} times, or for more than {MAX_LISTS} lists"
+            );
             return Some(not_rendered(why));
         }
 
@@ -133,17 +138,21 @@ impl HelmEndpoint<'_> {
 
     async fn read(&self, call: &LookupCall, resource: &Resource) -> Result<Option<Value>, Unread> {
         let target = &self.situation.cluster.target;
-        if self.situation.new_kinds.contains(resource) {
-            return Ok(None);
-        }
+        let is_new_kind = self.situation.new_kinds.contains(resource);
 
         let namespace = call.namespace.as_deref();
         if let Some(name) = &call.name {
+            if is_new_kind {
+                return Ok(None);
+            }
             let object = target.read(resource, namespace, name).await.known()?;
             return Ok(object.map(|object| self.without_secrets(object)));
         }
 
-        let items = target.list(resource, namespace).await?;
+        let mut items = Vec::new();
+        if !is_new_kind {
+            items = target.list(resource, namespace).await?;
+        }
         if items.is_empty() {
             self.note_a_miss();
         }
