@@ -18,6 +18,7 @@ use crate::{
     deployer::{
         Setup, Unit, argocd,
         clusters::Mapping,
+        helm::HiddenValues,
         helmfile::{HelmfileSetup, Variables},
     },
     discover::{self, ChartOptions, ListedRelease},
@@ -26,6 +27,7 @@ use crate::{
     repo::Tree,
     report::Detail,
     run::{SandboxTarget, Settings},
+    source::helm::LookupScope,
     yaml::{self, Contents, Dialect},
 };
 
@@ -59,7 +61,13 @@ pub fn settings(
         plugins: config.plugins,
         helmfile: helmfile_setup(options, &shared, access.context.clone()),
     };
-    let charts = chart_options(options, &shared, config.charts)?;
+    let mut charts = chart_options(options, &shared, config.charts)?;
+    if let Some(helm) = &mut charts.helm
+        && !config.withheld.earlier_values
+        && options.helm.helm_lookup != LookupScope::None
+    {
+        helm.hidden_values = HiddenValues::Credentials;
+    }
     let load = discovery(
         options,
         shared.clone(),
@@ -73,6 +81,7 @@ pub fn settings(
         review,
         exit_rules: exit_rules(&shared),
         waivers: config.waivers,
+        tells_old_failures: !config.withheld.old_failures,
         findings,
         load: discover::Options { charts, ..load },
     })

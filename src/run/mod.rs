@@ -58,7 +58,8 @@ pub async fn check(
         [scope.findings.clone(), settings.findings.clone()].concat(),
     );
 
-    if scope.is_comparison() && report.all_findings().any(|(_, finding)| finding.rejects()) {
+    let has_failures = report.all_findings().any(|(_, finding)| finding.rejects());
+    if has_failures && scope.is_comparison() && settings.tells_old_failures {
         let mut base = scope.with_context(run, base).await;
         existing::narrow_to_failures(&mut base.units, &report);
         existing::mark(&mut report, &judge(run, base, Vec::new()).await);
@@ -124,7 +125,8 @@ fn say_if_incomplete(report: &mut Report, scope: &Scope, stop: &Stop) {
         .findings
         .iter()
         .any(|finding| finding.effect <= Effect::Unchecked);
-    if report.results.is_empty() && !scope.is_comparison() && !is_explained {
+    let is_empty = report.results.is_empty() && report.removed.is_empty();
+    if is_empty && !scope.is_comparison() && !is_explained {
         let hint =
             "name the files or folders that hold manifests, and check .gitignore and --exclude";
         report.findings.push(

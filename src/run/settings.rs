@@ -19,6 +19,8 @@ pub struct Settings {
     pub review: ReviewOptions,
     pub exit_rules: ExitRules,
     pub waivers: Vec<Waiver>,
+    /// False if the merge base has its charts rendered with other values than it is given here.
+    pub tells_old_failures: bool,
     /// What is amiss with the options, short of stopping the run.
     pub findings: Vec<Finding>,
 }

@@ -29,7 +29,8 @@ impl Config {
     pub fn within(mut self, baseline: &Baseline<'_>, options: &CheckOptions) -> Result<Self> {
         let given = options.shared.over(SharedOptions::default())?;
         // Most runs show nothing that is at stake, and need not ask git.
-        if !keys::any_switch_is_on(&self.shared) && !keys::any_switch_is_on(&given) {
+        let has_switch = keys::any_switch_is_on(&self.shared) || keys::any_switch_is_on(&given);
+        if !has_switch && !keys::names_a_release(&self) {
             return Ok(self);
         }
         let Some(base) = baseline.config(options.config.as_deref()) else {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::Config;
 use crate::{
     cli::options::{SharedOptions, is_on},
+    discover::ListedRelease,
     model::{FieldPath, Finding, Rule, list_some},
 };
 
@@ -22,6 +23,8 @@ enum Reach {
     RepositoryUrls,
     /// It picks a cluster. One that is new is checked, but its live values are not shown.
     Context,
+    /// It picks a Helm release. Of one that is new, no earlier value is shown.
+    Release,
 }
 
 type SwitchField = fn(&mut SharedOptions) -> &mut Option<bool>;
@@ -49,16 +52,16 @@ const KEYS: &[(&str, Reach)] = &[
     ("repo-urls", Reach::RepositoryUrls),
     ("context", Reach::Context),
     ("clusters", Reach::Context),
+    ("namespace", Reach::Release),
+    ("release-name", Reach::Release),
+    ("charts", Reach::Release),
     // A manifest can name any namespace, and be any object.
-    ("namespace", Reach::Free),
     ("stand-in-namespace", Reach::Free),
     ("canary", Reach::Free),
     // They choose among the repository's own files.
     ("paths", Reach::Free),
     ("exclude", Reach::Free),
     ("values", Reach::Free),
-    ("release-name", Reach::Free),
-    ("charts", Reach::Free),
     ("helmfile-environments", Reach::Free),
     ("plugins", Reach::Free),
     // They shape the dry runs, as an Application of the change can.
@@ -109,6 +112,20 @@ pub struct Withheld {
     pub findings: Vec<Finding>,
     /// The contexts whose live values are not shown.
     pub diff_in: Vec<String>,
+    /// The sight of the values that its releases carry over.
+    pub earlier_values: bool,
+    /// The excuse that the merge base fails too, which was rendered with the change's values.
+    pub old_failures: bool,
+}
+
+/// Whether it says anything of the releases of charts.
+pub fn names_a_release(config: &Config) -> bool {
+    releases_in(config) != releases_in(&Config::default()) || !config.shared.values.is_empty()
+}
+
+fn releases_in(config: &Config) -> (&[ListedRelease], [&Option<String>; 2]) {
+    let shared = &config.shared;
+    (&config.charts, [&shared.namespace, &shared.release_name])
 }
 
 pub fn any_switch_is_on(options: &SharedOptions) -> bool {
@@ -119,9 +136,14 @@ pub fn any_switch_is_on(options: &SharedOptions) -> bool {
 }
 
 pub fn withhold(config: &mut Config, trusted: &TrustedChoices) {
+    let base = &trusted.base;
+    config.withheld.earlier_values = releases_in(config) != releases_in(base);
+    config.withheld.old_failures =
+        config.charts != base.charts || config.shared.values != base.shared.values;
+
     for (key, reach) in KEYS {
         let finding = match reach {
-            Reach::Free => None,
+            Reach::Free | Reach::Release => None,
             Reach::Switch(field) => withhold_switch(key, *field, config, trusted),
             Reach::RepositoryUrls => withhold_urls(config, trusted),
             Reach::Context => withhold_diffs(key, config, trusted),

@@ -43,7 +43,7 @@ pub struct ChartOptions {
 }
 
 /// An entry of `charts` in `.kubevet.yaml`.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct ListedRelease {
     /// The folder of the chart.

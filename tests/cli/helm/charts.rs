@@ -103,3 +103,14 @@ fn an_entry_must_name_a_chart_and_stay_in_the_repository() {
         .says(".kubevet.yaml:2");
     outside.says("leads outside the repository");
 }
+
+#[test]
+fn a_failure_that_comes_with_another_values_file_is_a_new_one() {
+    let project = with_two_environments();
+    project.write("values/bare.yaml", "size: 1").commit();
+    project.edit(".kubevet.yaml", "values/trial.yaml", "values/bare.yaml");
+
+    let run = project.check(&["--changed-since=HEAD", "--on-existing=warn"]);
+
+    run.exits(1).says("set a host");
+}

@@ -148,3 +148,17 @@ fn a_deletion_that_cannot_be_tried_is_only_noted() {
 
     run.finds(&["no-access"]).says("cannot delete ConfigMap");
 }
+
+#[test]
+fn what_an_uninstall_has_kept_is_no_sign_of_a_release() {
+    let kept = "name: kept, annotations: {helm.sh/resource-policy: keep}";
+    let upgrade = "data: {upgrade: '{{ .Release.IsUpgrade }}'}";
+    let mut project = with_chart(&object("v1", "ConfigMap", kept, upgrade));
+    deploy(&project, "helm", &[]);
+    project.helm("helm", &["uninstall", "shop"]).exits(0);
+    use_printed_credential(&mut project, &[]);
+
+    let run = project.check(&[BY_HELM]).exits(0);
+
+    assert_eq!(run.column("action"), ["unchanged"]);
+}

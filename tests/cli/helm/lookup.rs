@@ -194,3 +194,72 @@ fn a_lookup_that_meets_an_outage_gives_no_verdict() {
 
     project.check(&[BY_HELM]).exits(2).never_says("absent");
 }
+
+#[rstest]
+#[case::by_the_server(
+    "kubernetes.io/tls",
+    "-----BEGIN zz{{ $plain }}zz-----\\nYQ==\\n-----END zz{{ $plain }}zz-----"
+)]
+#[case::by_a_webhook("Opaque", "zz{{ $plain }}zz")]
+fn a_value_cannot_be_framed_to_be_quoted(#[case] kind: &str, #[case] entry: &str) {
+    let body = format!("type: {kind}\nstringData: {{tls.crt: \"{entry}\", tls.key: a}}");
+    let labels = if kind == "Opaque" { "echo: a" } else { "" };
+    let metadata = format!("name: copy, labels: {{{labels}}}");
+    let project = with_a_live_password(&object("v1", "Secret", &metadata, &body));
+
+    let run = assert_kept_secret(&project, &[BY_HELM], PASSWORD);
+
+    assert_eq!(run.results().len(), 1, "{}", run.text());
+}
+
+#[rstest]
+#[case::compared(
+    r#"{{ if ne $plain "postgres" }}{{ fail "another engine" }}{{ end }}"#,
+    2
+)]
+#[case::only_required(r#"{{ required "set a size" .Values.size }}"#, 1)]
+#[case::only_there(r#"{{ if $secret }}{{ fail "it exists" }}{{ end }}"#, 1)]
+fn a_failure_that_a_placeholder_may_have_caused_is_no_error(
+    #[case] template: &str,
+    #[case] code: i32,
+) {
+    with_a_live_password(template).check(&[BY_HELM]).exits(code);
+}
+
+#[test]
+fn a_checksum_of_a_placeholder_is_no_change_of_an_immutable_field() {
+    let project = with_a_live_password(
+        "
+apiVersion: batch/v1
+kind: Job
+metadata: {name: seed}
+spec:
+  template:
+    metadata: {annotations: {checksum/secret: {{ sha256sum $plain }} }}
+    spec: {restartPolicy: Never, containers: [{name: main, image: seed}]}",
+    );
+    deploy(&project, "helm3", &[]);
+
+    let run = project.check(&[BY_HELM]).exits(2);
+
+    assert_eq!(run.count("rejected"), 0, "{}", run.text());
+}
+
+#[rstest]
+#[case::named_by_the_change("charts: [{path: chart, release: shop}]", "--changed-since=HEAD")]
+#[case::under_no_lookup("", "--helm-lookup=none")]
+fn no_earlier_value_is_seen_of_a_release_that_may_be_another(
+    #[case] configuration: &str,
+    #[case] flag: &str,
+) {
+    let project = with_chart(&config_map("settings", "{}"));
+    deploy(&project, "helm", &[&format!("--set=note={PASSWORD}")]);
+    project.commit();
+    project.write(".kubevet.yaml", &format!("version: 1\n{configuration}"));
+    project.write(
+        "chart/templates/a.yaml",
+        r#"{{ fail (splitList "" .Values.note | join "_") }}"#,
+    );
+
+    assert_kept_secret(&project, &[BY_HELM, flag], PASSWORD).says("k_u_b_e_v_e_t");
+}
