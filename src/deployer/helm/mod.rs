@@ -14,19 +14,23 @@ mod options;
 mod plan;
 mod post_render;
 mod revision;
+mod templated;
 mod values;
 
 use std::{rc::Rc, sync::Arc};
 
 use serde_json::Value;
 
-pub(super) use self::hooks::{HOOK, HOOK_DELETE_POLICY, following_hooks, hook_phase, position};
 pub use self::{
     deploy::HelmDeploy,
     options::{
         ApplyMethod, CrdPolicy, HelmFlags, HelmUser, HiddenValues, ReleaseOptions, ValueReuse,
     },
     post_render::PostRendering,
+};
+pub(super) use self::{
+    hooks::{HOOK, HOOK_DELETE_POLICY},
+    templated::{following_hooks, hook_phase, position},
 };
 use super::UnitDraft;
 use crate::{model::Object, source::helm::Helm};
@@ -56,13 +60,4 @@ pub fn add_release(draft: &mut UnitDraft, chart: Helm, options: ReleaseOptions) 
 
 pub(super) fn is_kept(object: &Value) -> bool {
     object.annotation("helm.sh/resource-policy") == Some("keep")
-}
-
-/// What follows `--set`. Commas are escaped, unless the value is a list in braces.
-pub(super) fn set_argument(name: &str, value: &str) -> String {
-    if value.starts_with('{') && value.ends_with('}') {
-        return format!("{name}={value}");
-    }
-    let escaped = value.replace("\\,", ",").replace(',', "\\,");
-    format!("{name}={escaped}")
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{ApplicationSource, RepoServer, SourceFolder, value_files::ValueFiles};
 use crate::{
-    deployer::{declare::typed::Unquoted, helm::set_argument},
+    deployer::declare::typed::Unquoted,
     repo::Obstacle,
     source::helm::{Helm, RemoteChart, SetFile, Values},
 };
@@ -150,4 +150,13 @@ impl HelmParameter {
             format!("--set={argument}")
         }
     }
+}
+
+/// What follows `--set`. Commas are escaped, unless the value is a list in braces.
+fn set_argument(name: &str, value: &str) -> String {
+    if value.starts_with('{') && value.ends_with('}') {
+        return format!("{name}={value}");
+    }
+    let escaped = value.replace("\\,", ",").replace(',', "\\,");
+    format!("{name}={escaped}")
 }

@@ -12,6 +12,7 @@ use super::{
     hooks::{self, Operation},
     is_kept,
     marks::ReleaseName,
+    templated,
 };
 use crate::{
     deployer::{
@@ -25,7 +26,7 @@ use crate::{
 
 const CONDUCT: Conduct = Conduct {
     name: "helm",
-    position: hooks::position,
+    position: templated::position,
     dry_runs_each_stage: false,
     waits_for_dependencies: false,
     has_gate_between,
