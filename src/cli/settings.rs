@@ -19,7 +19,7 @@ use crate::{
         Setup, Unit, argocd,
         clusters::Mapping,
         helm::HiddenValues,
-        helmfile::{HelmfileSetup, Variables},
+        helmfile::{AllowedVariables, HelmfileSetup},
     },
     discover::{self, ChartOptions, ListedRelease},
     dry_run::ReviewOptions,
@@ -208,7 +208,7 @@ fn helmfile_setup(
     shared: &SharedOptions,
     context: Option<String>,
 ) -> HelmfileSetup {
-    let mut variables = Variables::default();
+    let mut variables = AllowedVariables::default();
     for (name, value) in env::vars_os() {
         let name = name.to_string_lossy().into_owned();
         if options.helmfile_variables.contains(&name) {

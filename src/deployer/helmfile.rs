@@ -13,13 +13,13 @@ use super::{
     helm::{CrdPolicy, HelmFlags, ReleaseOptions, ValueReuse, add_release},
     implied_namespace,
 };
-pub use crate::source::helmfile::Variables;
+pub use crate::source::helmfile::AllowedVariables;
 use crate::{
     model::{ClusterRef, Finding, ObjectKey, Rule, UnitId},
     repo::Tree,
     source::{
         helm::Helm,
-        helmfile::{self, Action, Evaluation, Helmfile, Release, UpgradeFlags},
+        helmfile::{self, Helmfile, HelmfileOutcome, HelmfileRelease, ReleaseAction, UpgradeFlags},
     },
 };
 
@@ -31,7 +31,7 @@ const GROUP: &str = "helmfile.io";
 pub struct HelmfileSetup {
     /// Without any, it is helmfile's default.
     pub environments: Vec<String>,
-    pub variables: Variables,
+    pub variables: AllowedVariables,
     /// The kubeconfig context that the options name.
     pub context: Option<String>,
     /// For a release that names none.
@@ -103,7 +103,7 @@ struct Drafter<'a> {
 }
 
 impl Drafter<'_> {
-    fn drafts(&self, evaluation: Evaluation) -> Vec<UnitDraft> {
+    fn drafts(&self, evaluation: HelmfileOutcome) -> Vec<UnitDraft> {
         let mut own = self.own_draft();
         own.add_source(evaluation.files);
         for finding in evaluation.findings {
@@ -144,7 +144,7 @@ impl Drafter<'_> {
         })
     }
 
-    fn release_draft(&self, release: Release, depends_on: Vec<UnitId>) -> UnitDraft {
+    fn release_draft(&self, release: HelmfileRelease, depends_on: Vec<UnitId>) -> UnitDraft {
         let namespace = self.namespace_of(&release);
         let qualifier = namespace.map(|name| format!("{name}/")).unwrap_or_default();
         let mut draft = UnitDraft::new(Unit {
@@ -160,10 +160,10 @@ impl Drafter<'_> {
         draft.spec = Some(release.description);
 
         match release.action {
-            Action::Install(helm) => deploy_with_helm(&mut draft, *helm, &release.flags),
+            ReleaseAction::Install(helm) => deploy_with_helm(&mut draft, *helm, &release.flags),
             // A release that is merely left out stays in the cluster. This one loses all it had.
-            Action::Uninstall => draft.unit.installed_as = None,
-            Action::Unknown(files) => draft.add_source(*files),
+            ReleaseAction::Uninstall => draft.unit.installed_as = None,
+            ReleaseAction::Unknown(files) => draft.add_source(*files),
         }
         if release.has_hooks {
             let message = "helmfile's hooks never run, so what they do is not part of the check";
@@ -179,12 +179,12 @@ impl Drafter<'_> {
         }
     }
 
-    fn namespace_of<'a>(&'a self, release: &'a Release) -> Option<&'a str> {
+    fn namespace_of<'a>(&'a self, release: &'a HelmfileRelease) -> Option<&'a str> {
         let default = self.context.setup.helmfile.namespace.as_deref();
         release.namespace.as_deref().or(default)
     }
 
-    fn id_of(&self, release: &Release) -> UnitId {
+    fn id_of(&self, release: &HelmfileRelease) -> UnitId {
         let key = ObjectKey::new(GROUP, "Release", self.namespace_of(release), &release.name);
         let mut id = UnitId::declared(self.cluster_of(release), key);
         // One cluster cannot have the same release in two environments.
@@ -197,7 +197,7 @@ impl Drafter<'_> {
     }
 
     /// The helmfile comes with the change, so it reaches only the contexts that the user has named.
-    fn cluster_of(&self, release: &Release) -> ClusterRef {
+    fn cluster_of(&self, release: &HelmfileRelease) -> ClusterRef {
         let DeclareContext { mappings, home, .. } = self.context;
         let named = |name: &str| {
             mappings

@@ -35,7 +35,7 @@ pub struct Branches {
 }
 
 /// Where a clone stands.
-struct Standing {
+struct BranchStanding {
     /// Absent if it is detached.
     current: Option<String>,
     head: Option<String>,
@@ -46,7 +46,7 @@ struct Standing {
 impl Branches {
     pub fn of(git: &Git, heading: &Heading) -> Result<Self> {
         let (tips, default) = git.branches()?;
-        let standing = Standing {
+        let standing = BranchStanding {
             current: git.current_branch()?,
             head: git.commit(HEAD),
             base: heading.since.as_ref().and_then(|since| git.commit(since)),
@@ -54,7 +54,12 @@ impl Branches {
         Ok(Self::new(tips, default, heading, &standing))
     }
 
-    fn new(tips: Refs, default: Option<String>, heading: &Heading, standing: &Standing) -> Self {
+    fn new(
+        tips: Refs,
+        default: Option<String>,
+        heading: &Heading,
+        standing: &BranchStanding,
+    ) -> Self {
         let mut branches = Self {
             tips,
             default: heading.default_branch.clone().or(default),
@@ -87,7 +92,7 @@ impl Branches {
     }
 
     /// One too many only has a source checked that does not get the change. One too few hides a fault.
-    fn likely_targets(&self, standing: &Standing) -> Vec<String> {
+    fn likely_targets(&self, standing: &BranchStanding) -> Vec<String> {
         let mut targets = Vec::from_iter(self.default.clone());
         if targets.is_empty() {
             let usual = USUAL_DEFAULTS
@@ -173,7 +178,7 @@ mod tests {
             default_branch: given(default),
             since: given(since),
         };
-        let standing = Standing {
+        let standing = BranchStanding {
             current: given(current),
             head: given("c"),
             base: heading.since.as_ref().and(given("b")),

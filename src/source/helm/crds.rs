@@ -13,13 +13,13 @@ use crate::{model::Finding, source::renderer::staging_failed, system::files, yam
 
 /// Decides which files of a chart go into the copy.
 #[derive(Default)]
-struct Sieve {
+struct TemplateSieve {
     has_seen_a_crd: bool,
 }
 
 impl StagedChart<'_> {
     pub async fn crds(&self) -> Result<Contents, Box<Finding>> {
-        let mut sieve = Sieve::default();
+        let mut sieve = TemplateSieve::default();
         let kept = sieve.chart(&self.path).map_err(staging_failed)?;
         if !sieve.has_seen_a_crd {
             return Ok(Contents::default());
@@ -34,7 +34,7 @@ impl StagedChart<'_> {
     }
 }
 
-impl Sieve {
+impl TemplateSieve {
     /// `chart` is a folder or an archive.
     fn chart(&mut self, chart: &Path) -> io::Result<Vec<PackedFile>> {
         if chart.is_file() {
@@ -115,7 +115,7 @@ mod tests {
         ]);
         chart[0].contents = archive::pack(&packed).unwrap();
 
-        let mut sieve = Sieve::default();
+        let mut sieve = TemplateSieve::default();
         let kept = sieve.sift(chart).unwrap();
 
         assert!(sieve.has_seen_a_crd);
@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn templates_in_a_folder_named_crds_are_no_crds() {
-        let mut sieve = Sieve::default();
+        let mut sieve = TemplateSieve::default();
 
         sieve
             .sift(files_named(&["shop/templates/crds/a.yaml"]))

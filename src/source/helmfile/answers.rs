@@ -15,7 +15,7 @@ use regex::Regex;
 use super::{
     files::Files,
     template::{failure, quote, rewrite},
-    withheld::Withheld,
+    withheld::WithheldPart,
 };
 use crate::{model::pattern, repo::Listing};
 
@@ -27,25 +27,25 @@ const MAX_BYTES: usize = 16 << 20;
 
 /// The environment variables of a helmfile. All others are unset.
 #[derive(Clone, Debug, Default)]
-pub struct Variables {
+pub struct AllowedVariables {
     pub given: BTreeMap<String, String>,
     /// These are set, but may be credentials.
     pub withheld: BTreeSet<String>,
 }
 
-impl Variables {
-    pub(super) fn optional(&self, name: &str) -> Result<&str, Withheld> {
+impl AllowedVariables {
+    pub(super) fn optional(&self, name: &str) -> Result<&str, WithheldPart> {
         match self.given.get(name) {
             Some(value) => Ok(value),
-            None if self.withheld.contains(name) => Err(Withheld::Variable(name.into())),
+            None if self.withheld.contains(name) => Err(WithheldPart::Variable(name.into())),
             None => Ok(""),
         }
     }
 
     /// The deploy has it, or would not work at all.
-    pub(super) fn required(&self, name: &str) -> Result<&str, Withheld> {
+    pub(super) fn required(&self, name: &str) -> Result<&str, WithheldPart> {
         match self.optional(name)? {
-            "" => Err(Withheld::Variable(name.into())),
+            "" => Err(WithheldPart::Variable(name.into())),
             value => Ok(value),
         }
     }
@@ -53,7 +53,7 @@ impl Variables {
 
 /// A function of helmfile's that kubevet stands in for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Question {
+pub(super) enum TemplateQuestion {
     Env,
     RequiredEnv,
     ReadFile,
@@ -63,7 +63,7 @@ pub(super) enum Question {
     Tpl,
 }
 
-impl Question {
+impl TemplateQuestion {
     const ALL: [Self; 6] = [
         Self::Env,
         Self::RequiredEnv,
@@ -108,18 +108,18 @@ impl Question {
 }
 
 /// For each question with its argument, the command that answers it.
-type Known = BTreeMap<(Question, String), String>;
+type KnownAnswers = BTreeMap<(TemplateQuestion, String), String>;
 
 /// The answers for one state file, by the folder from which the paths of a template start.
 pub(super) struct Answers<'a> {
     files: &'a Files<'a>,
-    variables: &'a Variables,
-    known: BTreeMap<PathBuf, Known>,
+    variables: &'a AllowedVariables,
+    known: BTreeMap<PathBuf, KnownAnswers>,
     bytes: usize,
 }
 
 impl<'a> Answers<'a> {
-    pub fn new(files: &'a Files<'a>, variables: &'a Variables) -> Self {
+    pub fn new(files: &'a Files<'a>, variables: &'a AllowedVariables) -> Self {
         Self {
             files,
             variables,
@@ -134,7 +134,7 @@ impl<'a> Answers<'a> {
             LazyLock::new(|| pattern(r#"\b(env|requiredEnv|readFile|isFile|isDir) +"([^"\\]*)""#));
 
         for (_, [function, argument]) in CALL.captures_iter(template).map(|call| call.extract()) {
-            if let Some(question) = Question::asked_by(function) {
+            if let Some(question) = TemplateQuestion::asked_by(function) {
                 self.learn(question, argument, folder);
             }
         }
@@ -161,7 +161,7 @@ impl<'a> Answers<'a> {
         let folder = BASE64_STANDARD.encode(folder.to_string_lossy().as_bytes());
 
         let mut helper = String::new();
-        for question in Question::ALL {
+        for question in TemplateQuestion::ALL {
             helper += &format!(
                 "{{{{ define {} }}}}{{{{ if false }}}}",
                 question.template_name()
@@ -194,12 +194,16 @@ impl<'a> Answers<'a> {
         let folder = PathBuf::from(decoded(folder)?);
         // A template can fail with such a text itself.
         let folder = self.files.tree.resolve(Path::new(""), folder).ok()?.named;
-        let is_new = self.learn(Question::asked_by(function)?, &decoded(argument)?, &folder);
+        let is_new = self.learn(
+            TemplateQuestion::asked_by(function)?,
+            &decoded(argument)?,
+            &folder,
+        );
         is_new.then_some(folder)
     }
 
     /// Returns whether the answer is new.
-    fn learn(&mut self, question: Question, argument: &str, folder: &Path) -> bool {
+    fn learn(&mut self, question: TemplateQuestion, argument: &str, folder: &Path) -> bool {
         let key = (question, argument.to_owned());
         if self
             .known
@@ -224,27 +228,28 @@ impl<'a> Answers<'a> {
     /// `None` if a file is to be read that does not exist.
     fn answer(
         &mut self,
-        question: Question,
+        question: TemplateQuestion,
         argument: &str,
         folder: &Path,
-    ) -> Result<Option<String>, Withheld> {
+    ) -> Result<Option<String>, WithheldPart> {
         let files = self.files;
         let refused = |_| {
-            Withheld::found_in(argument).unwrap_or(Withheld::Function(question.function().into()))
+            WithheldPart::found_in(argument)
+                .unwrap_or(WithheldPart::Function(question.function().into()))
         };
         let path = || files.resolve(folder, argument).map_err(refused);
 
         Ok(Some(match question {
-            Question::Env => self.variables.optional(argument)?.into(),
-            Question::RequiredEnv => self.variables.required(argument)?.into(),
-            Question::ReadFile if self.bytes > MAX_BYTES => {
-                return Err(Withheld::Function(question.function().into()));
+            TemplateQuestion::Env => self.variables.optional(argument)?.into(),
+            TemplateQuestion::RequiredEnv => self.variables.required(argument)?.into(),
+            TemplateQuestion::ReadFile if self.bytes > MAX_BYTES => {
+                return Err(WithheldPart::Function(question.function().into()));
             }
-            Question::ReadFile if !files.tree.exists(&path()?) => return Ok(None),
-            Question::ReadFile => files.read(&path()?).map_err(refused)?.text.clone(),
-            Question::IsFile => files.tree.is_file(&path()?).to_string(),
-            Question::IsDir => files.tree.is_dir(&path()?).to_string(),
-            Question::Tpl => self.prepare(argument, folder),
+            TemplateQuestion::ReadFile if !files.tree.exists(&path()?) => return Ok(None),
+            TemplateQuestion::ReadFile => files.read(&path()?).map_err(refused)?.text.clone(),
+            TemplateQuestion::IsFile => files.tree.is_file(&path()?).to_string(),
+            TemplateQuestion::IsDir => files.tree.is_dir(&path()?).to_string(),
+            TemplateQuestion::Tpl => self.prepare(argument, folder),
         }))
     }
 }

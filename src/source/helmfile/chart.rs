@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{
     files::{Files, is_remote, not_fetched},
     load::refused,
-    state::{ReleaseSpec, Repository},
+    state::{Repository, WrittenRelease},
 };
 use crate::{
     model::Finding,
@@ -14,21 +14,21 @@ use crate::{
 
 /// Where a release's chart is.
 #[derive(Debug)]
-pub(super) enum Chart {
+pub(super) enum NamedChart {
     Local(PathBuf),
     Remote(RemoteChart),
 }
 
 /// `folder` is that of the state file.
 pub(super) fn find(
-    release: &ReleaseSpec,
+    release: &WrittenRelease,
     repositories: &[Repository],
     files: &Files<'_>,
     folder: &Path,
-) -> Result<Chart, Box<Finding>> {
+) -> Result<NamedChart, Box<Finding>> {
     let chart = release.chart.as_str();
     if let Some(remote) = remote(chart, &release.version, repositories) {
-        return Ok(Chart::Remote(remote));
+        return Ok(NamedChart::Remote(remote));
     }
     if is_remote(chart) {
         return Err(not_fetched(chart).into());
@@ -38,7 +38,7 @@ pub(super) fn find(
     files.record_folder(&path);
     let tree = files.tree;
     let why = match chart.split_once('/') {
-        _ if tree.is_file(&path.join("Chart.yaml")) => return Ok(Chart::Local(path)),
+        _ if tree.is_file(&path.join("Chart.yaml")) => return Ok(NamedChart::Local(path)),
         _ if tree.absent_submodule_around(&path).is_some() => {
             format!("its chart `{chart}` is in a submodule that is not checked out")
         }

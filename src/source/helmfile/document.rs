@@ -6,7 +6,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    Variables,
+    AllowedVariables,
     template::{rewrite, unguarded_call_in},
 };
 use crate::{model::Finding, source::not_rendered};
@@ -38,7 +38,7 @@ pub(super) const CARRIER: &str = "adopt";
 /// The keys that name files come out empty too, for the caller to fill with copies.
 pub(super) fn reduce(
     mut document: Map<String, Value>,
-    variables: &Variables,
+    variables: &AllowedVariables,
 ) -> Result<Map<String, Value>, Box<Finding>> {
     keep_only(&mut document, &[TOP_KEYS]);
 
@@ -80,7 +80,7 @@ fn has_key(list: &str, key: &str) -> bool {
 
 fn reduce_releases<'a>(
     releases: impl Iterator<Item = &'a mut Value>,
-    variables: &Variables,
+    variables: &AllowedVariables,
 ) -> Result<(), Box<Finding>> {
     for release in releases.filter_map(Value::as_object_mut) {
         let mut disarmed = Vec::new();
@@ -111,7 +111,7 @@ fn reduce_releases<'a>(
 
 /// helmfile renders the fields of a release once more, some of them as YAML of its own making. How
 /// that is quoted is not known here, so not even a quoted name of a function may be left in them.
-fn guard_expressions(field: &mut Value, variables: &Variables) -> Result<(), Box<Finding>> {
+fn guard_expressions(field: &mut Value, variables: &AllowedVariables) -> Result<(), Box<Finding>> {
     let mut all_text = String::new();
     let mut open = vec![field];
     while let Some(value) = open.pop() {
@@ -148,7 +148,7 @@ mod tests {
 
     fn reduced(document: Value) -> Result<Value, Box<Finding>> {
         let document = serde_json::from_value(document).unwrap();
-        reduce(document, &Variables::default()).map(Value::Object)
+        reduce(document, &AllowedVariables::default()).map(Value::Object)
     }
 
     #[test]

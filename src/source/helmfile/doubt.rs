@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::withheld::Withheld;
+use super::withheld::WithheldPart;
 use crate::{
     model::{Finding, Rule, list_some},
     source::not_rendered,
@@ -12,14 +12,14 @@ const MOST_ENVIRONMENTS_SHOWN: usize = 8;
 
 /// What helmfile may have lacked for one state file.
 #[derive(Clone, Copy)]
-pub(super) enum Doubt<'a> {
+pub(super) enum Uncertainty<'a> {
     None,
     /// The helmfile has these environments, and not the default one in which it was checked.
     NoEnvironment(&'a BTreeSet<String>),
-    Placeholder(&'a Withheld),
+    Placeholder(&'a WithheldPart),
 }
 
-impl Doubt<'_> {
+impl Uncertainty<'_> {
     pub fn weigh(self, finding: Finding) -> Finding {
         let doubt = match self {
             _ if finding.rule != Rule::RenderError => return finding,

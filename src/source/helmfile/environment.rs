@@ -8,7 +8,7 @@ use super::{
     document::keep_only,
     load::{StateLoader, is_template, require_lists},
     template::rewrite,
-    withheld::Withheld,
+    withheld::WithheldPart,
 };
 use crate::{
     model::{Finding, Object, Origin},
@@ -89,7 +89,7 @@ impl StateLoader<'_> {
                 let Ok(mut values @ Value::Object(_)) =
                     yaml::read_value(&self.files.read(&path)?.text)
                 else {
-                    return Err(Withheld::Secret.finding().into());
+                    return Err(WithheldPart::Secret.finding().into());
                 };
                 values.unset(&["sops"]);
                 withhold(&mut values);
@@ -112,7 +112,7 @@ fn withhold(values: &mut Value) {
         match value {
             Value::Object(entries) => open.extend(entries.values_mut()),
             Value::Array(items) => open.extend(items),
-            scalar => *scalar = Withheld::Secret.placeholder().into(),
+            scalar => *scalar = WithheldPart::Secret.placeholder().into(),
         }
     }
 }

@@ -9,17 +9,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Evaluation, Helmfile,
+    Helmfile, HelmfileOutcome,
     answers::Answers,
-    doubt::{Doubt, choice_among},
+    doubt::{Uncertainty, choice_among},
     files::Files,
     load::{Notes, StateLoader, refused},
     nested::{Nested, is_selected},
     program::{Halt, Program},
-    release::{Release, ReleaseMaker},
+    release::{HelmfileRelease, ReleaseMaker},
     state::State,
     text::record_what_is_named,
-    withheld::Withheld,
+    withheld::WithheldPart,
 };
 use crate::{
     model::{Finding, Origin, Rule},
@@ -33,7 +33,10 @@ const DEFAULT_ENVIRONMENT: &str = "default";
 const MAX_DEPTH: usize = 12;
 const MAX_STATE_FILES: usize = 1000;
 
-pub(super) async fn evaluate(helmfile: &Helmfile<'_>, context: &RenderContext<'_>) -> Evaluation {
+pub(super) async fn evaluate(
+    helmfile: &Helmfile<'_>,
+    context: &RenderContext<'_>,
+) -> HelmfileOutcome {
     let files = Files::new(helmfile.tree);
     let mut walk = Walk {
         helmfile,
@@ -50,7 +53,7 @@ pub(super) async fn evaluate(helmfile: &Helmfile<'_>, context: &RenderContext<'_
     if let Some(remark) = walk.remark() {
         walk.report(remark, helmfile.path);
     }
-    Evaluation {
+    HelmfileOutcome {
         stages: walk.stages,
         findings: walk.findings,
         files: files.into_source(None),
@@ -65,13 +68,13 @@ struct Walk<'a> {
     scanned: BTreeSet<PathBuf>,
     /// Those that any file so far defines.
     environments: BTreeSet<String>,
-    stages: Vec<Vec<Release>>,
+    stages: Vec<Vec<HelmfileRelease>>,
     findings: Vec<Finding>,
 }
 
 /// What one state file comes to.
 struct Visited {
-    releases: Vec<Release>,
+    releases: Vec<HelmfileRelease>,
     nested: Vec<Nested>,
     tolerates_missing_files: bool,
 }
@@ -190,11 +193,11 @@ impl Walk<'_> {
         })
     }
 
-    fn doubt<'n>(&'n self, notes: &'n Notes) -> Doubt<'n> {
+    fn doubt<'n>(&'n self, notes: &'n Notes) -> Uncertainty<'n> {
         match &notes.withheld {
-            _ if self.lacks_an_environment() => Doubt::NoEnvironment(&self.environments),
-            Some(withheld) => Doubt::Placeholder(withheld),
-            None => Doubt::None,
+            _ if self.lacks_an_environment() => Uncertainty::NoEnvironment(&self.environments),
+            Some(withheld) => Uncertainty::Placeholder(withheld),
+            None => Uncertainty::None,
         }
     }
 
@@ -255,7 +258,9 @@ async fn build(
 
     // A secret is only ever passed on, whereas such a value may decide which releases there are.
     let values = state.values.to_string();
-    if let Some(withheld) = Withheld::all_in(&values).find(|found| *found != Withheld::Secret) {
+    if let Some(withheld) =
+        WithheldPart::all_in(&values).find(|found| *found != WithheldPart::Secret)
+    {
         return Err(withheld.finding().into());
     }
     if state.releases.iter().any(|spec| !spec.needs.is_empty()) {

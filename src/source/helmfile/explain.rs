@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::LazyLock};
 
 use regex::Regex;
 
-use super::withheld::Withheld;
+use super::withheld::WithheldPart;
 use crate::model::{Finding, Origin, Place, Rule, pattern, secret::Secrets};
 
 const HINT: &str = "`helmfile build --debug` with the same environment shows more";
@@ -48,7 +48,7 @@ pub(super) fn explain(message: &str, staged: &[Staged]) -> Finding {
     let cause = COMMAND.replace(cause, "$field ");
     let cause = with_own_names(NOISE.replace_all(&cause, "").trim(), staged);
 
-    let mut finding = match Withheld::found_in(&cause) {
+    let mut finding = match WithheldPart::found_in(&cause) {
         Some(withheld) => withheld.finding(),
         None => {
             let cause = UNKNOWN_KEY.replace_all(&cause, "unknown key `$key`");

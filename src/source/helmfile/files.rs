@@ -12,7 +12,7 @@ use futures_util::{
     future::{LocalBoxFuture, ready},
 };
 
-use super::withheld::Withheld;
+use super::withheld::WithheldPart;
 use crate::{
     model::{Finding, SourceFile},
     repo::{
@@ -90,7 +90,7 @@ impl<'a> Files<'a> {
     }
 
     fn vetted(&self, folder: &Path, reference: &str) -> Result<PathBuf, Box<Finding>> {
-        if let Some(withheld) = Withheld::found_in(reference) {
+        if let Some(withheld) = WithheldPart::found_in(reference) {
             return Err(withheld.finding().into());
         }
         if is_remote(reference) {

@@ -1,6 +1,6 @@
 //! The flags that helmfile gives to `helm upgrade --install`.
 
-use super::state::{Defaults, Options};
+use super::state::{Defaults, StateOptions};
 use crate::{model::Finding, source::not_rendered};
 
 /// Those of `args` that leave the check as it is.
@@ -27,8 +27,9 @@ pub struct UpgradeFlags {
 }
 
 impl UpgradeFlags {
-    pub(super) fn of(release: &Options, defaults: &Defaults) -> Self {
-        let chosen = |get: fn(&Options) -> Option<bool>| get(release).or(get(&defaults.options));
+    pub(super) fn of(release: &StateOptions, defaults: &Defaults) -> Self {
+        let chosen =
+            |get: fn(&StateOptions) -> Option<bool>| get(release).or(get(&defaults.options));
         let is_on = |get| chosen(get) == Some(true);
         let server_side = release.server_side.as_ref();
         let server_side = server_side.or(defaults.options.server_side.as_ref());

@@ -12,12 +12,12 @@ use std::{
 use serde_json::{Map, Value, json};
 
 use super::{
-    Variables, document,
+    AllowedVariables, document,
     files::Files,
     nested::Nested,
     parts::{documents_of, parts_of},
     program::{Halt, Layers, Part, Program, Template, text_of},
-    withheld::Withheld,
+    withheld::WithheldPart,
 };
 use crate::{
     model::{Finding, Object, Origin, Rule, SourceFile},
@@ -33,7 +33,7 @@ const VALUES_KEYS: [&str; 4] = ["bases", "environments", "values", "missingFileH
 pub(super) struct StateLoader<'a> {
     pub program: Program<'a>,
     pub files: &'a Files<'a>,
-    pub variables: &'a Variables,
+    pub variables: &'a AllowedVariables,
     /// Where its paths start, even those of its bases.
     pub folder: &'a Path,
     pub notes: Notes,
@@ -50,13 +50,13 @@ pub(super) struct Notes {
     pub nested: Vec<Nested>,
     pub has_hooks: bool,
     /// The first placeholder that helmfile was given, which may be why it fails.
-    pub withheld: Option<Withheld>,
+    pub withheld: Option<WithheldPart>,
     lock_file: Option<String>,
 }
 
 /// A file's parts in full, and with only what the values of a template depend on.
 #[derive(Default)]
-struct Loaded {
+struct LoadedState {
     whole: Vec<Part>,
     values: Vec<Part>,
     nested: Vec<Nested>,
@@ -94,11 +94,11 @@ impl StateLoader<'_> {
         path: &Path,
         before: &Layers,
         level: Level,
-    ) -> Result<Loaded, Halt> {
+    ) -> Result<LoadedState, Halt> {
         let file = self.files.read(path)?;
         self.notes.sources.push(file.clone());
 
-        let mut loaded = Loaded::default();
+        let mut loaded = LoadedState::default();
         for origin in parts_of(&file) {
             let mut visible = before.clone();
             visible.parts.extend(loaded.values.iter().cloned());
@@ -108,7 +108,7 @@ impl StateLoader<'_> {
                 rendered = Some(self.render(&origin, &visible).await?);
             }
 
-            let mut part = Loaded::default();
+            let mut part = LoadedState::default();
             for document in documents_of(&origin, rendered)? {
                 let added = self.add_document(document, &origin, &visible, level, &mut part);
                 added.await.map_err(|halt| placed(halt, &origin))?;
@@ -140,7 +140,7 @@ impl StateLoader<'_> {
         origin: &Origin,
         visible: &Layers,
         level: Level,
-        part: &mut Loaded,
+        part: &mut LoadedState,
     ) -> Result<(), Halt> {
         let mut whole = self.reduce(&document)?;
         let mut values = whole.clone();
@@ -173,7 +173,7 @@ impl StateLoader<'_> {
         name: &str,
         visible: &Layers,
         level: Level,
-    ) -> Result<Loaded, Halt> {
+    ) -> Result<LoadedState, Halt> {
         if matches!(level, Level::Base) {
             return Err(refused("a base cannot have `bases` of its own").into());
         }
@@ -220,7 +220,7 @@ impl StateLoader<'_> {
 
     pub fn note_placeholders(&mut self, text: &str) {
         if self.notes.withheld.is_none() {
-            self.notes.withheld = Withheld::found_in(text);
+            self.notes.withheld = WithheldPart::found_in(text);
         }
     }
 

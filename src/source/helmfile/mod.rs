@@ -35,10 +35,10 @@ use std::{
 };
 
 pub use self::{
-    answers::Variables,
+    answers::AllowedVariables,
     files::FilesRead,
     flags::UpgradeFlags,
-    release::{Action, Release},
+    release::{HelmfileRelease, ReleaseAction},
     text::is_like_a_helmfile,
 };
 use super::RenderContext;
@@ -55,20 +55,20 @@ pub struct Helmfile<'a> {
     pub path: &'a Path,
     /// `None` leaves it to helmfile.
     pub environment: Option<&'a str>,
-    pub variables: &'a Variables,
+    pub variables: &'a AllowedVariables,
 }
 
 /// What a helmfile comes to.
-pub struct Evaluation {
+pub struct HelmfileOutcome {
     /// The releases of each state file. One stage is deployed before the next starts.
-    pub stages: Vec<Vec<Release>>,
+    pub stages: Vec<Vec<HelmfileRelease>>,
     /// Why releases may be missing, and remarks.
     pub findings: Vec<Finding>,
     pub files: FilesRead,
 }
 
 impl Helmfile<'_> {
-    pub async fn evaluate(&self, context: &RenderContext<'_>) -> Evaluation {
+    pub async fn evaluate(&self, context: &RenderContext<'_>) -> HelmfileOutcome {
         evaluate::evaluate(self, context).await
     }
 }

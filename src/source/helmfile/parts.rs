@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::withheld::Withheld;
+use super::withheld::WithheldPart;
 use crate::{
     model::{Finding, Origin, SourceFile},
     source::not_rendered,
@@ -53,7 +53,7 @@ pub(super) fn documents_of(
 
     let mut line = finding.place.as_ref().map_or(1, |place| place.line);
     let faulty = file.text.lines().nth(line - 1).unwrap_or_default();
-    if let Some(withheld) = Withheld::found_in(faulty) {
+    if let Some(withheld) = WithheldPart::found_in(faulty) {
         finding = withheld.finding();
     } else if !is_rendered && faulty.contains("{{") {
         // Before version 1, helmfile rendered every file.

@@ -5,15 +5,15 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{
-    chart::{self, Chart},
-    doubt::Doubt,
+    chart::{self, NamedChart},
+    doubt::Uncertainty,
     files::{Files, FilesRead},
     flags::UpgradeFlags,
     load::{Notes, refused},
-    state::{ReleaseSpec, State},
+    state::{State, WrittenRelease},
     text::origin_of,
-    values::{Entries, Entry, find_file, withheld_in},
-    withheld::Withheld,
+    values::{Entries, ValuesEntry, find_file, withheld_in},
+    withheld::WithheldPart,
 };
 use crate::{
     model::{Finding, Origin, Rule},
@@ -27,7 +27,7 @@ use crate::{
 const ANY_VERSION: &str = ">0.0.0-0";
 
 /// One release of a helmfile, in one environment.
-pub struct Release {
+pub struct HelmfileRelease {
     pub name: String,
     pub namespace: Option<String>,
     pub kube_context: Option<String>,
@@ -40,11 +40,11 @@ pub struct Release {
     pub has_hooks: bool,
     /// All that is known of it, besides the contents of the files that its action reads.
     pub description: Value,
-    pub action: Action,
+    pub action: ReleaseAction,
 }
 
 /// What helmfile does about a release.
-pub enum Action {
+pub enum ReleaseAction {
     Install(Box<Helm>),
     Uninstall,
     /// It cannot be rendered, and the source says why.
@@ -58,11 +58,11 @@ pub(super) struct ReleaseMaker<'a> {
     pub files: &'a Files<'a>,
     pub folder: &'a Path,
     pub environment: &'a str,
-    pub doubt: Doubt<'a>,
+    pub doubt: Uncertainty<'a>,
 }
 
 impl ReleaseMaker<'_> {
-    pub fn release(&self, spec: &ReleaseSpec, values: Entries) -> Release {
+    pub fn release(&self, spec: &WrittenRelease, values: Entries) -> HelmfileRelease {
         let defaults = &self.state.helm_defaults;
         let mut flags = UpgradeFlags::of(&spec.options, defaults);
         let has_hooks = self.notes.has_hooks || spec.disarmed().any(|(key, _)| key == "hooks");
@@ -70,15 +70,15 @@ impl ReleaseMaker<'_> {
 
         let files = Files::new(self.files.tree);
         let action = match self.helm(spec, values, &mut flags, &files) {
-            _ if spec.installed == Some(false) => Action::Uninstall,
-            Ok(helm) => Action::Install(helm.into()),
+            _ if spec.installed == Some(false) => ReleaseAction::Uninstall,
+            Ok(helm) => ReleaseAction::Install(helm.into()),
             Err(mut failure) => {
                 if has_hooks && failure.rule == Rule::RenderError {
                     let why = format!("{}, unless a hook sees to that", failure.message);
                     *failure = not_rendered(why);
                 }
                 self.record_inputs(spec, &files);
-                Action::Unknown(files.into_source(Some(self.doubt.weigh(*failure))).into())
+                ReleaseAction::Unknown(files.into_source(Some(self.doubt.weigh(*failure))).into())
             }
         };
 
@@ -93,7 +93,7 @@ impl ReleaseMaker<'_> {
             .by_ref()
             .filter(|other| other.name == spec.name)
             .count();
-        Release {
+        HelmfileRelease {
             name: spec.name.clone(),
             namespace: unless_empty(&spec.namespace),
             kube_context: unless_empty(&spec.kube_context).or_else(|| unless_empty(of_environment)),
@@ -107,9 +107,9 @@ impl ReleaseMaker<'_> {
         }
     }
 
-    fn describe(&self, spec: &ReleaseSpec, values: &Entries) -> Value {
+    fn describe(&self, spec: &WrittenRelease, values: &Entries) -> Value {
         let values = match values {
-            Ok(entries) => entries.iter().map(Entry::text).collect(),
+            Ok(entries) => entries.iter().map(ValuesEntry::text).collect(),
             // Any of these may be among them.
             Err(_) => self.state.values.clone(),
         };
@@ -126,7 +126,7 @@ impl ReleaseMaker<'_> {
 
     fn helm(
         &self,
-        spec: &ReleaseSpec,
+        spec: &WrittenRelease,
         values: Entries,
         flags: &mut UpgradeFlags,
         files: &Files<'_>,
@@ -137,9 +137,9 @@ impl ReleaseMaker<'_> {
         flags.add_arguments(&self.state.helm_defaults)?;
 
         let mut helm = match chart? {
-            Chart::Local(folder) => Helm::local(files.tree, &folder, &spec.name),
-            Chart::Remote(mut chart) => {
-                if let Some(withheld) = Withheld::found_in(&chart.repository) {
+            NamedChart::Local(folder) => Helm::local(files.tree, &folder, &spec.name),
+            NamedChart::Remote(mut chart) => {
+                if let Some(withheld) = WithheldPart::found_in(&chart.repository) {
                     return Err(withheld.finding().into());
                 }
                 if flags.devel && chart.version.is_empty() {
@@ -156,8 +156,8 @@ impl ReleaseMaker<'_> {
                 return Err(withheld.finding().into());
             }
             helm.values.push(match entry {
-                Entry::File(path, _) => self.file(&path),
-                Entry::Text(text) => Values::Text(text),
+                ValuesEntry::File(path, _) => self.file(&path),
+                ValuesEntry::Text(text) => Values::Text(text),
             });
         }
         self.add_assignments(spec, &mut helm, files)?;
@@ -166,7 +166,7 @@ impl ReleaseMaker<'_> {
 
     fn refuse_what_cannot_be_had(
         &self,
-        spec: &ReleaseSpec,
+        spec: &WrittenRelease,
         files: &Files<'_>,
     ) -> Result<(), Box<Finding>> {
         let post_renderer = spec.options.post_renderer.as_ref();
@@ -186,7 +186,7 @@ impl ReleaseMaker<'_> {
                 None => false,
             };
             if !is_absent {
-                return Err(Withheld::Secret.finding().into());
+                return Err(WithheldPart::Secret.finding().into());
             }
         }
 
@@ -197,7 +197,7 @@ impl ReleaseMaker<'_> {
             spec.set,
             spec.set_string
         ]);
-        match Withheld::found_in(&fields.to_string()) {
+        match WithheldPart::found_in(&fields.to_string()) {
             Some(withheld) => Err(withheld.finding().into()),
             None => Ok(()),
         }
@@ -205,7 +205,7 @@ impl ReleaseMaker<'_> {
 
     fn add_assignments(
         &self,
-        spec: &ReleaseSpec,
+        spec: &WrittenRelease,
         helm: &mut Helm,
         files: &Files<'_>,
     ) -> Result<(), Box<Finding>> {
@@ -244,7 +244,7 @@ impl ReleaseMaker<'_> {
     }
 
     /// A change to one of these has the release reported, although it cannot be rendered.
-    fn record_inputs(&self, spec: &ReleaseSpec, files: &Files<'_>) {
+    fn record_inputs(&self, spec: &WrittenRelease, files: &Files<'_>) {
         let mut names = Vec::new();
         for name in spec
             .values

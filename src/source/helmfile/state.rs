@@ -9,7 +9,7 @@ use serde_json::Value;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct State {
-    pub releases: Vec<ReleaseSpec>,
+    pub releases: Vec<WrittenRelease>,
     pub repositories: Vec<Repository>,
     pub helm_defaults: Defaults,
     pub environments: BTreeMap<String, Environment>,
@@ -43,7 +43,7 @@ pub(super) struct Environment {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Defaults {
     #[serde(flatten)]
-    pub options: Options,
+    pub options: StateOptions,
     pub args: Vec<String>,
     pub sync_args: Vec<String>,
     #[serde(rename = "skipCRDs")]
@@ -53,7 +53,7 @@ pub(super) struct Defaults {
 /// What a release may set, and `helmDefaults` for all of them.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Options {
+pub(super) struct StateOptions {
     pub devel: Option<bool>,
     pub create_namespace: Option<bool>,
     pub take_ownership: Option<bool>,
@@ -71,7 +71,7 @@ pub(super) struct Options {
 /// An entry of `releases`.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct ReleaseSpec {
+pub(super) struct WrittenRelease {
     pub name: String,
     pub namespace: String,
     /// Its own, or that of `helmDefaults`.
@@ -91,7 +91,7 @@ pub(super) struct ReleaseSpec {
     pub set_string: Vec<Assignment>,
     pub missing_file_handler: Option<String>,
     #[serde(flatten)]
-    pub options: Options,
+    pub options: StateOptions,
     /// What is in the [`super::document::CARRIER`].
     adopt: Vec<String>,
 }
@@ -114,7 +114,7 @@ impl State {
     }
 }
 
-impl ReleaseSpec {
+impl WrittenRelease {
     pub fn id(&self) -> String {
         let Self {
             name, namespace, ..

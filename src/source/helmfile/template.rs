@@ -10,8 +10,8 @@ use regex::{Captures, Regex};
 use serde_json::json;
 
 use super::{
-    answers::{Question, Variables},
-    withheld::Withheld,
+    answers::{AllowedVariables, TemplateQuestion},
+    withheld::WithheldPart,
 };
 use crate::model::pattern;
 
@@ -53,7 +53,7 @@ static UNGUARDED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?:^|[^.$a-zA-Z])(?<name>{names})(?-u:\b)"))
 });
 
-pub(super) fn rewrite(template: &str, variables: &Variables) -> String {
+pub(super) fn rewrite(template: &str, variables: &AllowedVariables) -> String {
     let rewritten = ACTION.replace_all(template, |found: &Captures<'_>| {
         let Some(inside) = found.name("inside") else {
             // What is put into an open action could close it in another place than its author did.
@@ -70,12 +70,12 @@ pub(super) fn rewrite(template: &str, variables: &Variables) -> String {
 }
 
 /// What is only printed may be a repository's password, say, which no release depends on.
-fn placeholder_for(action: &str, variables: &Variables) -> Option<String> {
+fn placeholder_for(action: &str, variables: &AllowedVariables) -> Option<String> {
     let call = ONLY_PRINTS.captures(action)?;
     let withheld = match &call["function"] {
         "env" => variables.optional(&call["argument"]).err()?,
         "requiredEnv" => variables.required(&call["argument"]).err()?,
-        _ => Withheld::Secret,
+        _ => WithheldPart::Secret,
     };
     let rest = call.name("rest").map_or("", |rest| rest.as_str());
     Some(format!(" {}{rest} ", quote(&withheld.placeholder())))
@@ -102,9 +102,9 @@ fn rewrite_action(action: &str) -> String {
             settle(word, &mut pending, &mut rewritten);
         }
 
-        match Question::asked_by(word) {
-            Some(Question::Tpl) => {
-                rewritten += &format!("tpl ({} ", Question::Tpl.call());
+        match TemplateQuestion::asked_by(word) {
+            Some(TemplateQuestion::Tpl) => {
+                rewritten += &format!("tpl ({} ", TemplateQuestion::Tpl.call());
                 pending.push(Pending::Argument);
             }
             Some(question) => {
@@ -114,12 +114,14 @@ fn rewrite_action(action: &str) -> String {
                 }
             }
             None if REFUSED.contains(&word) => {
-                rewritten += &failure(&Withheld::Function(word.into()).placeholder());
+                rewritten += &failure(&WithheldPart::Function(word.into()).placeholder());
             }
             None if SECRET_STORES.contains(&word) => {
-                rewritten += &failure(&Withheld::Secret.placeholder());
+                rewritten += &failure(&WithheldPart::Secret.placeholder());
             }
-            None if ["define", "block"].contains(&last_word) && Question::may_be_named(word) => {
+            None if ["define", "block"].contains(&last_word)
+                && TemplateQuestion::may_be_named(word) =>
+            {
                 rewritten += r#""reserved""#;
             }
             None => rewritten += token,
@@ -171,9 +173,9 @@ mod tests {
     use super::*;
 
     fn rewritten(template: &str) -> String {
-        let variables = Variables {
+        let variables = AllowedVariables {
             withheld: ["TOKEN".into()].into(),
-            ..Variables::default()
+            ..AllowedVariables::default()
         };
         rewrite(template, &variables).replace("include \"kubevet.", "ASK \"")
     }
@@ -208,8 +210,8 @@ mod tests {
     #[case(r#"{{ print '"' (getHostByName "a") '"' }}"#, "getHostByName")]
     #[case(r#"{{/* " */}}{{ readDir .a }}{{/* " */}}"#, "readDir")]
     fn a_call_that_is_refused_fails_by_name(#[case] template: &str, #[case] function: &str) {
-        let found = Withheld::found_in(&rewritten(template));
-        assert_eq!(found, Some(Withheld::Function(function.into())));
+        let found = WithheldPart::found_in(&rewritten(template));
+        assert_eq!(found, Some(WithheldPart::Function(function.into())));
     }
 
     #[test]

@@ -11,9 +11,9 @@ use super::{
     files::Files,
     load::{StateLoader, is_template, refused},
     program::{Halt, Layers, Template},
-    state::{Assignment, ReleaseSpec, State},
+    state::{Assignment, State, WrittenRelease},
     template::quote,
-    withheld::Withheld,
+    withheld::WithheldPart,
 };
 use crate::{
     model::{Finding, Origin, SourceFile, plain},
@@ -22,22 +22,22 @@ use crate::{
 };
 
 /// One entry of a release's `values`.
-pub(super) enum Entry {
+pub(super) enum ValuesEntry {
     /// With the path that its symlinks lead to.
     File(PathBuf, Arc<SourceFile>),
     Text(String),
 }
 
 /// The entries of one release, or why one of them cannot be had.
-pub(super) type Entries = Result<Vec<Entry>, Box<Finding>>;
+pub(super) type Entries = Result<Vec<ValuesEntry>, Box<Finding>>;
 
 /// The entries of one release, of which those with these indices are yet to be rendered.
 struct Unrendered {
-    entries: Vec<Entry>,
+    entries: Vec<ValuesEntry>,
     templates: Vec<(usize, Template)>,
 }
 
-impl Entry {
+impl ValuesEntry {
     pub fn text(&self) -> &str {
         match self {
             Self::File(_, file) => &file.text,
@@ -50,7 +50,7 @@ impl StateLoader<'_> {
     /// The values of each release. One run of helmfile renders them all, unless a template fails.
     pub async fn values_of(
         &mut self,
-        releases: &[&ReleaseSpec],
+        releases: &[&WrittenRelease],
         state: &State,
         origin: &Origin,
     ) -> Vec<Entries> {
@@ -77,12 +77,12 @@ impl StateLoader<'_> {
         all_entries
     }
 
-    fn read(&self, release: &ReleaseSpec, state: &State) -> Result<Unrendered, Box<Finding>> {
+    fn read(&self, release: &WrittenRelease, state: &State) -> Result<Unrendered, Box<Finding>> {
         let mut entries = Vec::new();
         let mut templates = Vec::new();
         for entry in &release.values {
             let Some(name) = entry.as_str() else {
-                entries.push(Entry::Text(write_verbatim(entry)));
+                entries.push(ValuesEntry::Text(write_verbatim(entry)));
                 continue;
             };
             let Some(path) = find_file(name, release, state, self.files, self.folder)? else {
@@ -98,7 +98,7 @@ impl StateLoader<'_> {
                 };
                 templates.push((entries.len(), template));
             }
-            entries.push(Entry::File(self.files.record(&path)?, file));
+            entries.push(ValuesEntry::File(self.files.record(&path)?, file));
         }
         Ok(Unrendered { entries, templates })
     }
@@ -140,9 +140,9 @@ impl Unrendered {
     }
 
     /// Takes one text for each template.
-    fn completed(mut self, texts: impl Iterator<Item = String>) -> Vec<Entry> {
+    fn completed(mut self, texts: impl Iterator<Item = String>) -> Vec<ValuesEntry> {
         for ((index, _), text) in self.templates.iter().zip(texts) {
-            self.entries[*index] = Entry::Text(text);
+            self.entries[*index] = ValuesEntry::Text(text);
         }
         self.entries
     }
@@ -151,7 +151,7 @@ impl Unrendered {
 /// An entry of `values` or `secrets`. `None` if it is missing, and may be.
 pub(super) fn find_file(
     name: &str,
-    release: &ReleaseSpec,
+    release: &WrittenRelease,
     state: &State,
     files: &Files<'_>,
     folder: &Path,
@@ -167,7 +167,7 @@ pub(super) fn find_file(
 }
 
 /// What helmfile shows to a template of values.
-fn template_data(release: &ReleaseSpec, state: &State) -> String {
+fn template_data(release: &WrittenRelease, state: &State) -> String {
     let own = json!({
         "Namespace": state.namespace,
         "KubeContext": state.kube_context,
@@ -214,10 +214,10 @@ fn escaped(text: &str) -> String {
 }
 
 /// A reference in a comment is none.
-pub(super) fn withheld_in(values: &str) -> Option<Withheld> {
-    Withheld::found_in(values)?;
+pub(super) fn withheld_in(values: &str) -> Option<WithheldPart> {
+    WithheldPart::found_in(values)?;
     let parsed = yaml::read_value(values).unwrap_or_else(|_| Value::from(values));
-    Withheld::found_in(&parsed.to_string())
+    WithheldPart::found_in(&parsed.to_string())
 }
 
 #[cfg(test)]
@@ -240,9 +240,9 @@ mod tests {
     }
 
     #[rstest]
-    #[case("password: ref+vault://db", Some(Withheld::Secret))]
+    #[case("password: ref+vault://db", Some(WithheldPart::Secret))]
     #[case("# password: ref+vault://db\nuser: shop", None)]
-    fn a_reference_counts_only_in_a_value(#[case] text: &str, #[case] found: Option<Withheld>) {
+    fn a_reference_counts_only_in_a_value(#[case] text: &str, #[case] found: Option<WithheldPart>) {
         assert_eq!(withheld_in(text), found);
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 
 /// Something that kubevet keeps from a helmfile.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Withheld {
+pub(super) enum WithheldPart {
     /// A value that is encrypted, or kept in a secret store.
     Secret,
     /// An environment variable.
@@ -21,7 +21,7 @@ pub(super) enum Withheld {
     Function(String),
 }
 
-impl Withheld {
+impl WithheldPart {
     pub fn placeholder(&self) -> String {
         match self {
             Self::Secret => "kubevet-withheld-secret".into(),
@@ -92,24 +92,24 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case(Withheld::Secret)]
-    #[case(Withheld::Variable("IMAGE_TAG".into()))]
-    #[case(Withheld::Function("exec".into()))]
-    fn a_placeholder_tells_what_it_stands_for(#[case] withheld: Withheld) {
+    #[case(WithheldPart::Secret)]
+    #[case(WithheldPart::Variable("IMAGE_TAG".into()))]
+    #[case(WithheldPart::Function("exec".into()))]
+    fn a_placeholder_tells_what_it_stands_for(#[case] withheld: WithheldPart) {
         let text = format!("image: web:{}-slim", withheld.placeholder());
-        assert_eq!(Withheld::found_in(&text), Some(withheld));
+        assert_eq!(WithheldPart::found_in(&text), Some(withheld));
     }
 
     #[test]
     fn a_secret_shows_in_base64_too() {
-        let text = BASE64_STANDARD.encode(Withheld::Secret.placeholder());
-        assert_eq!(Withheld::found_in(&text), Some(Withheld::Secret));
+        let text = BASE64_STANDARD.encode(WithheldPart::Secret.placeholder());
+        assert_eq!(WithheldPart::found_in(&text), Some(WithheldPart::Secret));
     }
 
     #[rstest]
-    #[case("password: ref+vault://shop/db#password", Some(Withheld::Secret))]
+    #[case("password: ref+vault://shop/db#password", Some(WithheldPart::Secret))]
     #[case("pattern: ref+[a-z]", None)]
-    fn a_reference_has_a_scheme(#[case] text: &str, #[case] found: Option<Withheld>) {
-        assert_eq!(Withheld::found_in(text), found);
+    fn a_reference_has_a_scheme(#[case] text: &str, #[case] found: Option<WithheldPart>) {
+        assert_eq!(WithheldPart::found_in(text), found);
     }
 }

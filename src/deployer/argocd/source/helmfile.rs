@@ -7,7 +7,7 @@ use super::{ApplicationSource, RepoServer, SourceFolder, variables::BUILD_VARIAB
 use crate::{
     deployer::declare::UnitDraft,
     repo::Obstacle,
-    source::helmfile::{self, Action, Helmfile, Variables},
+    source::helmfile::{self, AllowedVariables, Helmfile, ReleaseAction},
 };
 
 /// Argo CD puts this before the name of each variable in `plugin.env`.
@@ -43,21 +43,21 @@ impl RepoServer<'_> {
         }
         for release in evaluation.stages.into_iter().flatten() {
             match release.action {
-                Action::Install(mut helm) => {
+                ReleaseAction::Install(mut helm) => {
                     if release.flags.skip_schema_validation {
                         helm.flags.push("--skip-schema-validation".into());
                     }
                     draft.add_source(*helm);
                 }
-                Action::Unknown(files) => draft.add_source(files.about(&release.name)),
-                Action::Uninstall => {}
+                ReleaseAction::Unknown(files) => draft.add_source(files.about(&release.name)),
+                ReleaseAction::Uninstall => {}
             }
         }
         Ok(())
     }
 
     /// Such plugins commonly take the prefix off again, so each of `plugin.env` has both names.
-    fn plugin_variables(&self, source: &ApplicationSource) -> Variables {
+    fn plugin_variables(&self, source: &ApplicationSource) -> AllowedVariables {
         let mut given = BTreeMap::new();
         for variable in source.plugin_variables() {
             let value = self.expand(&variable.value, source);
@@ -67,9 +67,9 @@ impl RepoServer<'_> {
         for name in BUILD_VARIABLES {
             given.insert(name.into(), self.expand(&format!("${name}"), source));
         }
-        Variables {
+        AllowedVariables {
             given,
-            ..Variables::default()
+            ..AllowedVariables::default()
         }
     }
 }

@@ -52,7 +52,7 @@ struct HelmRelease<Spec> {
 #[serde(default, rename_all = "camelCase")]
 struct ReleaseSpec {
     /// This or `chart_ref` is required.
-    chart: Option<ChartTemplate>,
+    chart: Option<HelmChartTemplate>,
     chart_ref: Option<ObjectReference>,
     release_name: Option<String>,
     target_namespace: Option<String>,
@@ -62,7 +62,7 @@ struct ReleaseSpec {
 }
 
 #[derive(Deserialize)]
-struct ChartTemplate {
+struct HelmChartTemplate {
     spec: ChartSpec,
 }
 
