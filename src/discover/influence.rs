@@ -6,11 +6,8 @@ use serde_json::Value;
 use crate::{
     deployer::DECLARERS,
     k8s::{
-        admission, data,
-        quota::Quota,
-        references::{can_be_required, owned_secret},
-        schema::served_version,
-        workload::Workload,
+        admission, data, promises::owned_secret, quota::Quota, references::can_be_required,
+        schema::served_version, workload::Workload,
     },
     model::{Object, ObjectKey, Resource},
 };

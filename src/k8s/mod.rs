@@ -11,6 +11,7 @@ pub mod need;
 pub mod patch;
 pub mod pod_security;
 pub mod policy;
+pub mod promises;
 pub mod quantity;
 pub mod quota;
 pub mod references;

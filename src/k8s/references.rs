@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     need::{Need, NeedKind},
-    workload::Workload,
+    workload::{pod_in, pod_spec_field},
 };
 use crate::model::{FieldPath, Object, ObjectKey, secret::has_placeholder};
 
@@ -38,8 +38,6 @@ const FOR_ADMISSION: [NeedKind; 3] = [
 /// kube-controller-manager puts this ConfigMap into every namespace.
 const ROOT_CERTIFICATE: &str = "kube-root-ca.crt";
 
-const UNOWNED: &str = "sealedsecrets.bitnami.com/skip-set-owner-references";
-
 /// One place where a Pod names what it needs.
 pub struct Reference {
     pub target: ObjectKey,
@@ -68,11 +66,10 @@ impl fmt::Display for Reference {
 
 /// Those of a Pod or workload that are not optional, each once. Any other object has none.
 pub fn required_by(object: &Value, namespace: Option<&str>) -> Vec<Reference> {
-    let spec = match Workload::of(object) {
-        Some(workload) => workload.template_field().key("spec"),
-        None if object.is("", "Pod") => FieldPath::of("spec"),
-        None => return Vec::new(),
-    };
+    if pod_in(object).is_none() {
+        return Vec::new();
+    }
+    let spec = pod_spec_field(object);
     let lists = [
         ("containers", &IN_A_CONTAINER[..]),
         ("initContainers", &IN_A_CONTAINER[..]),
@@ -103,30 +100,21 @@ pub fn required_by(object: &Value, namespace: Option<&str>) -> Vec<Reference> {
     references
 }
 
-/// The Secret that a well-known operator makes from the object.
-pub fn promised_secret(object: &Value, namespace: Option<&str>) -> Option<ObjectKey> {
-    let name = match object.kind() {
-        "Certificate" => object.optional_text("spec.secretName")?,
-        "ExternalSecret" => object
-            .optional_text("spec.target.name")
-            .unwrap_or(object.name()),
-        "SealedSecret" => object.name(),
-        _ => return None,
-    };
-    Some(ObjectKey::new("", "Secret", namespace, name))
-}
+/// The kubelet goes on without one that is missing, so these are not required.
+pub fn pull_secrets_of(object: &Value, namespace: Option<&str>) -> Vec<Reference> {
+    let fields = matching_fields(object, &pod_spec_field(object), "imagePullSecrets.*.name");
 
-/// The same, if the Secret is deleted with the object. That of a Certificate stays.
-pub fn owned_secret(object: &Value, namespace: Option<&str>) -> Option<ObjectKey> {
-    let is_owner = match object.kind() {
-        "ExternalSecret" => matches!(object.text("spec.target.creationPolicy"), "" | "Owner"),
-        "SealedSecret" => !object.at("spec.template.metadata.annotations")[UNOWNED].is_string(),
-        _ => false,
-    };
-    if !is_owner {
-        return None;
+    let mut references = Vec::new();
+    for field in fields {
+        if let Some(name) = text_at(object, &field).filter(|name| !has_placeholder(name)) {
+            references.push(Reference {
+                target: ObjectKey::new("", "Secret", namespace, name),
+                key: None,
+                field,
+            });
+        }
     }
-    promised_secret(object, namespace)
+    references
 }
 
 /// Whether a Pod can name an object of this kind.
@@ -184,7 +172,8 @@ fn text_at<'a>(object: &'a Value, field: &FieldPath) -> Option<&'a str> {
     field.get(object)?.optional_text("")
 }
 
-fn matching_fields(object: &Value, from: &FieldPath, pattern: &str) -> Vec<FieldPath> {
+/// `*` is any item of a list.
+pub(super) fn matching_fields(object: &Value, from: &FieldPath, pattern: &str) -> Vec<FieldPath> {
     let Some((list, rest)) = pattern.split_once(".*.") else {
         return vec![from.join(&FieldPath::of(pattern).0)];
     };

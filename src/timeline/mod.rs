@@ -35,7 +35,7 @@ pub use self::{
 use crate::{
     cluster::{Facts, Read, Reads},
     deployer::{Removal, Unit},
-    k8s::references::promised_secret,
+    k8s::promises::promised_secret,
     model::{Kinds, Lookup, Object, ObjectKey, Resource, Role, UnitId},
 };
 

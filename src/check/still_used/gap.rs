@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::{
     check::CheckContext,
     deployer::Unit,
-    k8s::references::{Reference, owned_secret},
+    k8s::{promises::owned_secret, references::Reference},
     model::{Effect, Fate, Finding, ObjectKey, Rule},
     timeline::{Deletion, Ground, Step, Timeline, delta::at_the_base},
 };

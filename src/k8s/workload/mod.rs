@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use self::plan::{PodPlan, Replacement};
 pub use self::pod::controller_pod;
+use super::selector::selects;
 use crate::model::{FieldPath, Object};
 
 /// The most claims to work out per template, since `replicas` is whatever the change says.
@@ -85,6 +86,16 @@ impl<'a> Workload<'a> {
         live_plan.is_paused || self.template() != live.template()
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.plan().is_paused
+    }
+
+    /// Whether the Pod is one of its own, by its selector.
+    pub fn selects(&self, pod: &Value) -> bool {
+        let selector = self.object.at("spec.selector");
+        selector.is_object() && selects(selector, pod)
+    }
+
     /// A rolling update that may take no Pod down must start a new one beside the old.
     pub fn needs_surge(&self) -> bool {
         self.plan().replacement == Replacement::NewPodFirst
@@ -116,7 +127,7 @@ impl<'a> Workload<'a> {
     }
 
     /// Raw JSON, for the same reason as the Pod template.
-    fn claim_templates(&self) -> &'a [Value] {
+    pub fn claim_templates(&self) -> &'a [Value] {
         match self.kind {
             WorkloadKind::StatefulSet => self.object.list("spec.volumeClaimTemplates"),
             _ => &[],
@@ -147,6 +158,20 @@ pub fn pod_in(object: &Value) -> Option<&Value> {
     match Workload::of(object) {
         Some(workload) => Some(workload.template()),
         None => object.is("", "Pod").then_some(object),
+    }
+}
+
+/// Whether a live Pod has neither ended nor been told to.
+pub fn is_lasting(pod: &Value) -> bool {
+    let has_ended = matches!(pod.text("status.phase"), "Succeeded" | "Failed");
+    !has_ended && pod.at("metadata.deletionTimestamp").is_null()
+}
+
+/// Where a Pod or a workload has the spec of its Pods.
+pub fn pod_spec_field(object: &Value) -> FieldPath {
+    match Workload::of(object) {
+        Some(workload) => workload.template_field().key("spec"),
+        None => FieldPath::of("spec"),
     }
 }
 
