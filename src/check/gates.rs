@@ -9,12 +9,16 @@ use serde_json::Value;
 use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::{Read, Reads},
-    k8s::{data, references::Reference, workload::Workload},
+    k8s::{
+        data,
+        references::Reference,
+        volumes::{class_named_by, is_default_class},
+        workload::Workload,
+    },
     model::{Finding, Lookup, Object, ObjectKey, Resource, Rule},
     timeline::{Event, Ground, Order, Provider, Step, Timeline, Viewpoint},
 };
 
-const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 const CONSEQUENCE: &str = "whether the deploy waits for ever was not checked";
 
 /// Finds Pods and claims that wait for what waits for them.
@@ -192,9 +196,9 @@ fn binds_on_first_use(timeline: &Timeline<'_>, claim: &Step<'_>) -> bool {
     let Lookup::Found(classes) = timeline.all_after(&Resource::of::<StorageClass>()) else {
         return false;
     };
-    let is_its_class = |class: &&&Value| match claim.object().at("spec.storageClassName").as_str() {
+    let is_its_class = |class: &&&Value| match class_named_by(claim.object()) {
         Some(name) => class.name() == name,
-        None => class.annotation(DEFAULT_CLASS) == Some("true"),
+        None => is_default_class(class),
     };
 
     // Of several defaults the newest counts, which is not known of those that the change brings.
@@ -292,7 +296,7 @@ mod tests {
 
     fn default_class(mode: &str) -> Value {
         let mut class = object("StorageClass", "disk");
-        class.set_annotation(DEFAULT_CLASS, "true");
+        class.set_annotation("storageclass.kubernetes.io/is-default-class", "true");
         class.set(&["volumeBindingMode"], mode);
         class
     }

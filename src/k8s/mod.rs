@@ -20,5 +20,6 @@ pub mod selector;
 pub mod service;
 pub mod storage;
 pub mod usage;
+pub mod volumes;
 pub mod wording;
 pub mod workload;
