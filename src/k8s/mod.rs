@@ -15,6 +15,7 @@ pub mod promises;
 pub mod quantity;
 pub mod quota;
 pub mod references;
+pub mod scheduling;
 pub mod schema;
 pub mod selector;
 pub mod service;
