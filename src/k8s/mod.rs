@@ -5,6 +5,7 @@ mod cel_cost;
 pub mod data;
 pub mod diff;
 pub mod generated;
+pub mod image;
 pub mod limit_range;
 pub mod managed_fields;
 pub mod need;
