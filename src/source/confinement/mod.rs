@@ -19,7 +19,8 @@ use std::{
 
 use tokio::process::{Child, Command};
 
-use self::{filter::HostFilter, output::Printed, process_group::ProcessGroup};
+pub use self::filter::HostFilter;
+use self::{output::Printed, process_group::ProcessGroup};
 
 /// What one run of a renderer has a use for.
 #[derive(Default)]
