@@ -123,6 +123,8 @@ fn review_options(
 
     Ok(ReviewOptions {
         pod_probes: !is_on(shared.no_pod_probes),
+        rollout_checks: !is_on(shared.no_rollout_checks),
+        verify_images: options.verify_images,
         diff: is_on(shared.diff),
         no_diff_in: Vec::new(),
         rehearse: is_on(shared.rehearse),

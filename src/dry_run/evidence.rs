@@ -175,7 +175,7 @@ impl Evidence {
 fn warning_finding(warning: &ServerWarning) -> Finding {
     let plain = |text: &str| {
         Finding::warning(Rule::ServerWarning, text)
-            .hint("the deploy goes through, with this same warning")
+            .hint("the deployer gets this same warning; the server stores the object all the same")
     };
     match warning {
         ServerWarning::UnknownField(field) => {

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::{
-    ReviewOptions,
+    NewPods, ReviewOptions,
     demands::{self, Demand},
     evidence::Evidence,
     probe::Probe,
@@ -36,6 +36,10 @@ pub struct Impact {
     pub fields_taken: Vec<(String, Vec<FieldPath>)>,
     /// Whether a Pod is created, by the write itself or by a controller.
     pub starts_pods: bool,
+    /// Those Pods, unless the roll-out is not checked.
+    pub new_pods: Option<NewPods>,
+    /// A Deployment gets a new template, and was and stays paused.
+    pub is_held_by_a_pause: bool,
     /// Of a ConfigMap or Secret.
     pub keys_removed: Vec<String>,
     /// The entries of lists that are written, and would not be stored.
@@ -90,12 +94,25 @@ impl Impact {
             demands = demands::of(timeline, step, stored, live, probe);
         }
 
+        let starts_pods = starts_pods(action, stored, live);
+        let updated = if action == Action::Recreate {
+            None
+        } else {
+            live
+        };
+        let mut new_pods = None;
+        if starts_pods && options.rollout_checks {
+            new_pods = Some(NewPods::of(stored, updated, probe));
+        }
+
         Self {
             action,
             diff: options.diff.then_some(changes),
             stored_size: storage::stored_size(stored),
             fields_taken,
-            starts_pods: starts_pods(action, stored, live),
+            starts_pods,
+            new_pods,
+            is_held_by_a_pause: is_held_by_a_pause(shown, updated),
             keys_removed,
             entries_lost,
             is_being_deleted: deletion_time.is_some() && action != Action::Recreate,
@@ -137,6 +154,14 @@ fn starts_pods(action: Action, stored: &Value, live: Option<&Value>) -> bool {
         Some(workload) => workload.starts_pods(live.and_then(Workload::of)),
         None => is_new && stored.is("", "Pod"),
     }
+}
+
+fn is_held_by_a_pause(stored: Option<&Value>, live: Option<&Value>) -> bool {
+    let (Some(new), Some(old)) = (stored.and_then(Workload::of), live.and_then(Workload::of))
+    else {
+        return false;
+    };
+    new.is_paused() && old.is_paused() && new.template() != old.template()
 }
 
 fn removed_keys(live: &Value, stored: &Value) -> Vec<String> {

@@ -14,6 +14,7 @@ mod evidence;
 mod explain;
 mod follow_up;
 mod impact;
+mod new_pods;
 mod options;
 mod placeholders;
 mod probe;
@@ -42,6 +43,7 @@ use self::rehearsal::{Cast, SandboxSignal};
 pub use self::{
     canary::{Moment, check_canaries},
     demands::{Demand, Span, held_by},
+    new_pods::{NewPods, Update},
     options::ReviewOptions,
     record::without_quiet_records,
     review::{Review, Reviews},

@@ -8,6 +8,8 @@ use crate::model::Manifest;
 #[derive(Clone)]
 pub struct ReviewOptions {
     pub pod_probes: bool,
+    pub rollout_checks: bool,
+    pub verify_images: bool,
     pub diff: bool,
     /// The contexts whose live values `diff` must not show.
     pub no_diff_in: Vec<String>,
@@ -38,6 +40,8 @@ impl Default for ReviewOptions {
     fn default() -> Self {
         Self {
             pod_probes: true,
+            rollout_checks: true,
+            verify_images: false,
             diff: false,
             no_diff_in: Vec::new(),
             rehearse: false,

@@ -82,6 +82,7 @@ const KEYS: &[(&str, Reach)] = &[
     ("reset-values", Reach::Free),
     // They bear on the verdict alone, and `config-changed` tells the reviewer.
     ("no-pod-probes", Reach::Free),
+    ("no-rollout-checks", Reach::Free),
     ("node-port-range", Reach::Free),
     ("max-object-bytes", Reach::Free),
     ("on-fallback", Reach::Free),

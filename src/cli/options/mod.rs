@@ -64,10 +64,14 @@ pub struct CheckOptions {
     #[arg(value_delimiter = ',')]
     pub helmfile_variables: Vec<String>,
 
-    /// Fetch charts, git repositories and remote bases only from these hosts; `none` forbids all [default: any]
+    /// Fetch charts, git repositories, remote bases and images only from these hosts; `none` forbids all [default: any]
     #[arg(long, value_name = "HOST", help_heading = "Sources")]
     #[arg(value_delimiter = ',')]
     pub allow_remote: Vec<String>,
+
+    /// Ask the registries whether each newly named image exists, with your Docker credentials
+    #[arg(long, value_parser = BoolishValueParser::new(), help_heading = "Checks")]
+    pub verify_images: bool,
 
     /// The time for one run of a renderer, or one call of git to a remote
     #[arg(long, value_name = "TIME", help_heading = "Sources")]

@@ -101,6 +101,10 @@ pub struct SharedOptions {
     #[arg(long, switch = (), help_heading = "Checks")]
     pub no_pod_probes: Option<bool>,
 
+    /// Do not check whether Pods will start, find a node and get their traffic
+    #[arg(long, switch = (), help_heading = "Checks")]
+    pub no_rollout_checks: Option<bool>,
+
     /// The cluster's range of node ports [default: 30000-32767]
     #[arg(long, value_name = "FROM-TO", help_heading = "Checks")]
     #[schemars(regex(pattern = "^[0-9]+-[0-9]+$"))]
