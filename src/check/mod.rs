@@ -14,8 +14,8 @@ mod health_checks;
 mod inactive_webhooks;
 mod pod_security;
 mod quota;
-mod references;
 pub mod removals;
+pub mod rollout;
 mod rules_changed;
 mod shared_objects;
 mod size;
@@ -45,7 +45,6 @@ const CHECKS: &[&dyn Check] = &[
     &inactive_webhooks::InactiveWebhooks,
     &pod_security::StricterPodSecurity,
     &quota::QuotaInSum,
-    &references::References,
     &rules_changed::RulesChanged,
     &shared_objects::SharedObjects,
     &size::StoredSize,
@@ -138,6 +137,14 @@ impl Findings {
 /// What a check says of a sample in which the server accepts every object as it is.
 #[cfg(test)]
 fn findings_of(check: &dyn Check, sample: &crate::timeline::sample::Sample) -> Vec<Finding> {
+    findings_by(sample, |context, findings| check.run(context, findings))
+}
+
+#[cfg(test)]
+fn findings_by(
+    sample: &crate::timeline::sample::Sample,
+    run: impl FnOnce(&CheckContext<'_>, &mut Findings),
+) -> Vec<Finding> {
     let timeline = sample.timeline();
     let options = ReviewOptions::default();
     let reviews = Reviews::all_accepted(&timeline, &options);
@@ -149,7 +156,7 @@ fn findings_of(check: &dyn Check, sample: &crate::timeline::sample::Sample) -> V
     };
 
     let mut findings = Findings::default();
-    check.run(&context, &mut findings);
+    run(&context, &mut findings);
     let of_steps = findings.by_step.into_values().flatten();
     of_steps.chain(findings.of_the_run).collect()
 }

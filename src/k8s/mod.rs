@@ -16,6 +16,7 @@ pub mod promises;
 pub mod quantity;
 pub mod quota;
 pub mod references;
+pub mod roles;
 pub mod scheduling;
 pub mod schema;
 pub mod selector;

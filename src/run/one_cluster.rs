@@ -4,7 +4,10 @@ use serde_json::Value;
 
 use super::{Run, clusters::Cluster};
 use crate::{
-    check::{self, CheckContext, removals},
+    check::{
+        self, CheckContext, Findings, removals,
+        rollout::{self, ClusterAfter},
+    },
     cluster::{Reads, Target},
     deployer::{Unit, implied_namespace},
     dry_run::{self, DryRunner, Moment, ReviewOptions, check_canaries},
@@ -96,12 +99,16 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
         canary_failures = canaries(Moment::AfterTheRun).await;
     }
 
-    let mut check_findings = check::run_all(&CheckContext {
+    let context = CheckContext {
         timeline: &timeline,
         reviews: &reviews,
         options,
         inactive_webhooks: cluster.inactive_webhooks(),
-    });
+    };
+    let mut check_findings = check::run_all(&context);
+    if options.rollout_checks {
+        findings.extend(check_rollout(run, target, &context, &mut check_findings).await);
+    }
 
     let mut results = Vec::new();
     for step in &timeline.steps {
@@ -137,6 +144,24 @@ async fn survey(
         timeline.settle_deletions();
     }
     reads.failures(target, &timeline.facts).await
+}
+
+/// Returns the findings for the reads that failed.
+async fn check_rollout(
+    run: Run<'_>,
+    target: &Target,
+    context: &CheckContext<'_>,
+    findings: &mut Findings,
+) -> Vec<Finding> {
+    let mut after = ClusterAfter::new(context);
+    let mut reads = Reads::default();
+    for _ in 0..ROUNDS_OF_READS {
+        rollout::needs(&after, &mut reads);
+        reads.make(target, &mut after.facts).await;
+    }
+
+    rollout::run_all(&after, findings);
+    reads.failures(target, &after.facts).await
 }
 
 fn has_work(unit: &Unit) -> bool {

@@ -1,0 +1,48 @@
+//! Whether what is applied then works: its Pods start, find a node, and get their traffic.
+//!
+//! These checks look at the cluster after the deploy. They come after the dry runs, which show what
+//! really changes, so that nothing is read or said of what stays as it is.
+
+mod after;
+mod references;
+mod started;
+
+pub use self::after::ClusterAfter;
+use super::Findings;
+use crate::cluster::Reads;
+
+const CHECKS: &[&dyn RolloutCheck] = &[
+    &references::References,
+];
+
+/// One rule about what becomes of the deploy.
+trait RolloutCheck {
+    /// Says what `run` will look up. This is called again with the results in, for reads that
+    /// depend on those.
+    fn needs(&self, _after: &ClusterAfter<'_>, _reads: &mut Reads) {}
+
+    fn run(&self, after: &ClusterAfter<'_>, findings: &mut Findings);
+}
+
+pub fn needs(after: &ClusterAfter<'_>, reads: &mut Reads) {
+    for check in CHECKS {
+        check.needs(after, reads);
+    }
+}
+
+pub fn run_all(after: &ClusterAfter<'_>, findings: &mut Findings) {
+    for check in CHECKS {
+        check.run(after, findings);
+    }
+}
+
+/// What a check says of a sample in which the server accepts every object as it is.
+#[cfg(test)]
+fn findings_of(
+    check: &dyn RolloutCheck,
+    sample: &crate::timeline::sample::Sample,
+) -> Vec<crate::model::Finding> {
+    super::findings_by(sample, |context, findings| {
+        check.run(&ClusterAfter::new(context), findings);
+    })
+}
