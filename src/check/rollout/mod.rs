@@ -4,6 +4,7 @@
 //! really changes, so that nothing is read or said of what stays as it is.
 
 mod after;
+mod kubelet;
 mod references;
 mod started;
 
@@ -12,6 +13,7 @@ use super::Findings;
 use crate::cluster::Reads;
 
 const CHECKS: &[&dyn RolloutCheck] = &[
+    &kubelet::Kubelet,
     &references::References,
 ];
 
