@@ -11,6 +11,7 @@ pub mod managed_fields;
 pub mod need;
 pub mod patch;
 pub mod pod_security;
+pub mod pointers;
 pub mod policy;
 pub mod promises;
 pub mod quantity;

@@ -4,17 +4,21 @@
 //! really changes, so that nothing is read or said of what stays as it is.
 
 mod after;
+mod claims;
 mod kubelet;
 mod references;
 mod started;
+mod targets;
 
 pub use self::after::ClusterAfter;
 use super::Findings;
 use crate::cluster::Reads;
 
 const CHECKS: &[&dyn RolloutCheck] = &[
+    &claims::UnboundClaims,
     &kubelet::Kubelet,
     &references::References,
+    &targets::Targets,
 ];
 
 /// One rule about what becomes of the deploy.
