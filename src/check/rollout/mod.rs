@@ -7,7 +7,9 @@ mod after;
 mod claims;
 mod kubelet;
 mod references;
+mod shared_claim;
 mod started;
+mod surge;
 mod targets;
 
 pub use self::after::ClusterAfter;
@@ -18,6 +20,8 @@ const CHECKS: &[&dyn RolloutCheck] = &[
     &claims::UnboundClaims,
     &kubelet::Kubelet,
     &references::References,
+    &shared_claim::SharedClaim,
+    &surge::Surge,
     &targets::Targets,
 ];
 
