@@ -113,6 +113,20 @@ fn webhooks_of(configuration: &Value) -> impl Iterator<Item = (&Value, bool)> {
     webhooks.map(move |webhook| (webhook, mutates))
 }
 
+/// Whether no such Pod can be created while the webhook does not answer. With `matchConditions`,
+/// that is not known.
+pub fn blocks_pods_while_down(webhook: &Value, pod: &Value, namespace: &Value) -> bool {
+    let mut rules = webhook.list("rules").to_vec();
+    rules.retain(|rule| {
+        let mut operations = rule.texts("operations");
+        rule["scope"] != "Cluster" && operations.any(|one| one == "CREATE" || one == "*")
+    });
+    webhook["failurePolicy"] != "Ignore"
+        && webhook.list("matchConditions").is_empty()
+        && covers_pods(&rules)
+        && would_call(webhook, &Resource::of::<Pod>(), pod, Some(namespace))
+}
+
 /// `matchConditions` are not evaluated, so a webhook may be counted that would not be called.
 pub fn would_call(
     webhook: &Value,

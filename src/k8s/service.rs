@@ -1,4 +1,4 @@
-//! The node ports and cluster IPs that a Service picks for itself.
+//! The addresses that a Service picks for itself, and the Pods that it leads to.
 
 use std::fmt;
 
@@ -17,6 +17,21 @@ pub enum Address {
 pub struct NamedAddress {
     pub address: Address,
     pub field: FieldPath,
+}
+
+/// The labels that its Pods must have. Without any, its endpoints are not Kubernetes' business.
+pub fn selector_of(service: &Value) -> Vec<(&String, &Value)> {
+    if service.text("spec.type") == "ExternalName" {
+        return Vec::new();
+    }
+    service.entries("spec.selector").collect()
+}
+
+/// `pod` may be a template.
+pub fn selects_pod(service: &Value, pod: &Value) -> bool {
+    let selector = selector_of(service);
+    let labels = pod.at("metadata.labels");
+    !selector.is_empty() && selector.iter().all(|(key, value)| labels[key] == **value)
 }
 
 /// The addresses that a Service names, each once. Any other object has none.

@@ -5,7 +5,9 @@
 
 mod after;
 mod claims;
+mod held;
 mod kubelet;
+mod own_webhook;
 mod references;
 mod shared_claim;
 mod started;
@@ -18,7 +20,9 @@ use crate::cluster::Reads;
 
 const CHECKS: &[&dyn RolloutCheck] = &[
     &claims::UnboundClaims,
+    &held::HeldUpdates,
     &kubelet::Kubelet,
+    &own_webhook::OwnWebhook,
     &references::References,
     &shared_claim::SharedClaim,
     &surge::Surge,
