@@ -17,7 +17,10 @@ use super::{
 use crate::{
     cluster::{Target, read_all_limits, read_cluster_wide, service_range},
     discover::SNAPSHOT_HEADER,
-    k8s::generated::LAST_APPLIED,
+    k8s::{
+        generated::LAST_APPLIED,
+        scheduling::{NODE_POOL, shape_of},
+    },
     model::{Object, ObjectKey, Outcome, count},
     report::mask,
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},
@@ -79,8 +82,41 @@ async fn read_state(target: &Target) -> Result<Vec<Value>> {
         warn(&format!("the Secret that {binding} takes is left out"));
     }
 
+    state.objects.extend(read_hosts(target).await?);
     state.objects.push(about_cluster(target, service_range));
     Ok(state.objects)
+}
+
+/// A credential that may not read them still makes a snapshot of all else.
+async fn read_hosts(target: &Target) -> Result<Vec<Value>> {
+    let (group, kind) = NODE_POOL;
+    let lists = tokio::try_join!(
+        target.list_kind("", "Node", None),
+        target.list_kind(group, kind, None)
+    );
+    match lists {
+        Ok((nodes, pools)) => Ok([shapes_of(&nodes), pools].concat()),
+        Err(unread) if unread.failure.is_missing_right() => {
+            warn(&format!(
+                "cannot {}, so the nodes are left out",
+                unread.read
+            ));
+            Ok(Vec::new())
+        }
+        Err(unread) => Err(unread.into()),
+    }
+}
+
+/// Each shape once, and named for what it is, so that the file stays while nodes come and go.
+fn shapes_of(nodes: &[Value]) -> Vec<Value> {
+    let mut shapes = Vec::new();
+    for node in nodes {
+        let mut shape = shape_of(node);
+        let name = format!("shape-{:.10}", files::sha256(shape.to_string()));
+        shape.set(&["metadata", "name"], name);
+        shapes.push(shape);
+    }
+    shapes
 }
 
 /// What no object says, and the sandbox must be started with.

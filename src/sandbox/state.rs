@@ -209,6 +209,11 @@ pub fn tidy(object: &Value) -> Value {
     }
 
     let mut tidy = without_generated(object.clone(), &[&as_written]);
+    // A node is the one kind that is created with its status.
+    if object.is("", "Node") {
+        let allocatable = object.at("status.allocatable").clone();
+        tidy.set(&["status", "allocatable"], allocatable);
+    }
     tidy.unset(&["metadata", "deletionTimestamp"]);
     tidy.unset(&["metadata", "deletionGracePeriodSeconds"]);
     tidy

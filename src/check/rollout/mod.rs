@@ -7,7 +7,9 @@ mod after;
 mod claims;
 mod held;
 mod kubelet;
+mod nodes;
 mod own_webhook;
+mod pods_per_node;
 mod references;
 mod shared_claim;
 mod started;
@@ -22,7 +24,9 @@ const CHECKS: &[&dyn RolloutCheck] = &[
     &claims::UnboundClaims,
     &held::HeldUpdates,
     &kubelet::Kubelet,
+    &nodes::RoomOnNodes,
     &own_webhook::OwnWebhook,
+    &pods_per_node::PodsPerNode,
     &references::References,
     &shared_claim::SharedClaim,
     &surge::Surge,

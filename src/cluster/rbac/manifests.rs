@@ -206,16 +206,23 @@ impl DeclarationRead {
     }
 }
 
-/// What a stand-in, a rehearsal and a snapshot go by.
+/// What a stand-in, a rehearsal, a snapshot and the checks of a roll-out go by.
 fn cluster_read_rules(kinds: &Kinds) -> Vec<Value> {
-    let shapes_admission = |resource: &&Resource| {
+    const KINDS: [&str; 6] = [
+        "CustomResourceDefinition",
+        "Namespace",
+        "Node",
+        "NodePool",
+        "PersistentVolume",
+        "ServiceCIDR",
+    ];
+    let is_read = |resource: &&Resource| {
         UNGUARDED_GROUPS.contains(&resource.group.as_str())
             || resource.kind.ends_with("Class")
-            || ["Namespace", "CustomResourceDefinition", "ServiceCIDR"]
-                .contains(&resource.kind.as_str())
+            || KINDS.contains(&resource.kind.as_str())
     };
     let cluster_scoped = kinds.all().filter(|resource| !resource.namespaced);
-    rules_for(cluster_scoped.filter(shapes_admission), &["get", "list"])
+    rules_for(cluster_scoped.filter(is_read), &["get", "list"])
 }
 
 fn marker_rule(url: &str) -> Value {

@@ -1,0 +1,99 @@
+//! A new DaemonSet against quota. The sum of the change counts one Pod of it, which is certain; this
+//! counts one for each node.
+
+use super::{ClusterAfter, RolloutCheck, started::Started};
+use crate::{
+    check::Findings,
+    dry_run::Span,
+    k8s::{
+        quantity::Quantity,
+        quota::Quota,
+        scheduling::Placement,
+        usage::{PodTraits, Usage},
+    },
+    model::{Action, Finding, ObjectKey, Rule, count},
+};
+
+/// Finds DaemonSets for which a quota has room on only some nodes.
+pub struct PodsPerNode;
+
+impl RolloutCheck for PodsPerNode {
+    fn run(&self, after: &ClusterAfter<'_>, findings: &mut Findings) {
+        for started in after.started_where(|step, _| step.key.is("apps", "DaemonSet")) {
+            let (Some(namespace), Some(placement), Action::Create) = (
+                started.step.namespace(),
+                Placement::of(&started.pod),
+                started.review.impact.action,
+            ) else {
+                continue;
+            };
+            if !after.is_whole() || !after.timeline.has_quota(namespace) {
+                continue;
+            }
+
+            let hosts = after.hosts();
+            let nodes = hosts
+                .nodes
+                .iter()
+                .filter(|node| placement.is_meant_for(node))
+                .count();
+            for versions in after.timeline.quotas_of(namespace) {
+                let Some(mut quota) = Quota::of(versions.after) else {
+                    continue;
+                };
+                if let Some(live) = versions.before.and_then(Quota::of) {
+                    quota.used = live.used;
+                }
+                if let Some(finding) = excess(after, &started, nodes, &versions.key, &quota) {
+                    findings.add(started.step, finding);
+                }
+            }
+        }
+    }
+}
+
+fn excess(
+    after: &ClusterAfter<'_>,
+    started: &Started<'_>,
+    nodes: usize,
+    key: &ObjectKey,
+    quota: &Quota,
+) -> Option<Finding> {
+    let spec = &started.pod["spec"];
+    if !quota.counts(Some(&PodTraits::of(spec))) {
+        return None;
+    }
+    let further_pods = Usage::of_pod(spec).times(i64::try_from(nodes).ok()? - 1);
+
+    quota.hard.iter().find_map(|(resource, limit)| {
+        let used = quota.used.get(resource).copied().unwrap_or_default();
+        let with_one_pod = used + added_by_the_change(after, started, quota, resource);
+        let with_all = with_one_pod + further_pods.get(resource);
+        if with_one_pod > *limit || with_all <= *limit {
+            return None;
+        }
+
+        let message = format!(
+            "some of its Pods would be refused with \"exceeded quota\": one on each of {} brings \
+             {resource} to {with_all}, and {key} allows {limit}",
+            count(nodes, "node")
+        );
+        let hint = "raise the quota, or ask for less or for fewer nodes";
+        Some(Finding::warning(Rule::QuotaExceeded, message).hint(hint))
+    })
+}
+
+fn added_by_the_change(
+    after: &ClusterAfter<'_>,
+    started: &Started<'_>,
+    quota: &Quota,
+    resource: &str,
+) -> Quantity {
+    after
+        .changes()
+        .filter(|(step, _)| step.namespace() == started.step.namespace())
+        .flat_map(|(_, review)| &review.impact.demands)
+        .filter(|demand| demand.span == Span::Lasting && quota.counts(demand.pod.as_ref()))
+        .map(|demand| demand.usage.get(resource))
+        .sum()
+}
