@@ -5,6 +5,7 @@
 
 mod after;
 mod claims;
+mod endpoints;
 mod held;
 mod kubelet;
 mod nodes;
@@ -22,6 +23,7 @@ use crate::cluster::Reads;
 
 const CHECKS: &[&dyn RolloutCheck] = &[
     &claims::UnboundClaims,
+    &endpoints::Endpoints,
     &held::HeldUpdates,
     &kubelet::Kubelet,
     &nodes::RoomOnNodes,
