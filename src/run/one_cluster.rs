@@ -16,6 +16,7 @@ use crate::{
         ObjectResult, RemovedObject, Role, Verdict,
     },
     report::mask,
+    source::registry,
     timeline::{Ground, Timeline, delta::Loss},
     yaml,
 };
@@ -158,6 +159,12 @@ async fn check_rollout(
     for _ in 0..ROUNDS_OF_READS {
         rollout::needs(&after, &mut reads);
         reads.make(target, &mut after.facts).await;
+    }
+
+    if context.options.verify_images {
+        let allowed_hosts = &run.settings.load.allowed_hosts;
+        let images = rollout::new_images(&after);
+        after.images = registry::ask_about(images, allowed_hosts, run.stop).await;
     }
 
     rollout::run_all(&after, findings);

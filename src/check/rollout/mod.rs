@@ -7,6 +7,7 @@ mod after;
 mod claims;
 mod endpoints;
 mod held;
+mod images;
 mod kubelet;
 mod nodes;
 mod own_webhook;
@@ -17,7 +18,7 @@ mod started;
 mod surge;
 mod targets;
 
-pub use self::after::ClusterAfter;
+pub use self::{after::ClusterAfter, images::new_images};
 use super::Findings;
 use crate::cluster::Reads;
 
@@ -25,6 +26,7 @@ const CHECKS: &[&dyn RolloutCheck] = &[
     &claims::UnboundClaims,
     &endpoints::Endpoints,
     &held::HeldUpdates,
+    &images::Images,
     &kubelet::Kubelet,
     &nodes::RoomOnNodes,
     &own_webhook::OwnWebhook,
