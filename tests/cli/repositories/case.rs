@@ -88,6 +88,9 @@ pub struct Case {
     /// The deploy has worked only once its Pods run.
     #[serde(default)]
     pub rollout: bool,
+    /// kubevet only warns, and the real roll-out stalls as `mentions` says.
+    #[serde(default)]
+    pub stalls: bool,
     /// The Deployments are restarted after the deploy, to show what their next Pods meet.
     #[serde(default)]
     pub restart: bool,
@@ -116,7 +119,7 @@ pub enum Deployer {
     /// It upgrades or installs `chart/`.
     Helm3,
     Helm4,
-    /// It applies `app/`.
+    /// It applies `app/`, and waits for the roll-out.
     Kubectl,
 }
 
@@ -152,6 +155,15 @@ impl Case {
             Deployer::Flux => self.has_a_chart(),
             Deployer::Argocd | Deployer::Kubectl => false,
         }
+    }
+
+    pub fn awaits_its_rollout(&self) -> bool {
+        self.rollout || self.restart || self.deployer == Deployer::Kubectl
+    }
+
+    /// Only Argo CD is too slow for that.
+    pub fn is_deployed_in_every_run(&self) -> bool {
+        self.is_deployed_by_helm() || self.deployer == Deployer::Kubectl
     }
 
     pub fn can_be_deployed(&self) -> bool {

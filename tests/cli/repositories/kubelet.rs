@@ -1,5 +1,7 @@
-//! One node, the real scheduler, and a stand-in for the kubelet. That starts a Pod once it has the
+//! Three nodes, the real scheduler, and a stand-in for their kubelets. That starts a Pod once it has a
 //! node and all that it requires, so that waves turn healthy and hooks end.
+//!
+//! `one` and `two` are workers with 4 CPUs each, and `control` is tainted.
 
 use std::{thread, time::Duration};
 
@@ -8,15 +10,13 @@ use crate::support::{ControlPlane, Value, items, json};
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub fn start(plane: &'static ControlPlane) {
-    let room = json!({"cpu": "1000", "memory": "1Ti", "pods": "1000"});
-    let node = json!({
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": "worker"},
-        "status": {"allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
-    });
-    plane.admin(&["create", "--filename=-"], &node.to_string());
-    plane.patch("/api/v1/nodes/worker", &json!({"spec": {"taints": null}}));
+    add_node(plane, "one", None);
+    add_node(plane, "two", None);
+    add_node(
+        plane,
+        "control",
+        Some("node-role.kubernetes.io/control-plane"),
+    );
 
     let kubeconfig = plane.kubeconfig("admin");
     let flags = format!(
@@ -27,12 +27,39 @@ pub fn start(plane: &'static ControlPlane) {
 
     thread::spawn(move || {
         loop {
-            for pod in items(&plane.read("/api/v1/pods?fieldSelector=spec.nodeName%3Dworker")) {
+            for pod in items(&plane.read("/api/v1/pods?fieldSelector=spec.nodeName!%3D")) {
                 tend(plane, pod);
             }
             thread::sleep(PAUSE);
         }
     });
+}
+
+/// A role is both a label and a taint.
+fn add_node(plane: &ControlPlane, name: &str, role: Option<&str>) {
+    let mut labels = json!({
+        "kubernetes.io/arch": "amd64",
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+    });
+    let mut taints = Vec::new();
+    if let Some(role) = role {
+        labels[role] = "".into();
+        taints.push(json!({"key": role, "effect": "NoSchedule"}));
+    }
+
+    let room = json!({"cpu": "4", "memory": "1Ti", "pods": "1000"});
+    let node = json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "status": {"allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    plane.admin(&["create", "--filename=-"], &node.to_string());
+
+    // They take the place of the taint that a new node gets for not being ready.
+    let path = format!("/api/v1/nodes/{name}");
+    plane.patch(&path, &json!({"spec": {"taints": taints}}));
 }
 
 fn tend(plane: &ControlPlane, pod: &Value) {
@@ -57,7 +84,13 @@ fn started(pod: &Value) -> Value {
         Some("Always") => ("Running", "True"),
         _ => ("Succeeded", "False"),
     };
-    json!({"phase": phase, "message": null, "conditions": [{"type": "Ready", "status": is_ready}]})
+    json!({
+        "phase": phase,
+        "message": null,
+        "conditions": [{"type": "Ready", "status": is_ready}],
+        // For the endpoints. Nothing connects to it.
+        "podIP": format!("192.0.2.{}", fastrand::u8(1..255)),
+    })
 }
 
 /// The first ConfigMap, Secret or key that is named anywhere below `part`, and is absent.
@@ -95,11 +128,14 @@ fn absence(
     if object.is_null() {
         return Some(format!("{name} not found"));
     }
-    let key = reference["key"].as_str()?;
-    if object["data"][key].is_null() {
-        return Some(format!("no key {key} in {name}"));
-    }
-    None
+
+    let items = reference["items"].as_array().into_iter().flatten();
+    let mut keys = items
+        .chain([reference])
+        .filter_map(|one| one["key"].as_str());
+    let key =
+        keys.find(|key| object["data"][key].is_null() && object["binaryData"][key].is_null())?;
+    Some(format!("no key {key} in {name}"))
 }
 
 /// What the scheduler, the kubelet and the controllers say of the Pods that do not run.
@@ -122,17 +158,25 @@ pub fn obstacles(plane: &ControlPlane, namespace: &str) -> Vec<String> {
 }
 
 pub fn have_all_rolled_out(plane: &ControlPlane, namespace: &str) -> bool {
-    let deployments = plane.read(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"));
-    items(&deployments).iter().all(has_rolled_out)
+    ["deployments", "statefulsets", "daemonsets"]
+        .iter()
+        .all(|resource| {
+            let workloads = plane.read(&format!("/apis/apps/v1/namespaces/{namespace}/{resource}"));
+            items(&workloads).iter().all(has_rolled_out)
+        })
 }
 
-fn has_rolled_out(deployment: &Value) -> bool {
-    let status = &deployment["status"];
-    let is_as_wanted =
-        |count| deployment["spec"]["replicas"] == status[count].as_u64().unwrap_or(0);
-
-    status["observedGeneration"] == deployment["metadata"]["generation"]
-        && ["replicas", "updatedReplicas", "readyReplicas"]
-            .into_iter()
-            .all(is_as_wanted)
+fn has_rolled_out(workload: &Value) -> bool {
+    let status = &workload["status"];
+    let (wanted, counts) = match status.get("desiredNumberScheduled") {
+        Some(nodes) => (nodes, &["updatedNumberScheduled", "numberReady"][..]),
+        None => (
+            &workload["spec"]["replicas"],
+            &["replicas", "updatedReplicas", "readyReplicas"][..],
+        ),
+    };
+    status["observedGeneration"] == workload["metadata"]["generation"]
+        && counts
+            .iter()
+            .all(|count| *wanted == status[count].as_u64().unwrap_or(0))
 }

@@ -2,8 +2,8 @@
 //! deployed, a change, and the record of what came of really deploying that. kubevet must say the
 //! same beforehand.
 //!
-//! The real Helm deploys both commits of its cases, and is held to the record too. Under
-//! `scripts/test-argocd`, so is a real Argo CD.
+//! The real Helm and kubectl deploy both commits of their cases, and are held to the record too.
+//! Under `scripts/test-argocd`, so is a real Argo CD.
 
 mod argocd;
 mod by_hand;
@@ -36,7 +36,7 @@ fn agrees(
     record::assert_verdict(&case, &repository.project, repository.check());
     stage().plane.assert_only_dry_runs_were_sent();
 
-    if (stage().argocd.is_some() || case.is_deployed_by_helm()) && case.can_be_deployed() {
+    if (stage().argocd.is_some() || case.is_deployed_in_every_run()) && case.can_be_deployed() {
         let deploy = repository.deploy_the_change();
         record::assert_deploy(&case, &repository.project, deploy);
     }

@@ -47,7 +47,12 @@ pub fn assert_verdict(case: &Case, project: &Project, run: Run) {
 }
 
 pub fn assert_deploy(case: &Case, project: &Project, deploy: Result<(), String>) {
-    match (case.outcome, deploy) {
+    let outcome = if case.stalls {
+        Outcome::Fail
+    } else {
+        case.outcome
+    };
+    match (outcome, deploy) {
         (Outcome::Pass, Ok(())) => {}
         (Outcome::Fail | Outcome::NotPass, Err(why)) if matches(project, &case.mentions, &why) => {}
         (outcome, deploy) => panic!("the record says {outcome:?}, and the deploy {deploy:?}"),
@@ -79,7 +84,7 @@ fn place_of(finding: &Value) -> String {
     format!("{file}:{}", finding["line"])
 }
 
-fn matches(project: &Project, pattern: &str, text: &str) -> bool {
+pub fn matches(project: &Project, pattern: &str, text: &str) -> bool {
     let mut pattern = RegexBuilder::new(&project.expand(pattern));
     pattern
         .case_insensitive(true)

@@ -14,7 +14,7 @@ use super::{
     by_hand,
     case::{Case, Deployer, Files, Outcome},
     helm::{self, Commit},
-    kubelet, short_form,
+    kubelet, record, short_form,
     stage::{ARGOCD_NAMESPACE, stage},
 };
 use crate::support::{Project, Run, Value, eventually, items, json};
@@ -23,6 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// For a deploy that is on record as one that fails.
 const SHORT_PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(500);
+const POLLS_FOR_A_LASTING_OBSTACLE: u32 = 8;
 /// For kubectl, since a new CRD needs a moment.
 const ATTEMPTS: usize = 4;
 const CHART_FILE: &str = "chart/Chart.yaml";
@@ -73,8 +74,8 @@ impl<'a> Repository<'a> {
 
     pub fn deploy_the_change(&self) -> Result<(), String> {
         let patience = match self.case.outcome {
-            Outcome::Pass => PATIENCE,
-            Outcome::Fail | Outcome::NotPass => SHORT_PATIENCE,
+            Outcome::Pass if !self.case.stalls => PATIENCE,
+            _ => SHORT_PATIENCE,
         };
         self.project.git(&["push", "origin", "main"]);
 
@@ -83,7 +84,7 @@ impl<'a> Repository<'a> {
                 self.project
                     .admin(&["rollout", "restart", "deployment"], "");
             }
-            self.await_rollout(patience)
+            self.await_rollout(patience, self.expected_obstacle())
         });
         let obstacles = kubelet::obstacles(stage().plane, &self.project.namespace);
         deploy.map_err(|failure| format!("{failure} {obstacles:?}"))
@@ -201,7 +202,10 @@ impl<'a> Repository<'a> {
             let deploy = helm::deploy(self.case, &self.project, Commit::First);
             assert_eq!(deploy.is_err(), self.case.before_fails, "{deploy:?}");
         }
-        self.await_rollout(PATIENCE).unwrap();
+
+        let is_stuck = self.case.before_fails && self.case.deployer == Deployer::Kubectl;
+        let rollout = self.await_rollout(PATIENCE, is_stuck.then_some(&self.case.mentions));
+        assert_eq!(rollout.is_err(), is_stuck, "{rollout:?}");
     }
 
     fn deploy(&self, patience: Duration) -> Result<(), String> {
@@ -248,13 +252,29 @@ impl<'a> Repository<'a> {
         Ok(())
     }
 
-    fn await_rollout(&self, patience: Duration) -> Result<(), String> {
-        if !self.case.rollout && !self.case.restart {
+    fn expected_obstacle(&self) -> Option<&str> {
+        let fails = self.case.stalls || self.case.outcome != Outcome::Pass;
+        fails.then_some(&self.case.mentions)
+    }
+
+    /// An `obstacle` is a pattern for what ends the wait, once it has lasted.
+    fn await_rollout(&self, patience: Duration, obstacle: Option<&str>) -> Result<(), String> {
+        if !self.case.awaits_its_rollout() {
             return Ok(());
         }
+        let (plane, namespace) = (stage().plane, &self.project.namespace);
+        let is_blocked = |pattern| {
+            let said = kubelet::obstacles(plane, namespace).join(" ");
+            !said.is_empty() && record::matches(&self.project, pattern, &said)
+        };
+
         let started = Instant::now();
-        while !kubelet::have_all_rolled_out(stage().plane, &self.project.namespace) {
-            if started.elapsed() > patience {
+        let mut polls_blocked = 0;
+        while !kubelet::have_all_rolled_out(plane, namespace) {
+            if obstacle.is_some_and(is_blocked) {
+                polls_blocked += 1;
+            }
+            if polls_blocked > POLLS_FOR_A_LASTING_OBSTACLE || started.elapsed() > patience {
                 return Err("it never rolls out".into());
             }
             thread::sleep(PAUSE);

@@ -15,7 +15,7 @@ pub const ARGOCD_API: &str = "/apis/argoproj.io/v1alpha1/namespaces/argocd";
 
 /// Argo CD deletes in the foreground, which only the garbage collector can finish.
 const MORE_CONTROLLERS: &str =
-    "--controllers=daemonset,garbagecollector,persistentvolume-binder,pvc-protection";
+    "--controllers=daemonset,endpointslice,garbagecollector,persistentvolume-binder,pvc-protection";
 
 pub struct Stage {
     pub plane: &'static ControlPlane,
@@ -47,6 +47,7 @@ impl Stage {
 
         install_argocd_objects(plane);
         install_flux_crds(plane);
+        install_operator_crds(plane);
         kubelet::start(plane);
 
         let mut argocd = None;
@@ -108,19 +109,41 @@ fn install_argocd_objects(plane: &ControlPlane) {
     plane.admin(&["create", "--filename=-"], objects);
 }
 
+/// Those whose objects kubevet knows. Their operators do not run.
+fn install_operator_crds(plane: &ControlPlane) {
+    let kinds = [
+        ("bitnami.com", "SealedSecret"),
+        ("external-secrets.io", "ExternalSecret"),
+        ("gateway.networking.k8s.io", "HTTPRoute"),
+    ];
+    for (group, kind) in kinds {
+        let crd = open_crd(group, "v1", kind, json!({}));
+        plane.admin(&["create", "--filename=-"], &crd.to_string());
+    }
+    for (group, kind) in kinds {
+        plane.await_kind(&format!("{group}/v1"), kind);
+    }
+}
+
 fn argocd_crd(kind: &str, subresources: Value) -> Value {
+    open_crd("argoproj.io", "v1alpha1", kind, subresources)
+}
+
+/// It takes any field.
+fn open_crd(group: &str, version: &str, kind: &str, subresources: Value) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
+    let approval = json!({"api-approved.kubernetes.io": "unapproved, for tests"});
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.argoproj.io")},
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": approval},
         "spec": {
-            "group": "argoproj.io",
+            "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
             "versions": [{
-                "name": "v1alpha1",
+                "name": version,
                 "served": true,
                 "storage": true,
                 "schema": {"openAPIV3Schema": schema},
