@@ -39,6 +39,7 @@ mod report_paths;
 mod reports;
 mod repositories;
 mod resource_sets;
+mod rollout;
 mod sandbox;
 mod sandbox_breakdown;
 mod selection;

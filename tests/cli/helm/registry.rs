@@ -1,6 +1,6 @@
 //! HelmReleases of charts in a real OCI registry, on loopback.
 
-use std::{fs, net::TcpStream, process::Command, sync::LazyLock};
+use std::sync::LazyLock;
 
 use rstest::rstest;
 
@@ -15,32 +15,12 @@ struct Registry {
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
-    let host = start();
+    let tls = json!({"certificate": "server.crt", "key": "server.key"});
+    let host = registry::start(&json!({"http": {"tls": tls}}));
     let digest = push(&host, "1.0.0");
     push(&host, "1.1.0");
     Registry { host, digest }
 });
-
-fn start() -> String {
-    let host = format!("127.0.0.1:{}", http::free_port());
-    let configuration = json!({
-        "version": "0.1",
-        "storage": {"inmemory": {}},
-        "http": {"addr": host, "tls": {"certificate": "server.crt", "key": "server.key"}},
-    });
-    fs::write(
-        plane().folder.join("registry.yaml"),
-        configuration.to_string(),
-    )
-    .unwrap();
-
-    plane().supervise(
-        "registry",
-        Command::new("docker-registry").args(["serve", "registry.yaml"]),
-    );
-    eventually("the registry listens", || TcpStream::connect(&host).is_ok());
-    host
-}
 
 fn trust_the_registry(project: &mut Project) {
     project.set("SSL_CERT_FILE", plane().folder.join("ca.crt").display());

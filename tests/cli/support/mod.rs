@@ -8,6 +8,7 @@ mod manifests;
 pub mod plane;
 pub mod project;
 pub mod proxy;
+pub mod registry;
 mod run;
 mod waiting;
 pub mod webhook;
