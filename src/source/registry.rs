@@ -29,8 +29,8 @@ use crate::{
 /// For one image, with all its requests.
 const PATIENCE: Duration = Duration::from_secs(20);
 const AT_ONCE: usize = 8;
-/// An image's configuration is a few kilobytes.
-const MAX_CONFIGURATION_BYTES: i64 = 4 << 20;
+/// A manifest, a token and an image's configuration are each a few kilobytes.
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
 /// Docker files its credentials for Docker Hub under this name.
 const DOCKER_HUB_LOGIN: &str = "https://index.docker.io/v1/";
@@ -65,23 +65,20 @@ async fn ask_within(image: &ImageName, allowed_hosts: &[String]) -> ImageAnswer 
     if let Err(why) = url::check_allowed(&format!("oci://{}/", image.registry), allowed_hosts) {
         return not_allowed(why);
     }
-    if allowed_hosts.is_empty() {
-        return ask(image, None).await;
-    }
 
-    let filter = match HostFilter::open(allowed_hosts).await {
+    let filter = match HostFilter::with_limit(allowed_hosts, MAX_ANSWER_BYTES).await {
         Ok(filter) => filter,
         Err(error) => return outage(&error.to_string()),
     };
     let proxy = format!("http://{}:{}", Ipv4Addr::LOCALHOST, filter.port());
-    let answer = ask(image, Some(&proxy)).await;
+    let answer = ask(image, &proxy).await;
     match filter.refused_host() {
         Some(host) => not_allowed(format!("--allow-remote does not list {host}")),
         None => answer,
     }
 }
 
-async fn ask(image: &ImageName, proxy: Option<&str>) -> ImageAnswer {
+async fn ask(image: &ImageName, proxy: &str) -> ImageAnswer {
     let login = login_for(&image.registry).await;
     let over = |protocol| architectures_of(image, &login, configuration(protocol, proxy));
 
@@ -93,11 +90,11 @@ async fn ask(image: &ImageName, proxy: Option<&str>) -> ImageAnswer {
     result.map_or_else(|error| answer_for(&error), ImageAnswer::Found)
 }
 
-fn configuration(protocol: ClientProtocol, proxy: Option<&str>) -> ClientConfig {
+fn configuration(protocol: ClientProtocol, proxy: &str) -> ClientConfig {
     ClientConfig {
         protocol,
-        https_proxy: proxy.map(Into::into),
-        http_proxy: proxy.map(Into::into),
+        https_proxy: Some(proxy.into()),
+        http_proxy: Some(proxy.into()),
         ..ClientConfig::default()
     }
 }
@@ -120,16 +117,14 @@ async fn architectures_of(
             let platforms = index.manifests.into_iter().filter_map(|one| one.platform);
             architectures.extend(platforms.map(|platform| platform.architecture.to_string()));
         }
-        OciManifest::Image(manifest) if manifest.config.size <= MAX_CONFIGURATION_BYTES => {
+        OciManifest::Image(manifest) => {
             // The image exists, whatever comes of this.
             let mut text = Vec::new();
-            _ = client
-                .pull_blob(&reference, &manifest.config, &mut text)
-                .await;
+            let download = client.pull_blob(&reference, &manifest.config, &mut text);
+            _ = tokio::time::timeout(PATIENCE / 4, download).await;
             let settings: Value = serde_json::from_slice(&text).unwrap_or_default();
             architectures.extend(settings.optional_text("architecture").map(Into::into));
         }
-        OciManifest::Image(_) => {}
     }
     // That of an attestation.
     architectures.remove("unknown");

@@ -40,10 +40,16 @@ pub struct HostFilter {
 
 impl HostFilter {
     pub async fn open(allowed_hosts: &[String]) -> io::Result<Self> {
+        Self::with_limit(allowed_hosts, u64::MAX).await
+    }
+
+    /// It passes no more than so many bytes from a server over one connection.
+    pub async fn with_limit(allowed_hosts: &[String], most_bytes: u64) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let state = Arc::new(FilterState {
             allowed_hosts: allowed_hosts.to_vec(),
             refused_host: OnceLock::new(),
+            most_bytes,
         });
         Ok(Self {
             port: listener.local_addr()?.port(),
@@ -99,8 +105,10 @@ async fn serve(listener: TcpListener, state: Arc<FilterState>) {
 }
 
 struct FilterState {
+    /// Empty for any.
     allowed_hosts: Vec<String>,
     refused_host: OnceLock<String>,
+    most_bytes: u64,
 }
 
 impl FilterState {
@@ -111,13 +119,13 @@ impl FilterState {
         };
 
         let host = &request.destination.host;
-        if !url::lists_host(&self.allowed_hosts, host) {
+        if !self.allowed_hosts.is_empty() && !url::lists_host(&self.allowed_hosts, host) {
             self.refused_host.get_or_init(|| host.clone());
             return decline(client, "403 Forbidden").await;
         }
 
         // Go and git quote the status line in their errors.
-        let mut link = match upstream::connect(&request.destination).await {
+        let link = match upstream::connect(&request.destination).await {
             Ok(link) => link,
             Err(error) => {
                 let cause = error.to_string().replace(['\r', '\n'], " ");
@@ -126,10 +134,12 @@ impl FilterState {
         };
 
         if request.destination.traffic == Traffic::PlainHttp {
-            return exchange(client, &request, link).await;
+            return exchange(client, &request, link, self.most_bytes).await;
         }
         client.write_all(CONNECTED.as_bytes()).await?;
-        tokio::io::copy_bidirectional(&mut client, &mut link.stream).await?;
+        let (from_server, to_server) = tokio::io::split(link.stream);
+        let mut server = tokio::io::join(from_server.take(self.most_bytes), to_server);
+        tokio::io::copy_bidirectional(&mut client, &mut server).await?;
         Ok(())
     }
 }
@@ -145,6 +155,7 @@ async fn exchange(
     client: BufReader<TcpStream>,
     request: &ProxyRequest<'_>,
     link: Link,
+    most_bytes: u64,
 ) -> io::Result<()> {
     let head = request.head_for(&link);
     let (mut from_client, mut to_client) = tokio::io::split(client);
@@ -153,7 +164,7 @@ async fn exchange(
     to_server.flush().await?;
 
     let respond = async {
-        let mut from_server = BufReader::new(from_server);
+        let mut from_server = BufReader::new(from_server.take(most_bytes));
         let head = read_head(&mut from_server).await?;
         let head = head.replacen('\n', &format!("\n{CLOSE}"), 1);
         to_client.write_all(head.as_bytes()).await?;

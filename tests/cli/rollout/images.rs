@@ -155,7 +155,7 @@ fn a_refusal_is_only_a_warning() {
 
 #[test]
 fn an_outage_is_only_a_warning() {
-    let host = http::refusing_url().replace("http://", "");
+    let host = http::refusing_url().replace("https://", "");
 
     let run = verify(&project_with(&format!("{host}/shop:1")));
 
@@ -185,4 +185,21 @@ fn a_host_that_is_not_listed_is_never_asked(#[case] host: &str, #[case] allowed:
 
     run.exits(0).says("--allow-remote does not list");
     assert!(connections.try_recv().is_err());
+}
+
+#[test]
+fn an_endless_answer_is_cut_off() {
+    let (sent, totals) = std::sync::mpsc::channel();
+    let port = http::listen(move |mut stream| {
+        _ = stream.read(&mut [0; 4096]);
+        _ = stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+        let mebibytes = (0..256).take_while(|_| stream.write_all(&vec![b' '; 1 << 20]).is_ok());
+        sent.send(mebibytes.count()).unwrap();
+    });
+
+    let run = project_with(&format!("127.0.0.1:{port}/shop:1")).check(&["--verify-images"]);
+
+    run.exits(0).finds(&["partly-checked"]);
+    assert!(totals.recv().unwrap() < 256);
+    assert!(totals.try_iter().all(|mebibytes| mebibytes < 256));
 }
