@@ -6,8 +6,12 @@ use serde_json::Value;
 use crate::{
     deployer::DECLARERS,
     k8s::{
-        admission, data, promises::owned_secret, quota::Quota, references::can_be_required,
-        schema::served_version, workload::Workload,
+        admission,
+        promises::{lost_keys, owned_secret},
+        quota::Quota,
+        references::can_be_required,
+        schema::served_version,
+        workload::Workload,
     },
     model::{Object, ObjectKey, Resource},
 };
@@ -82,7 +86,7 @@ impl Influence {
             }
             "LimitRange" if differs("spec") => Some(own_namespace()),
             "ResourceQuota" if is_tighter_quota(before, after) => Some(own_namespace()),
-            "ConfigMap" | "Secret" if !data::keys_of(before).is_subset(&data::keys_of(after)) => {
+            _ if !lost_keys(before, after).is_empty() => {
                 Self::of_removal(after, versions.namespace)
             }
             _ => None,

@@ -13,10 +13,11 @@ use super::{
 use crate::{
     deployer::{Conflicts, Method, Write},
     k8s::{
-        data, diff,
+        diff,
         generated::without_generated,
         managed_fields,
         patch::lost_entries::{Versions, lost_entries},
+        promises::lost_keys,
         storage,
         workload::Workload,
     },
@@ -40,7 +41,7 @@ pub struct Impact {
     pub new_pods: Option<NewPods>,
     /// A Deployment gets a new template, and was and stays paused.
     pub is_held_by_a_pause: bool,
-    /// Of a ConfigMap or Secret.
+    /// Of a ConfigMap or Secret, or of the Secret that is made from the object.
     pub keys_removed: Vec<String>,
     /// The entries of lists that are written, and would not be stored.
     pub entries_lost: Vec<FieldPath>,
@@ -70,7 +71,7 @@ impl Impact {
         let mut entries_lost = Vec::new();
         let mut keys_removed = Vec::new();
         if let (Some(live), Some(shown)) = (live, shown) {
-            keys_removed = removed_keys(live, shown);
+            keys_removed = lost_keys(live, shown).into_iter().map(Into::into).collect();
             if action == Action::Update {
                 fields_taken = taken_by_force(write, live, shown);
             }
@@ -162,14 +163,6 @@ fn is_held_by_a_pause(stored: Option<&Value>, live: Option<&Value>) -> bool {
         return false;
     };
     new.is_paused() && old.is_paused() && new.template() != old.template()
-}
-
-fn removed_keys(live: &Value, stored: &Value) -> Vec<String> {
-    if !data::has_keys(live) {
-        return Vec::new();
-    }
-    let removed = &data::keys_of(live) - &data::keys_of(stored);
-    removed.into_iter().map(Into::into).collect()
 }
 
 fn taken_by_force(write: &Write, live: &Value, stored: &Value) -> Vec<(String, Vec<FieldPath>)> {

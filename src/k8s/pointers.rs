@@ -1,5 +1,7 @@
 //! The Services that Ingresses and routes send to, and the workloads that autoscalers scale.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::references::matching_fields;
@@ -29,8 +31,8 @@ impl Pointer {
             || ports.any(|port| port["name"] == *wanted || port["port"] == *wanted)
     }
 
-    pub fn leads_as(&self, other: &Self) -> bool {
-        self.target == other.target && self.port == other.port
+    pub fn destination(&self) -> (ObjectKey, Option<Value>) {
+        (self.target.clone(), self.port.clone())
     }
 }
 
@@ -50,7 +52,8 @@ pub fn pointers_of(object: &Value, key: &ObjectKey) -> Vec<Pointer> {
         _ => return Vec::new(),
     };
 
-    let mut pointers: Vec<Pointer> = Vec::new();
+    let mut pointers = Vec::new();
+    let mut seen = HashSet::new();
     for pattern in patterns {
         for field in matching_fields(object, &FieldPath::of("spec"), pattern) {
             let found = field
@@ -64,7 +67,7 @@ pub fn pointers_of(object: &Value, key: &ObjectKey) -> Vec<Pointer> {
                 port,
                 field: field.key("name"),
             };
-            if !pointers.iter().any(|earlier| earlier.leads_as(&pointer)) {
+            if seen.insert(pointer.destination()) {
                 pointers.push(pointer);
             }
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::data;
 use crate::model::{Object, ObjectKey};
 
 const UNOWNED: &str = "sealedsecrets.bitnami.com/skip-set-owner-references";
@@ -12,25 +13,45 @@ const SERVING_CERTIFICATE: [&str; 2] = [
     "service.beta.openshift.io/serving-cert-secret-name",
     "service.alpha.openshift.io/serving-cert-secret-name",
 ];
+const ASKS_CERT_MANAGER: [&str; 3] = [
+    "cert-manager.io/cluster-issuer",
+    "cert-manager.io/issuer",
+    "kubernetes.io/tls-acme",
+];
 const OF_A_CERTIFICATE: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 
-/// The Secret that is made from the object.
-pub fn promised_secret(object: &Value, namespace: Option<&str>) -> Option<ObjectKey> {
-    let name = match object.kind() {
-        "Certificate" => object.optional_text("spec.secretName")?,
-        "ExternalSecret" => object
-            .optional_text("spec.target.name")
-            .unwrap_or(object.name()),
-        "SealedSecret" => object.name(),
+/// The Secrets that are made from the object.
+pub fn promised_secrets(object: &Value, namespace: Option<&str>) -> Vec<ObjectKey> {
+    let names_at = |list, key| object.list(list).iter().map(move |one| one.text(key));
+    let names: Vec<_> = match object.kind() {
+        "Certificate" => vec![object.text("spec.secretName")],
+        "ExternalSecret" => {
+            let target = object.optional_text("spec.target.name");
+            vec![target.unwrap_or(object.name())]
+        }
+        "Ingress"
+            if ASKS_CERT_MANAGER
+                .iter()
+                .any(|key| object.annotation(key).is_some()) =>
+        {
+            names_at("spec.tls", "secretName").collect()
+        }
+        "SealedSecret" => vec![object.name()],
+        "SecretProviderClass" => names_at("spec.secretObjects", "secretName").collect(),
         "Service" => SERVING_CERTIFICATE
             .iter()
-            .find_map(|key| object.annotation(key))?,
-        _ => return None,
+            .filter_map(|key| object.annotation(key))
+            .collect(),
+        _ => Vec::new(),
     };
-    Some(ObjectKey::new("", "Secret", namespace, name))
+
+    let names = names.into_iter().filter(|name| !name.is_empty());
+    names
+        .map(|name| ObjectKey::new("", "Secret", namespace, name))
+        .collect()
 }
 
-/// The same, if the Secret is deleted with the object. That of a Certificate stays.
+/// The one that is deleted with the object. That of a Certificate stays.
 pub fn owned_secret(object: &Value, namespace: Option<&str>) -> Option<ObjectKey> {
     let is_owner = match object.kind() {
         "ExternalSecret" => matches!(object.text("spec.target.creationPolicy"), "" | "Owner"),
@@ -40,7 +61,22 @@ pub fn owned_secret(object: &Value, namespace: Option<&str>) -> Option<ObjectKey
     if !is_owner {
         return None;
     }
-    promised_secret(object, namespace)
+    promised_secrets(object, namespace).pop()
+}
+
+/// The keys that go when `new` replaces `old`: those of a ConfigMap or Secret, or of an owned Secret.
+pub fn lost_keys<'a>(old: &'a Value, new: &'a Value) -> BTreeSet<&'a str> {
+    if data::has_keys(old) {
+        return &data::keys_of(old) - &data::keys_of(new);
+    }
+    let secret = owned_secret(old, None);
+    if secret.is_none() || secret != owned_secret(new, None) {
+        return BTreeSet::new();
+    }
+    match (promised_keys(old), promised_keys(new)) {
+        (Some(old), Some(new)) => &old - &new,
+        _ => BTreeSet::new(),
+    }
 }
 
 /// All keys that the Secret can get from the object. `None` if the object does not tell.

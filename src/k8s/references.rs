@@ -173,7 +173,7 @@ fn text_at<'a>(object: &'a Value, field: &FieldPath) -> Option<&'a str> {
 }
 
 /// `*` is any item of a list.
-pub(super) fn matching_fields(object: &Value, from: &FieldPath, pattern: &str) -> Vec<FieldPath> {
+pub fn matching_fields(object: &Value, from: &FieldPath, pattern: &str) -> Vec<FieldPath> {
     let Some((list, rest)) = pattern.split_once(".*.") else {
         return vec![from.join(&FieldPath::of(pattern).0)];
     };

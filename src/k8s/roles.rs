@@ -2,16 +2,18 @@
 
 use serde_json::Value;
 
-use crate::model::Object;
+use crate::model::{Object, ObjectKey};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// `kind` is of the core group, and `objects` are those of the account's namespace and of none.
-pub fn may_create(account: &str, kind: &str, objects: &[&Value]) -> bool {
-    let plural = format!("{}s", kind.to_lowercase());
+/// `target` is of the core group, and `objects` are those of the account's namespace and of none.
+pub fn may_do(account: &str, verb: &str, target: &ObjectKey, objects: &[&Value]) -> bool {
+    let plural = format!("{}s", target.kind.to_lowercase());
     let allows = |rule: &Value| {
         let lists = |key, word: &str| rule.texts(key).any(|own| own == word || own == "*");
-        lists("verbs", "create") && lists("resources", &plural)
+        let covers_the_name =
+            rule.list("resourceNames").is_empty() || lists("resourceNames", &target.name);
+        lists("verbs", verb) && lists("resources", &plural) && covers_the_name
     };
 
     let mut bindings = objects.iter().filter(|object| binds(object, account));

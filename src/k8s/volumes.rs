@@ -1,7 +1,9 @@
 //! StorageClasses, claims and their volumes.
 
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::quantity::Quantity;
 use crate::model::Object;
 
 const DEFAULT_CLASS: [&str; 2] = [
@@ -40,9 +42,23 @@ pub fn has_only_mode(object: &Value, mode: &str) -> bool {
 }
 
 /// Whether a second node must wait until the first has let the volume go.
-pub fn is_attached_to_one_node(volume: &Value) -> bool {
+pub fn is_attached_to_one_node(volume: &Value, drivers: &[Value]) -> bool {
     let is_attached = ATTACHED.iter().any(|kind| volume["spec"][kind].is_object());
-    is_attached && has_only_mode(volume, "ReadWriteOnce")
+    let is_only_mounted = drivers.iter().any(|driver| {
+        driver.name() == volume.text("spec.csi.driver") && driver["spec"]["attachRequired"] == false
+    });
+    is_attached && !is_only_mounted && has_only_mode(volume, "ReadWriteOnce")
+}
+
+/// Whether a volume has the class, the size and the modes that a claim asks for.
+pub fn can_serve(volume: &Value, claim: &Value) -> bool {
+    let size_at = |object: &Value, path| Quantity::deserialize(object.at(path)).ok();
+    let has_mode = |mode| volume.texts("spec.accessModes").any(|own| own == mode);
+
+    class_named_by(volume).unwrap_or_default() == class_named_by(claim).unwrap_or_default()
+        && size_at(volume, "spec.capacity.storage")
+            >= size_at(claim, "spec.resources.requests.storage")
+        && claim.texts("spec.accessModes").all(has_mode)
 }
 
 /// The names of the claims that a Pod or a template mounts.

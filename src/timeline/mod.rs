@@ -35,7 +35,7 @@ pub use self::{
 use crate::{
     cluster::{Facts, Read, Reads},
     deployer::{Removal, Unit},
-    k8s::promises::promised_secret,
+    k8s::promises::promised_secrets,
     model::{Kinds, Lookup, Object, ObjectKey, Resource, Role, UnitId},
 };
 
@@ -126,7 +126,7 @@ impl<'a> Timeline<'a> {
                     self.by_place.entry(place).or_default().push(step.index);
                 }
             }
-            if let Some(secret) = promised_secret(step.object(), step.namespace()) {
+            for secret in promised_secrets(step.object(), step.namespace()) {
                 self.by_promised_secret
                     .entry(secret)
                     .or_default()

@@ -1,9 +1,6 @@
 //! The cluster as the deploy leaves it: the live objects, overlaid with all its steps.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, HashMap},
-};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use k8s_openapi::api::core::v1::Node;
 use serde_json::Value;
@@ -30,7 +27,7 @@ pub struct ClusterAfter<'a> {
     /// What the registries say. Empty without `--verify-images`.
     pub images: BTreeMap<ImageName, ImageAnswer>,
     /// The steps that are sent.
-    by_namespace: HashMap<&'a str, Vec<&'a Step<'a>>>,
+    by_namespace: BTreeMap<&'a str, Vec<&'a Step<'a>>>,
 }
 
 /// Where Pods can run.
@@ -43,7 +40,7 @@ pub struct Hosts {
 
 impl<'a> ClusterAfter<'a> {
     pub fn new(context: &'a CheckContext<'a>) -> Self {
-        let mut by_namespace = HashMap::<_, Vec<_>>::new();
+        let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
         for step in &context.timeline.steps {
             let review = context.reviews.get(step);
             if review.map_or_else(|| step.is_sent(), Review::deployer_sends_it) {
@@ -67,7 +64,11 @@ impl<'a> ClusterAfter<'a> {
         })
     }
 
-    /// Also those that are only context.
+    /// Those that are sent, also if they are only context.
+    pub(super) fn steps(&self) -> impl Iterator<Item = &'a Step<'a>> {
+        self.by_namespace.values().flatten().copied()
+    }
+
     pub(super) fn steps_in(&self, namespace: Option<&str>) -> &[&'a Step<'a>] {
         let steps = self.by_namespace.get(namespace.unwrap_or_default());
         steps.map_or(&[], Vec::as_slice)
@@ -117,10 +118,13 @@ impl<'a> ClusterAfter<'a> {
         self.timeline.ground == Ground::Cluster
     }
 
-    /// Whether an operator may make further objects in the namespace, from one that the deploy has.
-    pub(super) fn has_an_operator_in(&self, namespace: Option<&str>) -> bool {
-        let mut steps = self.steps_in(namespace).iter();
-        steps.any(|step| may_bring_workloads(&step.key))
+    /// Whether the change creates or alters the object, or what an operator makes it from.
+    pub(super) fn alters(&self, key: &ObjectKey) -> bool {
+        let mut reviews = self
+            .timeline
+            .bringing(key)
+            .filter_map(|step| self.context.reviews.get(step));
+        reviews.any(|review| review.impact.action != Action::Unchanged)
     }
 
     pub(super) fn need_object(
@@ -286,21 +290,4 @@ impl<'a> ClusterAfter<'a> {
         }
         &self.facts
     }
-}
-
-/// True for a custom resource, unless its kind says that it only configures something.
-pub fn may_bring_workloads(key: &ObjectKey) -> bool {
-    const ONLY_CONFIGURATION: [&str; 9] = [
-        "Certificate",
-        "Issuer",
-        "Middleware",
-        "Monitor",
-        "Policy",
-        "Route",
-        "Rule",
-        "Secret",
-        "VirtualService",
-    ];
-    let is_custom = key.group.contains('.') && !key.group.ends_with(".k8s.io");
-    is_custom && !ONLY_CONFIGURATION.iter().any(|end| key.kind.ends_with(end))
 }

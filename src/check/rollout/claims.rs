@@ -8,8 +8,9 @@ use crate::{
     check::Findings,
     cluster::Reads,
     k8s::{
-        volumes::{class_named_by, is_default_class},
-        workload::Workload,
+        references::matching_fields,
+        volumes::{can_serve, class_named_by, is_default_class},
+        workload::{Workload, pod_spec_field},
     },
     model::{Action, FieldPath, Finding, Lookup, Object, ObjectKey, Resource, Rule, did_you_mean},
     timeline::Step,
@@ -20,7 +21,7 @@ const CONSEQUENCE: &str = "whether new claims will get a volume was not checked"
 /// Finds claims without a class or a free volume.
 pub struct UnboundClaims;
 
-/// A claim, or a StatefulSet's template for one.
+/// A claim, or a template for one.
 struct NewClaim<'a> {
     step: &'a Step<'a>,
     claim: &'a Value,
@@ -59,28 +60,51 @@ impl RolloutCheck for UnboundClaims {
 fn new_claims<'a>(after: &ClusterAfter<'a>) -> Vec<NewClaim<'a>> {
     let mut claims = Vec::new();
     for (step, review) in after.changes() {
-        if !review.is_admitted() || review.impact.action == Action::Update {
-            continue;
-        }
-        if step.key.is("", "PersistentVolumeClaim") {
+        let is_new = review.is_admitted() && review.impact.action != Action::Update;
+        if is_new && step.key.is("", "PersistentVolumeClaim") {
             claims.push(NewClaim {
                 step,
                 claim: step.object(),
                 spec: FieldPath::of("spec"),
             });
         }
+    }
 
-        let set = Workload::of(step.object()).filter(|set| set.replicas() > 0);
-        let templates = set.map(|set| set.claim_templates()).unwrap_or_default();
-        for (index, claim) in templates.iter().enumerate() {
-            let spec = FieldPath::of("spec.volumeClaimTemplates")
-                .index(index)
-                .key("spec");
+    for started in after.started_where(|step, _| !claim_templates_of(step.object()).is_empty()) {
+        let step = started.step;
+        let mut templates = claim_templates_of(step.object());
+        if let Some(live) = after.updated_by(step, started.review)
+            && Workload::of(&live).is_some_and(|old| old.replicas() > 0)
+        {
+            let old = claim_templates_of(&live);
+            let class_of = |(_, claim): &(_, &Value)| class_named_by(claim).map(String::from);
+            templates.retain(|new| old.iter().all(|old| class_of(old) != class_of(new)));
+        }
+        for (field, claim) in templates {
+            let spec = field.key("spec");
             claims.push(NewClaim { step, claim, spec });
         }
     }
     claims.retain(|new| !new.is_left_from_before(after));
     claims
+}
+
+/// Those of a StatefulSet, and of ephemeral volumes.
+fn claim_templates_of(object: &Value) -> Vec<(FieldPath, &Value)> {
+    let mut fields = matching_fields(object, &FieldPath::of("spec"), "volumeClaimTemplates.*.");
+    fields.extend(matching_fields(
+        object,
+        &pod_spec_field(object),
+        "volumes.*.ephemeral.volumeClaimTemplate",
+    ));
+
+    let mut templates = Vec::new();
+    for field in fields {
+        if let Some(template) = field.get(object) {
+            templates.push((field, template));
+        }
+    }
+    templates
 }
 
 impl NewClaim<'_> {
@@ -151,10 +175,13 @@ impl NewClaim<'_> {
         let Some(volumes) = after.list(&Resource::of::<PersistentVolume>(), None) else {
             return true;
         };
-        let class = class_named_by(self.claim).unwrap_or_default();
+        // A snapshot has no volumes.
+        if !after.is_whole() {
+            return true;
+        }
         volumes.iter().any(|volume| {
             let is_free = volume.at("spec.claimRef.uid").is_null();
-            is_free && class_named_by(volume).unwrap_or_default() == class
+            is_free && can_serve(volume, self.claim)
         })
     }
 }

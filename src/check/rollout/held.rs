@@ -8,7 +8,10 @@ use crate::{
     check::Findings,
     cluster::Reads,
     dry_run::Update,
-    k8s::workload::{Workload, is_lasting},
+    k8s::{
+        references::{pull_secrets_of, required_by},
+        workload::{Workload, is_lasting},
+    },
     model::{Finding, Object, Resource, Rule},
     timeline::Step,
 };
@@ -39,7 +42,9 @@ impl RolloutCheck for HeldUpdates {
 
         for (step, live) in unready_sets(after) {
             let pods = after.live_list(&Resource::of::<Pod>(), step.namespace());
-            let is_its_own = |pod: &Value| Workload::of(&live).is_some_and(|set| set.selects(pod));
+            let is_its_own = |pod: &Value| {
+                Workload::of(&live).is_some_and(|set| set.selects(pod)) && is_kept_by(step, pod)
+            };
             let mut pods = pods.into_iter().flatten();
             if let Some(pod) = pods.find(|pod| is_its_own(pod) && is_stuck(pod)) {
                 findings.add(step, waits_for(pod.name()));
@@ -62,11 +67,38 @@ fn unready_sets<'a>(after: &ClusterAfter<'a>) -> Vec<(&'a Step<'a>, Value)> {
         let count = |key| live["status"][key].as_u64().unwrap_or(0);
         if live.text("spec.podManagementPolicy") != "Parallel"
             && count("readyReplicas") < count("replicas")
+            && !may_be_healed(after, started.step, &live)
         {
             sets.push((started.step, live));
         }
     }
     sets
+}
+
+/// Whether the change brings or alters something that the old Pods need.
+fn may_be_healed(after: &ClusterAfter<'_>, step: &Step<'_>, live: &Value) -> bool {
+    let mut references = required_by(live, step.namespace());
+    references.extend(pull_secrets_of(live, step.namespace()));
+    references
+        .iter()
+        .any(|reference| after.alters(&reference.target))
+}
+
+/// A Pod beyond the new count is deleted, ready or not.
+fn is_kept_by(set: &Step<'_>, pod: &Value) -> bool {
+    let ordinal = pod
+        .name()
+        .rsplit('-')
+        .next()
+        .and_then(|end| end.parse::<i64>().ok());
+    let first = set.object().at("spec.ordinals.start").as_i64().unwrap_or(0);
+    // Without a count, the live one stays.
+    let replicas = set
+        .object()
+        .at("spec.replicas")
+        .as_i64()
+        .unwrap_or(i64::MAX);
+    ordinal.is_none_or(|ordinal| ordinal < first.saturating_add(replicas))
 }
 
 /// One that has failed is made anew.

@@ -6,7 +6,10 @@ use serde_json::Value;
 use super::{ClusterAfter, RolloutCheck, started::Started};
 use crate::{
     check::Findings,
-    k8s::{image::ImageName, workload::containers_of},
+    k8s::{
+        image::ImageName,
+        workload::{containers_of, is_kept_running},
+    },
     model::{Effect, Finding, Object, Rule, secret::has_placeholder},
 };
 
@@ -25,6 +28,12 @@ impl RolloutCheck for Kubelet {
         for started in after.started() {
             for container in containers_of(&started.pod) {
                 let mut found = unknown_ports(&started, container);
+                if !found.is_empty() {
+                    let known = of_the_old_container(after, &started, container);
+                    found.retain(|new| {
+                        new.effect == Effect::Rejects || !known.contains(&new.message)
+                    });
+                }
                 found.extend(invalid_image(&started, container));
                 found.extend(root_is_forbidden(&started, container));
                 for finding in found {
@@ -33,6 +42,18 @@ impl RolloutCheck for Kubelet {
             }
         }
     }
+}
+
+/// What the container has lived with so far.
+fn of_the_old_container(
+    after: &ClusterAfter<'_>,
+    started: &Started<'_>,
+    container: &Value,
+) -> Vec<String> {
+    let old = after.old_template(started).unwrap_or_default();
+    let same = containers_of(&old).filter(|old| old["name"] == container["name"]);
+    let findings = same.flat_map(|old| unknown_ports(started, old));
+    findings.map(|finding| finding.message).collect()
 }
 
 fn invalid_image(started: &Started<'_>, container: &Value) -> Option<Finding> {
@@ -77,9 +98,6 @@ fn root_is_forbidden(started: &Started<'_>, container: &Value) -> Option<Finding
 
 /// A probe looks a port's name up in its own container alone.
 fn unknown_ports(started: &Started<'_>, container: &Value) -> Vec<Finding> {
-    // A Pod that runs to its end need never be ready.
-    let must_be_ready = matches!(started.pod.text("spec.restartPolicy"), "" | "Always");
-
     let mut findings = Vec::new();
     for (probe, effect, consequence) in PROBES {
         for action in ["httpGet", "tcpSocket"] {
@@ -100,7 +118,9 @@ fn unknown_ports(started: &Started<'_>, container: &Value) -> Vec<Finding> {
                  it does not declare (\"Probe errored\")",
                 container.text("name")
             );
-            let effect = if must_be_ready {
+            // A Pod that runs to its end need never be ready, but it does wait for its sidecars.
+            let is_awaited = probe == "startupProbe" && container["restartPolicy"] == "Always";
+            let effect = if is_kept_running(&started.pod) || is_awaited {
                 effect
             } else {
                 Effect::Warning

@@ -7,8 +7,10 @@ mod after;
 mod claims;
 mod endpoints;
 mod held;
+mod host_ports;
 mod images;
 mod kubelet;
+mod makers;
 mod nodes;
 mod own_webhook;
 mod pods_per_node;
@@ -26,6 +28,7 @@ const CHECKS: &[&dyn RolloutCheck] = &[
     &claims::UnboundClaims,
     &endpoints::Endpoints,
     &held::HeldUpdates,
+    &host_ports::TakenHostPorts,
     &images::Images,
     &kubelet::Kubelet,
     &nodes::RoomOnNodes,

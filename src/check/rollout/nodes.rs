@@ -10,7 +10,7 @@ use crate::{
     cluster::Reads,
     k8s::{
         scheduling::{Exclusion, Host, Placement, Rivalry},
-        workload::Workload,
+        workload::{Workload, pod_in},
     },
     model::{FieldPath, Finding, Rule, count},
 };
@@ -59,7 +59,9 @@ fn none_fits(
     hosts: &Hosts,
 ) -> Option<Finding> {
     let excluded = exclusions(placement, &hosts.nodes);
-    if old_placement(after, started).is_some_and(|old| exclusions(&old, &hosts.nodes) == excluded) {
+    if old_placement(after, started).is_some_and(|old| exclusions(&old, &hosts.nodes) == excluded)
+        || asks_as_before(after, started)
+    {
         return None;
     }
     unschedulable("its Pods would stay Pending", started, &excluded)
@@ -72,6 +74,9 @@ fn of_a_daemon_set(
     placement: &Placement,
     hosts: &Hosts,
 ) -> Option<Finding> {
+    if asks_as_before(after, started) {
+        return None;
+    }
     let old = old_placement(after, started);
     let has_had = |node: &Host| old.as_ref().is_some_and(|old| old.is_meant_for(node));
 
@@ -95,7 +100,7 @@ fn too_few(
     hosts: &Hosts,
 ) -> Option<Finding> {
     let replicas = usize::try_from(started.pods.replicas).ok()?;
-    let rivalries = Rivalry::between(&started.pod, &started.pod);
+    let rivalries = Rivalry::between(&started.pod, &started.pod, started.namespace());
     if !after.is_whole() || rivalries.is_empty() || had_as_many(after, started, placement) {
         return None;
     }
@@ -129,9 +134,15 @@ fn had_as_many(after: &ClusterAfter<'_>, started: &Started<'_>, placement: &Plac
     Workload::of(&live).is_some_and(|old| {
         let template = old.template();
         old.replicas() >= started.pods.replicas
-            && !Rivalry::between(template, template).is_empty()
+            && !Rivalry::between(template, template, started.namespace()).is_empty()
             && Placement::of(template).is_some_and(|old| old.picks_as(placement))
     })
+}
+
+/// Template against template, since admission may add to both alike.
+fn asks_as_before(after: &ClusterAfter<'_>, started: &Started<'_>) -> bool {
+    let written = pod_in(started.step.object()).and_then(Placement::of);
+    written.is_some() && written == old_placement(after, started)
 }
 
 fn old_placement(after: &ClusterAfter<'_>, started: &Started<'_>) -> Option<Placement> {

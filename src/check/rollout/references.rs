@@ -14,7 +14,6 @@ use crate::{
         data,
         promises::{owned_secret, promised_keys},
         references::{Reference, pull_secrets_of, required_by},
-        roles::may_create,
     },
     model::{Effect, Finding, Lookup, Object, ObjectKey, Rule, Segment, did_you_mean},
     timeline::Step,
@@ -124,23 +123,24 @@ impl Referrer<'_> {
     fn exists_nowhere(&self, target: &ObjectKey) -> bool {
         !self.is_brought(target)
             && self.after.is_absent_today(target)
-            && !self.has_a_job_for(target)
+            && !self.after.has_a_maker_for(target)
+            && !self.after.has_a_job_that_may("create", target, self.step)
     }
 
-    /// Many charts have a Job make a certificate or a password.
-    fn has_a_job_for(&self, target: &ObjectKey) -> bool {
-        let steps = self.after.steps_in(self.step.namespace());
-        let cluster_wide = self.after.steps_in(None);
-        let objects: Vec<_> = steps
-            .iter()
-            .chain(cluster_wide)
-            .map(|step| step.object())
-            .collect();
+    fn may_be_filled_by_a_job(&self, target: &ObjectKey) -> bool {
+        let mut verbs = ["create", "patch", "update"].iter();
+        verbs.any(|verb| self.after.has_a_job_that_may(verb, target, self.step))
+    }
 
-        let mut jobs = steps.iter().filter(|step| step.key.is("batch", "Job"));
-        jobs.any(|job| {
-            let account = job.object().text("spec.template.spec.serviceAccountName");
-            job.index != self.step.index && may_create(account, &target.kind, &objects)
+    /// Whether a live workload beside it names the pull secret, and so has done without it.
+    fn is_dispensable(&self, pull_secret: &ObjectKey) -> bool {
+        let namespace = self.step.namespace();
+        self.after.steps_in(namespace).iter().any(|step| {
+            let Lookup::Found(live) = self.after.timeline.live(step) else {
+                return false;
+            };
+            let mut named = pull_secrets_of(&live, namespace).into_iter();
+            named.any(|reference| reference.target == *pull_secret)
         })
     }
 
@@ -159,7 +159,7 @@ impl Referrer<'_> {
     }
 
     fn missing_pull_secret(&self, target: &ObjectKey) -> Option<Finding> {
-        if !self.after.is_whole() || !self.exists_nowhere(target) {
+        if !self.after.is_whole() || !self.exists_nowhere(target) || self.is_dispensable(target) {
             return None;
         }
         let message = format!(
@@ -195,7 +195,7 @@ impl Referrer<'_> {
             Lookup::Unknown(_) if !is_own || self.had(reference) => return None,
             Lookup::Unknown(_) => false,
         };
-        if !is_certain && self.has_a_job_for(target) {
+        if self.may_be_filled_by_a_job(target) {
             return None;
         }
 

@@ -62,6 +62,10 @@ impl Started<'_> {
         self.step.key.is("apps", "DaemonSet")
     }
 
+    pub fn namespace(&self) -> &str {
+        self.step.namespace().unwrap_or_default()
+    }
+
     /// From a path in the Pod's spec to that in the manifest.
     pub fn field(&self, in_the_spec: &FieldPath) -> FieldPath {
         pod_spec_field(self.step.object()).join(&in_the_spec.0)

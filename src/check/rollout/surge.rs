@@ -1,8 +1,11 @@
 //! A rolling update that may take no Pod down, while the old Pods hold what the new one needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::{
+    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    storage::v1::CSIDriver,
+};
 use serde_json::Value;
 
 use super::{ClusterAfter, RolloutCheck, after::Hosts, started::Started};
@@ -39,6 +42,7 @@ impl RolloutCheck for Surge {
                 after.need_object(&claim, CONSEQUENCE, reads);
                 if let Some(volume) = surging.single_node_volume_of(&claim) {
                     after.need_object(&volume, CONSEQUENCE, reads);
+                    after.need_list(Resource::of::<CSIDriver>(), None, CONSEQUENCE, reads);
                     depends_on_nodes = true;
                 }
             }
@@ -53,7 +57,7 @@ impl RolloutCheck for Surge {
         let hosts = after.hosts();
         for surging in all_surging(after) {
             let finding = if surging.started.is_a_daemon_set() {
-                surging.rival_on_its_node()
+                surging.rival_on_its_node(&hosts)
             } else {
                 surging
                     .exclusive_claim()
@@ -93,7 +97,11 @@ impl Surging<'_> {
     }
 
     fn rivalries(&self) -> Vec<Rivalry> {
-        Rivalry::between(&self.started.pod, self.old_template())
+        self.rivalries_with(self.old_template())
+    }
+
+    fn rivalries_with(&self, pod: &Value) -> Vec<Rivalry> {
+        Rivalry::between(&self.started.pod, pod, self.started.namespace())
     }
 
     fn shared_claims(&self) -> Vec<ObjectKey> {
@@ -122,8 +130,17 @@ impl Surging<'_> {
         Some(self.blocked(self.certain_if_they_run(), &why))
     }
 
-    fn rival_on_its_node(&self) -> Option<Finding> {
+    fn rival_on_its_node(&self, hosts: &Hosts) -> Option<Finding> {
         let rivalry = self.rivalries().into_iter().find(Rivalry::is_about_nodes)?;
+        let (new, old) = (
+            Placement::of(&self.started.pod)?,
+            Placement::of(self.old_template())?,
+        );
+        let is_for_both = |node| new.is_meant_for(node) && old.is_meant_for(node);
+        if !new.picks_as(&old) && !hosts.nodes.iter().any(is_for_both) {
+            return None;
+        }
+
         let why = format!("{rivalry} keeps it off the node of the old one");
         let finding = self.blocked(self.certain_if_they_run(), &why);
         Some(finding.hint("set `maxSurge: 0` and `maxUnavailable: 1`"))
@@ -135,16 +152,29 @@ impl Surging<'_> {
             return None;
         }
         let old_pods = self.old_pods(hosts)?;
+        // A workload that also shrinks frees a place first.
+        if i64::try_from(old_pods.len()).ok()? > self.started.pods.replicas {
+            return None;
+        }
+
+        let mut taken = BTreeMap::<_, BTreeSet<_>>::new();
+        for (pod, node) in old_pods {
+            for rivalry in self.rivalries_with(pod) {
+                let domain = rivalry.domain_of(node);
+                taken.entry(rivalry).or_default().extend(domain);
+            }
+        }
 
         let mut last = None;
         for node in hosts.nodes.iter().filter(|node| placement.fits(node)) {
-            last = Some(old_pods.iter().find_map(|(pod, its_node)| {
-                let mut rivalries = Rivalry::between(&self.started.pod, pod).into_iter();
-                rivalries.find(|rivalry| rivalry.has_in_one_domain(node, its_node))
+            last = Some(taken.iter().find(|(rivalry, domains)| {
+                rivalry
+                    .domain_of(node)
+                    .is_some_and(|own| domains.contains(own))
             })?);
         }
 
-        let rivalry = last?;
+        let (rivalry, _) = last?;
         let why = format!(
             "{rivalry} allows one for each {}, and each has an old one",
             rivalry.noun_for_domain()
@@ -156,6 +186,7 @@ impl Surging<'_> {
         let placement = Placement::of(&self.started.pod)?;
         let old_pods = self.old_pods(hosts)?;
         let (_, old_node) = old_pods.first()?;
+        let drivers = self.after.live_list(&Resource::of::<CSIDriver>(), None)?;
         if keeps_to_other_pods(&self.started.pod) {
             return None;
         }
@@ -168,7 +199,7 @@ impl Surging<'_> {
             let is_another = |node: &Host| {
                 node.name() != old_node.name() && placement.fits(node) && reaches(&volume, node)
             };
-            is_attached_to_one_node(&volume) && hosts.nodes.iter().any(is_another)
+            is_attached_to_one_node(&volume, drivers) && hosts.nodes.iter().any(is_another)
         })?;
 
         let message = format!(
@@ -193,17 +224,19 @@ impl Surging<'_> {
             .after
             .live_list(&Resource::of::<Pod>(), self.started.step.namespace())?;
 
+        let named = hosts
+            .nodes
+            .iter()
+            .filter_map(|node| Some((node.name()?, node)));
+        let by_name: BTreeMap<_, _> = named.collect();
+
         let mut placed = Vec::new();
         for pod in pods
             .iter()
             .filter(|pod| workload.selects(pod) && is_lasting(pod))
         {
-            let name = pod.optional_text("spec.nodeName");
-            let node = hosts
-                .nodes
-                .iter()
-                .find(|node| name.is_some() && node.name() == name);
-            placed.extend(node.map(|node| (pod, node)));
+            let node = by_name.get(pod.text("spec.nodeName"));
+            placed.extend(node.map(|node| (pod, *node)));
         }
         Some(placed)
     }

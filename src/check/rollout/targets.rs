@@ -1,7 +1,7 @@
 //! Ingresses, routes and autoscalers that point at nothing. Something else may create their target,
 //! so that is only a warning.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, networking::v1::Ingress};
 use serde_json::Value;
@@ -39,8 +39,8 @@ impl RolloutCheck for Targets {
     fn run(&self, after: &ClusterAfter<'_>, findings: &mut Findings) {
         let mut reported = BTreeSet::new();
         for (step, pointer) in new_pointers(after) {
-            let may_be_made = after.object(&pointer.target).is_absent()
-                && after.has_an_operator_in(pointer.target.namespace.as_deref());
+            let may_be_made =
+                after.object(&pointer.target).is_absent() && after.has_a_maker_for(&pointer.target);
             if !may_be_made
                 && let Some(finding) = unmet(
                     after,
@@ -86,7 +86,8 @@ fn new_pointers<'a>(after: &ClusterAfter<'a>) -> Vec<(&'a Step<'a>, Pointer)> {
             && let Some(live) = after.updated_by(step, review)
         {
             let old = pointers_of(&live, &step.key);
-            pointers.retain(|new| old.iter().all(|old| !old.leads_as(new)));
+            let old: HashSet<_> = old.iter().map(Pointer::destination).collect();
+            pointers.retain(|new| !old.contains(&new.destination()));
         }
         pointers.retain(|new| after.is_whole() || after.timeline.writes(&new.target));
         all.extend(pointers.into_iter().map(|pointer| (step, pointer)));

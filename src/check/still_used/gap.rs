@@ -40,14 +40,20 @@ pub fn gaps_of<'a>(context: &CheckContext<'a>) -> Gaps<'a> {
     }
     for (step, review) in context.admitted() {
         if !review.impact.keys_removed.is_empty() {
+            let key = holder_of_keys(step);
             let gap = Gap {
                 extent: Extent::Keys(step, &review.impact.keys_removed),
-                has_namesake: false,
+                has_namesake: timeline.bringing(&key).any(|other| other.key != step.key),
             };
-            gaps.insert(step.key.clone(), gap);
+            gaps.insert(key, gap);
         }
     }
     gaps
+}
+
+/// The step's own object, or the Secret that is made from it.
+pub fn holder_of_keys(step: &Step<'_>) -> ObjectKey {
+    owned_secret(step.object(), step.namespace()).unwrap_or(step.key.clone())
 }
 
 /// Each with the deletion that it goes by.

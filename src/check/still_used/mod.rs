@@ -11,12 +11,13 @@ use k8s_openapi::api::{
 };
 use serde_json::Value;
 
-use self::gap::{Extent, Gap, Gaps, at_the_deletion, gaps_of, lost_objects};
+use self::gap::{Extent, Gap, Gaps, at_the_deletion, gaps_of, holder_of_keys, lost_objects};
 use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::{Read, Reads},
     k8s::{
         data,
+        promises::{lost_keys, owned_secret},
         references::{can_be_required, required_by},
         workload::Workload,
     },
@@ -39,7 +40,7 @@ impl Check for StillUsed {
             .collect();
         for step in timeline.checked_steps() {
             if may_lose_keys(timeline, step) {
-                keys.push(step.key.clone());
+                keys.push(holder_of_keys(step));
             }
         }
 
@@ -90,11 +91,11 @@ fn where_users_can_be<'a>(
 }
 
 fn may_lose_keys(timeline: &Timeline<'_>, step: &Step<'_>) -> bool {
-    if !data::has_keys(step.object()) {
+    if !data::has_keys(step.object()) && owned_secret(step.object(), None).is_none() {
         return false;
     }
     match timeline.live(step) {
-        Lookup::Found(live) => !data::keys_of(&live).is_subset(&data::keys_of(step.object())),
+        Lookup::Found(live) => !lost_keys(&live, step.object()).is_empty(),
         Lookup::Absent | Lookup::Unknown(_) => false,
     }
 }

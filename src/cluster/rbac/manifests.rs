@@ -208,7 +208,8 @@ impl DeclarationRead {
 
 /// What a stand-in, a rehearsal, a snapshot and the checks of a roll-out go by.
 fn cluster_read_rules(kinds: &Kinds) -> Vec<Value> {
-    const KINDS: [&str; 6] = [
+    const KINDS: [&str; 7] = [
+        "CSIDriver",
         "CustomResourceDefinition",
         "Namespace",
         "Node",

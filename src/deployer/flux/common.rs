@@ -38,14 +38,14 @@ pub struct ConfigMapData {
 /// The fields of `spec` that say where a unit goes, and after which others.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Placement {
+struct Whereabouts {
     depends_on: Vec<DependencyReference>,
     kube_config: RemoteKubeConfig,
 }
 
 #[derive(Deserialize)]
 struct PlacedObject {
-    spec: Placement,
+    spec: Whereabouts,
 }
 
 #[derive(Deserialize)]

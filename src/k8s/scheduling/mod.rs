@@ -24,6 +24,7 @@ use crate::model::{FieldPath, Object};
 
 const REQUIRED_AFFINITY: &str =
     "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+const SPREAD: &str = "topologySpreadConstraints";
 
 /// What a Pod asks of its node.
 #[derive(Debug, Default, PartialEq)]
@@ -32,6 +33,8 @@ pub struct Placement {
     /// Any one of them must hold, if there is one.
     terms: Vec<NodeSelectorTerm>,
     tolerations: Vec<Toleration>,
+    /// The labels that it must be spread over.
+    spread_keys: Vec<String>,
     requests: BTreeMap<String, Quantity>,
 }
 
@@ -42,6 +45,9 @@ pub enum Exclusion {
     Room {
         resource: String,
         wanted: Quantity,
+    },
+    Spread {
+        key: String,
     },
     Taint(String),
     Affinity {
@@ -70,7 +76,13 @@ impl Placement {
                 requests.insert(resource.into(), amount);
             }
         }
+        let spreads = spec.list(SPREAD).iter();
+        let spreads = spreads.filter(|spread| spread["whenUnsatisfiable"] == "DoNotSchedule");
+
         Some(Self {
+            spread_keys: spreads
+                .map(|spread| spread.text("topologyKey").into())
+                .collect(),
             selector: read(&spec["nodeSelector"]),
             terms: read::<NodeSelector>(spec.at(REQUIRED_AFFINITY)).node_selector_terms,
             tolerations: read(&spec["tolerations"]),
@@ -91,7 +103,7 @@ impl Placement {
     pub fn is_meant_for(&self, host: &Host) -> bool {
         matches!(
             self.exclusion_from(host),
-            None | Some(Exclusion::Room { .. })
+            None | Some(Exclusion::Room { .. } | Exclusion::Spread { .. })
         )
     }
 
@@ -108,6 +120,13 @@ impl Placement {
         }
         if let Some(taint) = host.taints.iter().find(|taint| !self.tolerates(taint)) {
             return Some(Exclusion::Taint(taint.key.clone()));
+        }
+        if let Some(key) = self
+            .spread_keys
+            .iter()
+            .find(|key| !host.may_meet(&has_key(key)))
+        {
+            return Some(Exclusion::Spread { key: key.clone() });
         }
 
         let mut requests = self.requests.iter();
@@ -141,6 +160,7 @@ impl Exclusion {
     pub fn field(&self) -> FieldPath {
         match self {
             Self::Room { resource, .. } => FieldPath::of("resources.requests").key(resource),
+            Self::Spread { .. } => FieldPath::of(SPREAD),
             Self::Taint(_) => FieldPath::of("tolerations"),
             Self::Affinity { .. } => FieldPath::of(REQUIRED_AFFINITY),
             Self::Selector { key, .. } => FieldPath::of("nodeSelector").key(key),
@@ -158,6 +178,7 @@ impl fmt::Display for Exclusion {
                     "the request for {wanted} {resource} (Insufficient {resource})"
                 )
             }
+            Self::Spread { key } => write!(out, "the spread over the missing label `{key}`"),
             Self::Taint(key) => write!(out, "the untolerated taint `{key}`"),
             Self::Affinity { key } => write!(out, "the required node affinity for `{key}`"),
             Self::Selector { key, value } => write!(out, "the nodeSelector `{key}={value}`"),
@@ -187,6 +208,14 @@ fn has_label(key: &str, value: &str) -> NodeSelectorRequirement {
         key: key.into(),
         operator: "In".into(),
         values: Some(vec![value.into()]),
+    }
+}
+
+fn has_key(key: &str) -> NodeSelectorRequirement {
+    NodeSelectorRequirement {
+        key: key.into(),
+        operator: "Exists".into(),
+        values: None,
     }
 }
 

@@ -15,7 +15,7 @@ const ANTI_AFFINITY: &str =
 const ANY_ADDRESS: [&str; 2] = ["", "0.0.0.0"];
 
 /// One reason why two Pods cannot run side by side.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rivalry {
     HostPort(u64),
     AntiAffinity { topology_key: String },
@@ -29,21 +29,14 @@ struct HostPort<'a> {
 }
 
 impl Rivalry {
-    /// Both are Pods or templates of one namespace.
-    pub fn between(one: &Value, other: &Value) -> Vec<Self> {
-        let mut rivalries = Vec::new();
-
-        let taken = host_ports(other);
-        for port in host_ports(one) {
-            if taken.iter().any(|theirs| port.collides_with(theirs)) {
-                rivalries.push(Self::HostPort(port.number));
-            }
-        }
+    /// Both are Pods or templates of that namespace.
+    pub fn between(one: &Value, other: &Value, namespace: &str) -> Vec<Self> {
+        let mut rivalries = Self::over_ports(one, other);
 
         // The scheduler honours the terms of a Pod that is there, too.
         for (pod, rival) in [(one, other), (other, one)] {
             for term in pod["spec"].list(ANTI_AFFINITY) {
-                if repels(term, pod, rival) {
+                if covers(term, namespace) && repels(term, pod, rival) {
                     let topology_key = term.text("topologyKey").into();
                     rivalries.push(Self::AntiAffinity { topology_key });
                 }
@@ -52,16 +45,23 @@ impl Rivalry {
         rivalries
     }
 
+    /// Those that hold across namespaces.
+    pub fn over_ports(one: &Value, other: &Value) -> Vec<Self> {
+        let taken = host_ports(other);
+        let mut ports = host_ports(one);
+        ports.retain(|port| taken.iter().any(|theirs| port.collides_with(theirs)));
+        ports
+            .iter()
+            .map(|port| Self::HostPort(port.number))
+            .collect()
+    }
+
     /// The part of the cluster that has room for only one of the two. A node outside all is free.
     pub fn domain_of<'a>(&self, node: &'a Host) -> Option<&'a str> {
         match self {
             Self::HostPort(_) => node.name(),
             Self::AntiAffinity { topology_key } => node.label(topology_key),
         }
-    }
-
-    pub fn has_in_one_domain(&self, one: &Host, other: &Host) -> bool {
-        self.domain_of(one).is_some() && self.domain_of(one) == self.domain_of(other)
     }
 
     /// Whether each node is a domain of its own.
@@ -126,14 +126,19 @@ fn host_ports(pod: &Value) -> Vec<HostPort<'_>> {
     ports
 }
 
-/// A term that names namespaces may not mean its own, and so is left out.
+/// Whether the term surely means the namespace of its own Pod. Its labels are not looked at.
+fn covers(term: &Value, namespace: &str) -> bool {
+    match term["namespaceSelector"].as_object() {
+        Some(selector) if selector.is_empty() => true,
+        None if term.list("namespaces").is_empty() => true,
+        _ => term.texts("namespaces").any(|named| named == namespace),
+    }
+}
+
 fn repels(term: &Value, pod: &Value, rival: &Value) -> bool {
-    let is_of_its_namespace =
-        term.list("namespaces").is_empty() && term.entries("namespaceSelector").next().is_none();
     let agrees_on = |key| pod.label(key) == rival.label(key);
 
-    is_of_its_namespace
-        && term["labelSelector"].is_object()
+    term["labelSelector"].is_object()
         && selects(&term["labelSelector"], rival)
         && term.texts("matchLabelKeys").all(agrees_on)
         && !term.texts("mismatchLabelKeys").any(agrees_on)

@@ -103,7 +103,7 @@ fn a_port_of_the_host_network_is_taken_on_the_node(#[case] port: Value, #[case] 
     let mut on_the_host = with(json!({"containerPort": 53}));
     on_the_host.set(&["spec", "hostNetwork"], true);
 
-    let rivalries = Rivalry::between(&with(port), &on_the_host);
+    let rivalries = Rivalry::over_ports(&with(port), &on_the_host);
 
     assert_eq!(rivalries == [Rivalry::HostPort(53)], collides);
 }
@@ -119,5 +119,8 @@ fn anti_affinity_can_spare_other_revisions(#[case] keys: Value, #[case] rivalrie
     let apart = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
     new.set(&["spec", "affinity", "podAntiAffinity"], apart);
 
-    assert_eq!(Rivalry::between(&of_revision("old"), &new).len(), rivalries);
+    assert_eq!(
+        Rivalry::between(&of_revision("old"), &new, "shop").len(),
+        rivalries
+    );
 }

@@ -167,6 +167,11 @@ pub fn is_lasting(pod: &Value) -> bool {
     !has_ended && pod.at("metadata.deletionTimestamp").is_null()
 }
 
+/// Whether a Pod or a template is restarted for ever, and not run to its end.
+pub fn is_kept_running(pod: &Value) -> bool {
+    matches!(pod.text("spec.restartPolicy"), "" | "Always")
+}
+
 /// Where a Pod or a workload has the spec of its Pods.
 pub fn pod_spec_field(object: &Value) -> FieldPath {
     match Workload::of(object) {

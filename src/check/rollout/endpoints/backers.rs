@@ -14,7 +14,7 @@ use crate::{
     k8s::{
         selector::selects,
         service::selector_of,
-        workload::{containers_of, is_lasting, pod_in},
+        workload::{containers_of, is_kept_running, is_lasting, pod_in},
     },
     model::{Object, Resource, plain},
 };
@@ -30,9 +30,14 @@ const SET_BY_CONTROLLERS: [&str; 7] = [
     "statefulset.kubernetes.io/pod-name",
 ];
 
+/// Parts of the labels that a running server gives itself.
+const ROLES: [&str; 8] = [
+    "active", "leader", "master", "primary", "ready", "role", "state", "status",
+];
+
 /// The two states of the cluster that are compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Moment {
+pub enum Side {
     Before,
     After,
 }
@@ -50,11 +55,13 @@ struct Backer {
     labels: Value,
     /// Each with its protocol.
     port_names: Vec<(String, String)>,
+    /// It runs to its end, like that of a Job.
+    is_passing: bool,
 }
 
 /// How far a Service gets.
 #[derive(PartialEq, Eq)]
-pub enum Reach {
+pub enum Coverage {
     NoPod,
     /// The first `targetPort` that none of its Pods has.
     NoPort(String),
@@ -73,7 +80,7 @@ impl Backers {
         }
     }
 
-    pub fn in_namespace(after: &ClusterAfter<'_>, namespace: &str, moment: Moment) -> Self {
+    pub fn in_namespace(after: &ClusterAfter<'_>, namespace: &str, side: Side) -> Self {
         let mut backers = Self {
             pods: Vec::new(),
             by_label: HashMap::new(),
@@ -85,7 +92,7 @@ impl Backers {
         for resource in workload_kinds() {
             for live in backers.listed(after, &resource, namespace) {
                 let key = resource.key(Some(namespace), live.name());
-                if moment == Moment::Before || after.leaves_alone(&key) {
+                if side == Side::Before || after.leaves_alone(&key) {
                     backers.pods.push(Backer::of(live.at("spec.template")));
                 } else {
                     let step = after.timeline.writing(&key).last();
@@ -111,7 +118,7 @@ impl Backers {
             }
         }
 
-        if moment == Moment::After {
+        if side == Side::After {
             let steps = after.steps_in(Some(namespace)).iter();
             let templates = steps.filter_map(|step| template_of(step.object()));
             backers.pods.extend(templates.map(Backer::of));
@@ -123,12 +130,11 @@ impl Backers {
         backers
     }
 
-    pub fn reach_of(&self, service: &Value) -> Reach {
-        let selector = selector_of(service);
-        let mut selected = self.candidates_for(&selector);
-        selected.retain(|pod| selector.iter().all(|(key, value)| pod.may_have(key, value)));
+    pub fn coverage_of(&self, service: &Value) -> Coverage {
+        let mut selected = self.selected_by(&selector_of(service));
+        selected.retain(|pod| !pod.is_passing);
         if selected.is_empty() {
-            return Reach::NoPod;
+            return Coverage::NoPod;
         }
 
         for port in service.list("spec.ports") {
@@ -137,23 +143,31 @@ impl Backers {
             };
             let wanted = (name.into(), protocol_of(port).into());
             if !selected.iter().any(|pod| pod.port_names.contains(&wanted)) {
-                return Reach::NoPort(name.into());
+                return Coverage::NoPort(name.into());
             }
         }
-        Reach::All
+        Coverage::All
     }
 
-    /// Whether some Pod has a part of the selector, and no other value for the rest. Many a server
-    /// labels itself once it is the leader.
-    pub fn may_gain_labels_for(&self, service: &Value) -> bool {
-        let selector = selector_of(service);
-        self.pods.iter().any(|pod| {
-            let mut had = selector
-                .iter()
-                .filter(|(key, _)| !pod.labels[key].is_null())
-                .peekable();
-            had.peek().is_some() && had.all(|(key, value)| pod.may_have(key, value))
+    /// Whether it is for the Pods of a Job, or for those that label themselves as they take a role.
+    pub fn may_come_to_serve(&self, service: &Value) -> bool {
+        let (roles, others): (Vec<_>, Vec<_>) = selector_of(service)
+            .into_iter()
+            .partition(|(key, _)| is_a_role(key));
+        if others.is_empty() {
+            return !self.selected_by(&roles).is_empty();
+        }
+
+        self.selected_by(&others).iter().any(|pod| {
+            let mut roles = roles.iter();
+            roles.all(|(key, value)| pod.labels[key].is_null() || pod.may_have(key, value))
         })
+    }
+
+    fn selected_by(&self, selector: &[(&String, &Value)]) -> Vec<&Backer> {
+        let mut selected = self.candidates_for(selector);
+        selected.retain(|pod| selector.iter().all(|(key, value)| pod.may_have(key, value)));
+        selected
     }
 
     fn index(&mut self) {
@@ -199,6 +213,7 @@ impl Backer {
             port_names: ports
                 .map(|port| (port.text("name").into(), protocol_of(port).into()))
                 .collect(),
+            is_passing: !is_kept_running(pod),
         }
     }
 
@@ -226,6 +241,11 @@ impl Backer {
 pub fn template_of(object: &Value) -> Option<&Value> {
     let template = object.at("spec.template");
     pod_in(object).or((!template.list("spec.containers").is_empty()).then_some(template))
+}
+
+fn is_a_role(label: &str) -> bool {
+    let label = label.to_lowercase();
+    ROLES.iter().any(|role| label.contains(role))
 }
 
 fn protocol_of(port: &Value) -> &str {

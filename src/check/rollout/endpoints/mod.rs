@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Service;
 use serde_json::Value;
 
-use self::backers::{Backers, Moment, Reach, template_of};
-use super::{ClusterAfter, RolloutCheck, after::may_bring_workloads};
+use self::backers::{Backers, Coverage, Side, template_of};
+use super::{ClusterAfter, RolloutCheck, makers::may_bring_workloads};
 use crate::{
     check::Findings,
     cluster::Reads,
@@ -28,7 +28,7 @@ const CONSEQUENCE: &str = "whether Services still lead to Pods was not checked";
 pub struct Endpoints;
 
 /// A Service that the change alters, or whose Pods it alters.
-struct Suspect<'a> {
+struct TouchedService<'a> {
     service: &'a Value,
     /// As it is today, if it exists.
     live: Option<Value>,
@@ -43,8 +43,10 @@ impl RolloutCheck for Endpoints {
             after.need_list(Resource::of::<Service>(), namespace, CONSEQUENCE, reads);
         }
         for (namespace, suspects) in suspects_by_namespace(after) {
-            let backers = Backers::in_namespace(after, &namespace, Moment::After);
-            let is_served = |suspect: &Suspect<'_>| backers.reach_of(suspect.service) == Reach::All;
+            let backers = Backers::in_namespace(after, &namespace, Side::After);
+            let is_served = |suspect: &TouchedService<'_>| {
+                backers.coverage_of(suspect.service) == Coverage::All
+            };
             let mut unserved = suspects.values().filter(|suspect| !is_served(suspect));
             if unserved.any(|suspect| suspect.is_meant_to_be_served(after)) {
                 Backers::need_the_live_ones(after, &namespace, CONSEQUENCE, reads);
@@ -54,11 +56,11 @@ impl RolloutCheck for Endpoints {
 
     fn run(&self, after: &ClusterAfter<'_>, findings: &mut Findings) {
         for (namespace, suspects) in suspects_by_namespace(after) {
-            let then = Backers::in_namespace(after, &namespace, Moment::After);
+            let then = Backers::in_namespace(after, &namespace, Side::After);
             if !then.are_all_known {
                 continue;
             }
-            let today = Backers::in_namespace(after, &namespace, Moment::Before);
+            let today = Backers::in_namespace(after, &namespace, Side::Before);
 
             for suspect in suspects.values() {
                 if let Some(finding) = suspect.finding(after, &today, &then) {
@@ -72,9 +74,9 @@ impl RolloutCheck for Endpoints {
 /// By their names.
 fn suspects_by_namespace<'a>(
     after: &'a ClusterAfter<'a>,
-) -> BTreeMap<String, BTreeMap<&'a str, Suspect<'a>>> {
+) -> BTreeMap<String, BTreeMap<&'a str, TouchedService<'a>>> {
     let mut suspects = BTreeMap::<_, BTreeMap<_, _>>::new();
-    let mut add = |suspect: Suspect<'a>| {
+    let mut add = |suspect: TouchedService<'a>| {
         let namespace = suspect.cause.namespace.clone().unwrap_or_default();
         let of_its_namespace = suspects.entry(namespace).or_default();
         of_its_namespace
@@ -90,7 +92,7 @@ fn suspects_by_namespace<'a>(
             && !selector_of(service).is_empty()
             && is_known
         {
-            add(Suspect {
+            add(TouchedService {
                 service,
                 live: after.updated_by(step, review),
                 cause: step.key.clone(),
@@ -102,7 +104,7 @@ fn suspects_by_namespace<'a>(
         let services = after.list(&Resource::of::<Service>(), key.namespace.as_deref());
         for service in services.unwrap_or_default() {
             if selects_pod(service, &old) {
-                add(Suspect {
+                add(TouchedService {
                     service,
                     live: Some(service.clone()),
                     cause: key.clone(),
@@ -147,7 +149,7 @@ fn keeps_all_of(new: &Value, old: &Value) -> bool {
         && port_names(old).iter().all(|name| new_names.contains(name))
 }
 
-impl Suspect<'_> {
+impl TouchedService<'_> {
     /// A new Service may be for Pods that come by other means, unless the change has some beside it.
     fn is_meant_to_be_served(&self, after: &ClusterAfter<'_>) -> bool {
         let namespace = self.cause.namespace.as_deref();
@@ -163,12 +165,12 @@ impl Suspect<'_> {
         today: &Backers,
         then: &Backers,
     ) -> Option<Finding> {
-        let reach_today = self.live.as_ref().map(|live| today.reach_of(live));
-        let reach = then.reach_of(self.service);
-        let is_news = match (&reach_today, &reach) {
-            (_, Reach::All) | (Some(Reach::NoPod), Reach::NoPod) => false,
-            (Some(today), _) => *today != reach && !self.has_a_changing_operator(after),
-            (None, Reach::NoPod) if then.may_gain_labels_for(self.service) => false,
+        let coverage_today = self.live.as_ref().map(|live| today.coverage_of(live));
+        let coverage = then.coverage_of(self.service);
+        let is_news = match (&coverage_today, &coverage) {
+            (_, Coverage::All) | (Some(Coverage::NoPod), Coverage::NoPod) => false,
+            (Some(today), _) => *today != coverage && !self.has_a_changing_operator(after),
+            (None, Coverage::NoPod) if then.may_come_to_serve(self.service) => false,
             (None, _) => after.is_whole() && self.is_meant_to_be_served(after),
         };
         if !is_news {
@@ -181,8 +183,8 @@ impl Suspect<'_> {
         } else {
             format!("the Service {}", self.service.name())
         };
-        let (why, field) = self.explain(&reach)?;
-        let message = format!("{subject} would have no endpoints, and refuse connections: {why}");
+        let (fault, field) = self.explain(&coverage)?;
+        let message = format!("{subject} would refuse connections {fault}");
         let finding = Finding::warning(Rule::NoEndpoints, message)
             .hint("make the Service and its Pods agree, unless something else brings such Pods");
         Some(if is_its_own {
@@ -192,21 +194,27 @@ impl Suspect<'_> {
         })
     }
 
-    fn explain(&self, reach: &Reach) -> Option<(String, FieldPath)> {
-        match reach {
-            Reach::All => None,
-            Reach::NoPod => {
+    fn explain(&self, coverage: &Coverage) -> Option<(String, FieldPath)> {
+        match coverage {
+            Coverage::All => None,
+            Coverage::NoPod => {
                 let labels = selector_of(self.service).into_iter();
                 let labels: Vec<_> = labels
                     .map(|(key, value)| format!("{key}={}", plain(value)))
                     .collect();
-                let why = format!("its selector `{}` matches no Pod", labels.join(","));
+                let why = format!(
+                    "for lack of endpoints: its selector `{}` matches no Pod",
+                    labels.join(",")
+                );
                 Some((why, FieldPath::of("spec.selector")))
             }
-            Reach::NoPort(name) => {
+            Coverage::NoPort(name) => {
                 let mut ports = self.service.list("spec.ports").iter();
                 let index = ports.position(|port| port["targetPort"] == *name)?;
-                let why = format!("none of its Pods declares its targetPort `{name}`");
+                let why = format!(
+                    "on port {}, which has no endpoints: none of its Pods declares the targetPort `{name}`",
+                    self.service.list("spec.ports")[index]["port"]
+                );
                 Some((
                     why,
                     FieldPath::of("spec.ports").index(index).key("targetPort"),
