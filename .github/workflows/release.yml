@@ -20,6 +20,7 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
       NAME: ${{ matrix.name }}
+      KUBEVET_HOME: ${{ github.repository }}
     steps:
       - uses: actions/checkout@v4
         with:

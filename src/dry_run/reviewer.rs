@@ -171,7 +171,7 @@ impl DryRunner<'_> {
 
         let route = route(self.timeline, step, write, namespace);
         let evidence = match route.to {
-            Respondent::Nobody(finding) => Answer::foreseen(finding).into(),
+            Respondent::Nobody(finding) => Answer::foreseen(*finding).into(),
             Respondent::NewSchema(schema) => client::check(&schema, write, client::new_kind()),
             Respondent::ForNewNamespace(resource) => {
                 Box::pin(self.ask_for_new_namespace(question(resource, None))).await

@@ -25,7 +25,7 @@ pub enum Respondent<'a> {
     /// The kind is yet to be made, with this schema.
     NewSchema(KindSchema),
     /// The finding says all there is.
-    Nobody(Finding),
+    Nobody(Box<Finding>),
 }
 
 /// Whether the step's namespace exists before the deploy.
@@ -62,7 +62,7 @@ pub fn route<'a>(
 
     // What comes too late fails the step, whatever a checker would say.
     if let Some(position) = route.findings.iter().position(Finding::rejects) {
-        route.to = Respondent::Nobody(route.findings.remove(position));
+        route.to = Respondent::Nobody(route.findings.remove(position).into());
     }
     route
 }
@@ -76,7 +76,7 @@ impl<'a> Route<'a> {
     }
 
     fn nobody(finding: Finding) -> Self {
-        Self::to(Respondent::Nobody(finding))
+        Self::to(Respondent::Nobody(finding.into()))
     }
 }
 
@@ -145,7 +145,7 @@ fn by_new_crd<'a>(crd: &Provider<'_>, object: &Value) -> Route<'a> {
                 Rule::KindUnknown,
                 "its CRD in this change has no schema for this version",
             );
-            Respondent::Nobody(finding.hint("give the version an `openAPIV3Schema`"))
+            Respondent::Nobody(finding.hint("give the version an `openAPIV3Schema`").into())
         }
     };
     Route {

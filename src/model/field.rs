@@ -63,10 +63,7 @@ impl FieldPath {
     }
 
     pub fn last_key(&self) -> Option<&str> {
-        self.0.iter().rev().find_map(|segment| match segment {
-            Segment::Key(key) => Some(key.as_str()),
-            Segment::Index(_) => None,
-        })
+        self.keys().next_back()
     }
 
     /// The root is its own parent.
@@ -90,6 +87,32 @@ impl FieldPath {
             value = segment.get_mut(value)?;
         }
         Some(value)
+    }
+
+    /// Each value at or below this path that is neither a map nor a list, with its own path.
+    pub fn scalars_in<'a>(&self, object: &'a Value) -> Vec<(Self, &'a Value)> {
+        let mut scalars = Vec::new();
+        let mut open = Vec::from_iter(self.get(object).map(|value| (self.clone(), value)));
+        while let Some((path, value)) = open.pop() {
+            match value {
+                Value::Object(map) => {
+                    open.extend(map.iter().rev().map(|(key, inner)| (path.key(key), inner)));
+                }
+                Value::Array(items) => {
+                    let items = items.iter().enumerate().rev();
+                    open.extend(items.map(|(index, inner)| (path.index(index), inner)));
+                }
+                _ => scalars.push((path, value)),
+            }
+        }
+        scalars
+    }
+
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.iter().filter_map(|segment| match segment {
+            Segment::Key(key) => Some(key.as_str()),
+            Segment::Index(_) => None,
+        })
     }
 
     /// Removes the map entry that this path names.

@@ -21,6 +21,7 @@ pub struct Finding {
     pub field: Option<FieldPath>,
     /// Worked out from `field` once the verdict is in, unless set before.
     pub place: Option<Place>,
+    pub related: Vec<Related>,
     pub waived: Option<Waived>,
     /// The merge base has this finding too.
     pub existing: bool,
@@ -36,6 +37,21 @@ pub struct Place {
     pub line: usize,
     pub column: usize,
     pub excerpt: Option<Excerpt>,
+}
+
+/// A further place that a finding is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Related {
+    pub relation: Relation,
+    pub place: Place,
+}
+
+/// What stands at a related place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Relation {
+    /// The template or the base, where the finding itself is at a value or a patch.
+    Template,
+    OtherObject(ObjectKey),
 }
 
 /// A source line, and the bytes of it to underline.
@@ -62,6 +78,7 @@ impl Finding {
             object: None,
             field: None,
             place: None,
+            related: Vec::new(),
             waived: None,
             existing: false,
         }
@@ -119,6 +136,20 @@ impl Finding {
         }
     }
 
+    pub fn also(mut self, related: Option<Related>) -> Self {
+        self.related.extend(related);
+        self
+    }
+
+    /// Its place in the object's own file. That stays the same whichever value is to blame.
+    pub fn place_in_template(&self) -> Option<&Place> {
+        let mut all = self.related.iter();
+        let template = all.find(|related| related.relation == Relation::Template);
+        template
+            .map(|related| &related.place)
+            .or(self.place.as_ref())
+    }
+
     pub fn with_effect(self, effect: Effect) -> Self {
         Self { effect, ..self }
     }
@@ -146,5 +177,15 @@ impl Place {
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}:{}", self.file, self.line)
+    }
+}
+
+/// As it stands before the place.
+impl fmt::Display for Relation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Template => write!(out, "rendered from"),
+            Self::OtherObject(key) => write!(out, "{key} is at"),
+        }
     }
 }

@@ -69,6 +69,16 @@ pub enum Role {
     Record,
 }
 
+/// What the merge base has in place of a manifest.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Before {
+    /// There is no merge base, or it could not be rendered.
+    Unknown,
+    Absent,
+    Same,
+    Other(Box<Value>),
+}
+
 /// One object to deploy.
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -76,6 +86,7 @@ pub struct Manifest {
     /// `None` if no file holds it.
     pub origin: Option<Origin>,
     pub role: Role,
+    pub before: Before,
     /// The deployer creates it without keeping track of it, as with a destination's Namespace, or
     /// what a chart has in `crds/`.
     pub is_never_deleted: bool,
@@ -89,8 +100,19 @@ impl Manifest {
             object,
             origin,
             role: Role::Check,
+            before: Before::Unknown,
             is_never_deleted: false,
             findings: Vec::new(),
+        }
+    }
+
+    /// Null if the merge base does not have the object, and `None` if that is not known.
+    pub fn at_the_base(&self) -> Option<&Value> {
+        match &self.before {
+            Before::Unknown => None,
+            Before::Absent => Some(&Value::Null),
+            Before::Same => Some(&self.object),
+            Before::Other(object) => Some(object),
         }
     }
 

@@ -19,10 +19,10 @@ mod unit;
 
 pub use failure::Failure;
 pub use field::{FieldPath, Segment};
-pub use finding::{Excerpt, Finding, Place, Waived};
+pub use finding::{Excerpt, Finding, Place, Related, Relation, Waived};
 pub use hinted::HintedError;
 pub use lookup::{Lookup, Unread};
-pub use manifest::{Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
+pub use manifest::{Before, Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
 pub use object::{
     Object, ObjectKey, bare_namespace, is_addressable, merge, plain, with_go_escapes,
 };
@@ -36,6 +36,14 @@ pub use resource::{ClusterInfo, Kinds, Resource, Subresource};
 pub use rule::{Effect, Rule};
 pub use suggest::{closest, did_you_mean};
 pub use unit::{ClusterRef, Provenance, Twin, UnitId};
+
+/// This program's repository on GitHub. A release is built with its own.
+pub const HOME: &str = match option_env!("KUBEVET_HOME") {
+    Some(repository) => repository,
+    None => "OWNER/kubevet",
+};
+/// The tag of this version there.
+pub const RELEASE: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 
 /// "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {

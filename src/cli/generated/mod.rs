@@ -16,9 +16,6 @@ const RULES_INTRODUCTION: &str = "\
 Every finding has one of these names. They are stable, and are what
 [a waiver](usage.md#configuration) refers to. A rule has no fixed severity: an unknown field is an
 error under one deployer and a warning under another.
-
-| Rule | Meaning |
-|---|---|
 ";
 
 #[test]
@@ -31,7 +28,12 @@ fn the_schema_of_the_configuration_is_up_to_date() {
 fn the_page_of_rules_is_up_to_date() {
     let mut page = notice("src/model/rule.rs") + RULES_INTRODUCTION;
     for rule in Rule::ALL {
-        page += &format!("| `{}` | {} |\n", rule.name(), rule.meaning());
+        page += &format!("\n## {}\n\n{}\n\n", rule.name(), rule.meaning());
+        page += &format!(
+            "- Example: {}.\n- Remedy: {}\n",
+            rule.example(),
+            rule.remedy()
+        );
     }
     assert_committed("docs/rules.md", &page);
 }
