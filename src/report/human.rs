@@ -10,7 +10,7 @@ use super::{
     mention::{Mention, until},
     text::{defused, is_printable, one_line, printable, shortened},
 };
-use crate::model::{Action, ClusterInfo, ObjectResult, Outcome, Report, count, list_some};
+use crate::model::{Action, ClusterInfo, ObjectResult, Outcome, Related, Report, count, list_some};
 
 /// Of rejections with one and the same message, this many get their own source line.
 const REJECTIONS_SHOWN_ALIKE: usize = 5;
@@ -127,6 +127,9 @@ fn with_location<'a>(mut diagnostic: Group<'a>, mention: &Mention<'a>) -> Group<
 
 fn notes(mention: &Mention<'_>, others: &[Mention<'_>]) -> Vec<String> {
     let mut notes = Vec::new();
+    for Related { relation, place } in &mention.finding.related {
+        notes.push(format!("{relation} {place}"));
+    }
 
     let others: Vec<String> = others.iter().filter_map(Mention::subject).collect();
     if !others.is_empty() {

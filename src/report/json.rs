@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::text::json_text;
 use crate::model::{
-    Action, Checker, ClusterInfo, Effect, Fate, FieldChange, Finding, ObjectResult, RemovedObject,
-    Report, Summary, Waived,
+    Action, Checker, ClusterInfo, Effect, Fate, FieldChange, Finding, ObjectResult, Related,
+    Relation, RemovedObject, Report, Summary, Waived,
 };
 
 const SCHEMA_VERSION: u32 = 1;
@@ -61,8 +61,17 @@ struct JsonFinding<'a> {
     field: Option<String>,
     file: Option<&'a str>,
     line: Option<usize>,
+    related: Vec<JsonRelated<'a>>,
     waived: &'a Option<Waived>,
     already_failing: bool,
+}
+
+#[derive(Serialize)]
+struct JsonRelated<'a> {
+    /// `None` for the template or the base of the finding's own.
+    object: Option<String>,
+    file: &'a str,
+    line: usize,
 }
 
 pub fn json(report: &Report) -> String {
@@ -118,7 +127,20 @@ fn json_finding(finding: &Finding) -> JsonFinding<'_> {
         field: finding.field.as_ref().map(ToString::to_string),
         file: finding.place.as_ref().map(|place| place.file.as_str()),
         line: finding.place.as_ref().map(|place| place.line),
+        related: finding.related.iter().map(json_related).collect(),
         waived: &finding.waived,
         already_failing: finding.existing,
+    }
+}
+
+fn json_related(related: &Related) -> JsonRelated<'_> {
+    let object = match &related.relation {
+        Relation::Template => None,
+        Relation::OtherObject(key) => Some(key.to_string()),
+    };
+    JsonRelated {
+        object,
+        file: &related.place.file,
+        line: related.place.line,
     }
 }

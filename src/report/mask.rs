@@ -130,6 +130,9 @@ impl<'a> ReportMask<'a> {
             }
         }
 
+        for related in &mut finding.related {
+            related.place.excerpt = None;
+        }
         // A masked source line would no longer fit its underline, so it is left out.
         if let Some(place) = &mut finding.place
             && let Some(excerpt) = &place.excerpt

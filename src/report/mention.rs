@@ -1,7 +1,7 @@
 //! A finding together with its object, and the texts that several formats make of the two.
 
 use crate::{
-    model::{Effect, Finding, ObjectResult, Report, Waived},
+    model::{Effect, Finding, ObjectResult, Place, Related, Report, Waived},
     system::files,
 };
 
@@ -48,9 +48,13 @@ impl Mention<'_> {
         let object = self
             .object
             .map(|object| (&object.unit, object.key.to_string()));
-        let file = finding.place.as_ref().map(|place| place.committed_path());
+        let file = finding.place_in_template().map(Place::committed_path);
         let rule = finding.rule.name();
-        let field = finding.field.as_ref().map(ToString::to_string);
+        let mut field = finding.field.as_ref().map(ToString::to_string);
+        // The field of a denial is only read from its words.
+        if finding.rule.is_a_denial() {
+            field = None;
+        }
         let message = &finding.message;
 
         files::sha256(format!("{object:?} {file:?} {rule} {field:?} {message}"))
@@ -60,6 +64,9 @@ impl Mention<'_> {
 /// The message, with the next step and the waiver on lines of their own.
 pub fn explanation(finding: &Finding) -> String {
     let mut text = finding.message.clone();
+    for Related { relation, place } in &finding.related {
+        text += &format!("\n{relation} {}:{}", place.committed_path(), place.line);
+    }
     if let Some(hint) = &finding.hint {
         text += &format!("\nnext: {hint}");
     }

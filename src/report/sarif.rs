@@ -8,7 +8,7 @@ use super::{
     mention::{Mention, mentions_without_notes},
     text::{json_text, url_path},
 };
-use crate::model::{Effect, Place, Report, Rule};
+use crate::model::{Effect, Place, Related, Report, Rule};
 
 pub fn sarif(report: &Report) -> String {
     let mut rules = BTreeSet::new();
@@ -16,10 +16,12 @@ pub fn sarif(report: &Report) -> String {
     let mut notifications = Vec::new();
     for mention in mentions_without_notes(report) {
         rules.insert(mention.finding.rule);
-        // Code scanning refuses a result that has no location.
+        // Code scanning refuses a result that has no location, and opens an alert for a suppressed one.
         match &mention.finding.place {
-            Some(place) => results.push(result(&mention, place)),
-            None => notifications.push(notification(&mention)),
+            Some(place) if mention.finding.waived.is_none() => {
+                results.push(result(&mention, place));
+            }
+            _ => notifications.push(notification(&mention)),
         }
     }
 
@@ -45,12 +47,17 @@ pub fn sarif(report: &Report) -> String {
 }
 
 fn tool(rules: &BTreeSet<Rule>) -> Value {
-    let rules: Vec<Value> = rules
-        .iter()
-        .map(|rule| json!({"id": rule.name(), "shortDescription": {"text": rule.meaning()}}))
-        .collect();
-
+    let rules: Vec<Value> = rules.iter().copied().map(descriptor).collect();
     json!({"driver": {"name": "kubevet", "version": env!("CARGO_PKG_VERSION"), "rules": rules}})
+}
+
+fn descriptor(rule: Rule) -> Value {
+    json!({
+        "id": rule.name(),
+        "shortDescription": {"text": rule.meaning()},
+        "help": {"text": rule.remedy()},
+        "helpUri": rule.page(),
+    })
 }
 
 fn result(mention: &Mention<'_>, place: &Place) -> Value {
@@ -60,28 +67,53 @@ fn result(mention: &Mention<'_>, place: &Place) -> Value {
         "message": message(mention),
         "ruleId": finding.rule.name(),
         "partialFingerprints": {"kubevet/v1": mention.fingerprint()},
-        "locations": [{"physicalLocation": {
-            "artifactLocation": {"uri": url_path(place.committed_path())},
-            "region": {"startLine": place.line, "startColumn": place.column},
-        }}],
+        "locations": [location(place)],
     });
 
-    if let Some(waived) = &finding.waived {
-        result["suppressions"] = json!([{"kind": "external", "justification": waived.reason}]);
+    if !finding.related.is_empty() {
+        result["relatedLocations"] = finding
+            .related
+            .iter()
+            .zip(1..)
+            .map(related_location)
+            .collect();
     }
     result
 }
 
+fn location(place: &Place) -> Value {
+    json!({"physicalLocation": {
+        "artifactLocation": {"uri": url_path(place.committed_path())},
+        "region": {"startLine": place.line, "startColumn": place.column},
+    }})
+}
+
+fn related_location((related, id): (&Related, usize)) -> Value {
+    let mut location = location(&related.place);
+    location["id"] = id.into();
+    location["message"] = text(&format!("{} this line", related.relation));
+    location
+}
+
 fn notification(mention: &Mention<'_>) -> Value {
+    let finding = mention.finding;
+    let level = match finding.waived {
+        Some(_) => Effect::Note.severity(),
+        None => finding.effect.severity(),
+    };
     json!({
-        "level": mention.finding.effect.severity(),
+        "level": level,
         "message": message(mention),
-        "descriptor": {"id": mention.finding.rule.name()},
+        "descriptor": {"id": finding.rule.name()},
+        "locations": Vec::from_iter(finding.place.as_ref().map(location)),
     })
 }
 
 fn message(mention: &Mention<'_>) -> Value {
+    text(&mention.full_text())
+}
+
+fn text(plain: &str) -> Value {
     // In a message, brackets would make a link.
-    let text = mention.full_text().replace('[', "\\[").replace(']', "\\]");
-    json!({"text": text})
+    json!({"text": plain.replace('[', "\\[").replace(']', "\\]")})
 }

@@ -119,8 +119,8 @@ impl Waiver {
         let Some(pattern) = &self.file else {
             return true;
         };
-        let place = finding.place.as_ref();
-        place.is_some_and(|place| pattern.is_match(place.committed_path()))
+        let mut places = finding.place.iter().chain(finding.place_in_template());
+        places.any(|place| pattern.is_match(place.committed_path()))
     }
 
     fn expired_on(&self, last_day: Date) -> Finding {

@@ -5,7 +5,7 @@ use super::{
     inline::{code, diff_block, prose},
 };
 use crate::{
-    model::{Action, ObjectResult, Place, Report, count},
+    model::{Action, ObjectResult, Place, Related, Report, count},
     report::{
         diff,
         groups::{CauseGroup, Topic, groups},
@@ -136,7 +136,12 @@ fn member_line(member: &Mention<'_>, page: &CommentPage) -> Option<String> {
     if parts.is_empty() {
         return None;
     }
-    Some(format!("In {}", parts.join(" at ")))
+
+    let mut line = format!("In {}", parts.join(" at "));
+    for Related { relation, place } in &member.finding.related {
+        line += &format!("; {} {}", prose(&relation.to_string()), link(place, page));
+    }
+    Some(line)
 }
 
 fn link(place: &Place, page: &CommentPage) -> String {
