@@ -9,7 +9,7 @@ use crate::{
     k8s::{
         need::Need,
         schema::{Problem, Violation},
-        wording::{Cause, Denial, OwnedField},
+        wording::{Cause, Denial, OwnedField, field_named_in},
     },
     model::{FieldPath, Finding, Rule, list_some},
 };
@@ -17,24 +17,28 @@ use crate::{
 pub fn denial(denial: &Denial, write: &Write) -> Vec1<Finding> {
     let message = &denial.message;
     let error = |rule, hint: &str| Finding::error(rule, message).hint(hint);
+    let at_its_field = |rule, hint: &str| Finding {
+        field: field_named_in(message, &write.object),
+        ..error(rule, hint)
+    };
 
     Vec1::new(match &denial.cause {
         Cause::Fields(violations) => return violations.mapped_ref(|found| violation(found, write)),
         Cause::Conflict(fields) => return conflicts(fields, write),
-        Cause::Webhook { name } => error(
+        Cause::Webhook { name } => at_its_field(
             Rule::WebhookDenied,
             &format!("meet the rule, or ask the owners of {name} for an exception"),
         ),
-        Cause::Policy { policy, .. } => error(
+        Cause::Policy { policy, .. } => at_its_field(
             Rule::PolicyDenied,
             &format!("meet the rule, which is in the admission policy {policy}"),
         ),
-        Cause::PodSecurity { .. } => error(
+        Cause::PodSecurity { .. } => at_its_field(
             Rule::PolicyDenied,
             "set the `securityContext` fields that it names, \
              or relax the namespace's Pod Security level",
         ),
-        Cause::LimitRange { .. } => error(
+        Cause::LimitRange { .. } => at_its_field(
             Rule::PolicyDenied,
             "keep the resources within the namespace's LimitRange",
         ),
@@ -64,11 +68,7 @@ pub fn denial(denial: &Denial, write: &Write) -> Vec1<Finding> {
             "remove this field; it ties the manifest to one moment of one cluster",
         )
         .field(field.clone()),
-        Cause::TooLarge => Finding::error(
-            Rule::TooLarge,
-            format!("the object is too large: {message}"),
-        )
-        .hint("split it up"),
+        Cause::TooLarge => too_large(message),
         Cause::Other => error(
             Rule::Refused,
             "the deploy would get the same answer; correct what it names",
@@ -93,6 +93,14 @@ pub fn violation(violation: &Violation, write: &Write) -> Finding {
         )),
         _ => finding,
     }
+}
+
+fn too_large(message: &str) -> Finding {
+    Finding::error(
+        Rule::TooLarge,
+        format!("the object is too large: {message}"),
+    )
+    .hint("split it up")
 }
 
 fn default_taken(message: &str, holder: &str) -> Finding {

@@ -10,6 +10,7 @@ mod comparison;
 mod crd;
 mod deletion;
 mod demands;
+mod denied_field;
 mod evidence;
 mod explain;
 mod follow_up;
@@ -39,7 +40,6 @@ use indicatif::{ProgressBar, ProgressFinish};
 use k8s_openapi::api::core::v1::Namespace;
 use tokio::sync::OnceCell;
 
-use self::rehearsal::{Cast, SandboxSignal};
 pub use self::{
     canary::{Moment, check_canaries},
     demands::{Demand, Span, held_by},
@@ -48,6 +48,10 @@ pub use self::{
     record::without_quiet_records,
     review::{Review, Reviews},
     webhooks::UnaskedWebhooks,
+};
+use self::{
+    denied_field::DenyingPolicies,
+    rehearsal::{Cast, SandboxSignal},
 };
 use crate::{
     cluster::{ClusterState, Read, Reads, Target, UnreadKind, read_cluster_wide},
@@ -68,6 +72,7 @@ pub struct DryRunner<'a> {
     window: usize,
     stop: &'a Stop,
     admission: OnceCell<ClusterState>,
+    policies: DenyingPolicies,
     sandbox_signal: SandboxSignal,
     progress: ProgressBar,
 }
@@ -131,6 +136,7 @@ impl<'a> DryRunner<'a> {
             window: 2 * concurrency,
             stop,
             admission: OnceCell::new(),
+            policies: DenyingPolicies::default(),
             sandbox_signal: SandboxSignal::default(),
             progress: progress.with_finish(ProgressFinish::AndClear),
         }

@@ -94,7 +94,12 @@ impl DryRunner<'_> {
                     assumptions.extend(again.assumptions);
                 }
                 last => {
-                    let evidence = Box::pin(self.settle(last, original, question, evidence)).await;
+                    let mut evidence =
+                        Box::pin(self.settle(last, original, question, evidence)).await;
+                    Box::pin(
+                        self.name_the_denied_field(&mut evidence.answer, &original.write.object),
+                    )
+                    .await;
                     return evidence.with(assumptions);
                 }
             }

@@ -17,7 +17,7 @@ use crate::{
         policy::{Blame, Substitution, blame},
         wording::{Cause, Denial},
     },
-    model::{FieldPath, Finding, Lookup, Object, Resource, Rule},
+    model::{FieldPath, Finding, Object, Resource, Rule},
 };
 
 const ACCOUNT_FIELD: [&str; 2] = ["spec", "serviceAccountName"];
@@ -119,14 +119,7 @@ impl DryRunner<'_> {
         substitute: Question<'_>,
         left_out: &LeftOut,
     ) -> Blame {
-        let Some(policies) = self
-            .target
-            .kinds
-            .preferred("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
-        else {
-            return Blame::Undecided;
-        };
-        let Lookup::Found(policy) = self.target.read(policies, None, name).await else {
+        let Some(policy) = self.policy_named(name).await else {
             return Blame::Undecided;
         };
 

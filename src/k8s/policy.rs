@@ -93,6 +93,24 @@ pub fn ruling(policy: &Value, object: &Value) -> Ruling {
     ruling
 }
 
+/// The rule by which the policy has denied, with its variables written out.
+pub fn failed_rule(policy: &Value, denial: &Denial) -> Option<String> {
+    let policy = ValidatingAdmissionPolicySpec::deserialize(&policy["spec"]).ok()?;
+    let validations = policy.validations?;
+    let failed = match &validations[..] {
+        [only] => only,
+        all => all.iter().find(|validation| {
+            denial.ends_in(
+                validation
+                    .message
+                    .as_ref()
+                    .unwrap_or(&validation.expression),
+            )
+        })?,
+    };
+    with_variables_inlined(&failed.expression, &policy.variables.unwrap_or_default())
+}
+
 /// `denial` is that of the altered object, by this policy.
 pub fn blame(policy: &Value, denial: &Denial, substitution: &Substitution<'_>) -> Blame {
     let Ok(policy) = ValidatingAdmissionPolicySpec::deserialize(&policy["spec"]) else {

@@ -16,12 +16,14 @@ macro_rules! pattern {
 mod denial;
 mod fields;
 mod forbidden;
+mod named_field;
 mod outage;
 mod status;
 mod warning;
 
 pub use self::{
     denial::{Cause, Denial, OwnedField},
+    named_field::field_named_in,
     outage::{Lifespan, failing_webhook, failure_of_read, judges_the_object, lifespan},
     status::{Meaning, meaning_of, repeats, service_range},
     warning::ServerWarning,
