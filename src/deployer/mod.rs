@@ -14,6 +14,7 @@ mod go_template;
 pub mod helm;
 pub mod helmfile;
 pub mod kubectl;
+mod overrides;
 mod request;
 pub mod spinnaker;
 mod takeover;
@@ -30,6 +31,7 @@ pub use self::{
         Catalog, DeclareContext, Declarer, Dependency, FileDeclarer, Holder, HoldsBack,
         LiveDeclarations, Plan, Planner, Setup, SuspendSwitch, UnitDraft,
     },
+    overrides::Overrides,
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Requirement, Unit, implied_namespace},

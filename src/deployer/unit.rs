@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Deployer, auto::Auto};
+use super::{Deployer, Overrides, auto::Auto};
 use crate::model::{Manifest, Object, ObjectKey, Origin, Role, UnitId, bare_namespace};
 
 /// What one sync or one apply deploys.
@@ -41,6 +41,7 @@ pub struct Unit {
     /// Where that object is written.
     pub declared_at: Option<Origin>,
     pub manifests: Vec<Manifest>,
+    pub overrides: Overrides,
     /// What its deployer has on record as the unit's, and the unit no longer has.
     pub leftovers: Vec<Manifest>,
     /// Those of the declarations among its manifests.
@@ -74,6 +75,7 @@ impl Default for Unit {
             parent: None,
             declared_by: None,
             declared_at: None,
+            overrides: Overrides::default(),
             manifests: Vec::new(),
             leftovers: Vec::new(),
             requirements: Vec::new(),

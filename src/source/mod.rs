@@ -14,7 +14,7 @@ pub mod kustomize;
 pub mod registry;
 mod renderer;
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use futures_util::future::LocalBoxFuture;
 
@@ -22,7 +22,7 @@ pub use self::callback::Callback;
 use self::helm::LookupScope;
 use crate::{
     cluster::LiveClusters,
-    model::{ClusterRef, Finding, Origin, Rule, secret::Secrets},
+    model::{ClusterRef, Finding, Origin, Rule, SourceFile, secret::Secrets},
     repo::Tree,
     system::stop::Stop,
     yaml::Contents,
@@ -33,6 +33,11 @@ pub trait Source {
     /// The files and folders that it reads, whether or not they exist. A change to any of them
     /// has its unit rendered.
     fn inputs(&self) -> Vec<Input<'_>>;
+
+    /// The files that set values over those of its templates or bases, highest precedence first.
+    fn overrides(&self) -> Vec<Arc<SourceFile>> {
+        Vec::new()
+    }
 
     /// The error says why there are no manifests at all.
     fn render<'a>(

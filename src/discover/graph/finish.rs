@@ -4,7 +4,7 @@ use std::{collections::HashSet, mem, ptr};
 
 use super::{Discovery, Node, NodeId, Progress, node::Lineage, twins};
 use crate::{
-    deployer::{Requirement, Unit},
+    deployer::{Overrides, Requirement, Unit},
     discover::Loaded,
     model::{Effect, Finding, ObjectKey, Role, UnitId},
 };
@@ -175,6 +175,14 @@ fn is_unit(node: &Node) -> bool {
 
 fn into_unit(node: Node, relatives: Relatives) -> Unit {
     let mut unit = node.draft.unit;
+    if node.is_selected || !node.governed.is_empty() {
+        let files = node
+            .draft
+            .sources
+            .iter()
+            .flat_map(|source| source.overrides());
+        unit.overrides = Overrides::new(unit.declared_at.clone(), files.collect());
+    }
     unit.parent = relatives.parent;
     unit.depends_on = relatives.depends_on;
     if let Lineage::Declared { by, .. } = &node.lineage {

@@ -82,6 +82,19 @@ impl Source for Helm {
         inputs
     }
 
+    fn overrides(&self) -> Vec<Arc<SourceFile>> {
+        let local = match &self.chart {
+            Chart::Local(chart) => Some(chart),
+            Chart::Remote(_) => None,
+        };
+        let given = self.values.iter().rev();
+        let mut files: Vec<_> = given.filter_map(|values| values.file(local)).collect();
+        if self.uses_default_values {
+            files.extend(local.and_then(|chart| chart.read(Path::new("values.yaml"))));
+        }
+        files
+    }
+
     fn render<'a>(
         &'a self,
         context: &'a RenderContext<'a>,

@@ -9,9 +9,9 @@ use std::{
 use flate2::read::GzDecoder;
 use tar::Archive;
 
-use super::Helm;
+use super::{Helm, LocalChart};
 use crate::{
-    model::{Finding, Object, Rule},
+    model::{Finding, Object, Rule, SourceFile},
     repo::Tree,
     source::Input,
     system::files,
@@ -68,6 +68,18 @@ impl Values {
         match self {
             Self::File { tree, path, .. } => Some(Input { tree, path }),
             _ => None,
+        }
+    }
+
+    /// The same as text, and also if the command line names a file of the chart's repository.
+    pub(super) fn file(&self, chart: Option<&LocalChart>) -> Option<Arc<SourceFile>> {
+        match self {
+            Self::File { tree, path, .. } => tree.read(path).ok(),
+            Self::Trusted(path) => {
+                let tree = &chart?.tree;
+                tree.read_reference(Path::new(""), tree.holding(path)?).ok()
+            }
+            Self::InChart { .. } | Self::Text(_) => None,
         }
     }
 

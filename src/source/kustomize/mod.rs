@@ -30,7 +30,7 @@ use super::{
     renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
 };
 use crate::{
-    model::{Finding, secret::Secrets},
+    model::{Finding, SourceFile, secret::Secrets},
     repo::{Tree, url},
     system::{files, program},
 };
@@ -83,6 +83,11 @@ impl Source for Kustomize {
         let tree = &self.tree;
         let paths = self.closure.paths();
         paths.map(|path| Input { tree, path }).collect()
+    }
+
+    fn overrides(&self) -> Vec<Arc<SourceFile>> {
+        let paths = self.closure.overrides.iter();
+        paths.filter_map(|path| self.tree.read(path).ok()).collect()
     }
 
     fn render<'a>(

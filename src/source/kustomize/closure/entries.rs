@@ -39,14 +39,21 @@ pub fn files(config: &Value) -> Vec<&str> {
     add_if_set(&mut files, config, "openapi.path");
     add_if_set(&mut files, config, "targetFilePath");
 
+    files.extend(of_generators(config));
+    for chart in entries_and_top(config, &["helmCharts"]) {
+        files.extend(chart.texts("additionalValuesFiles"));
+        add_if_set(&mut files, chart, "valuesFile");
+    }
+    files
+}
+
+/// The files that become the data of ConfigMaps and Secrets.
+pub fn of_generators(config: &Value) -> Vec<&str> {
+    let mut files = Vec::new();
     for generator in entries_and_top(config, &["configMapGenerator", "secretGenerator"]) {
         files.extend(generator.texts("files").map(without_key));
         files.extend(generator.texts("envs"));
         add_if_set(&mut files, generator, "env");
-    }
-    for chart in entries_and_top(config, &["helmCharts"]) {
-        files.extend(chart.texts("additionalValuesFiles"));
-        add_if_set(&mut files, chart, "valuesFile");
     }
     files
 }

@@ -29,6 +29,8 @@ pub struct Closure {
     /// Those that do not exist are kept too: deleting a file is a change to whatever names it.
     files: BTreeSet<PathBuf>,
     symlinks: Vec<Symlink>,
+    /// The kustomizations, and the patches and values that they name, from the outermost in.
+    pub overrides: Vec<PathBuf>,
     /// Folders where a file that comes or goes changes the build.
     pub watched: Vec<PathBuf>,
     /// The URLs of remote bases and chart repositories.
@@ -56,6 +58,11 @@ impl Closure {
             found: Self::default(),
         };
         if let Some(file) = file_in(tree, folder) {
+            search.found.overrides.extend(
+                tree.resolve(Path::new(""), &file)
+                    .ok()
+                    .map(|file| file.real),
+            );
             search.found.files.insert(file);
         }
         search.follow_kustomization(folder, top);
@@ -126,9 +133,13 @@ impl ClosureSearch<'_> {
         }
 
         let file = expected_file(self.tree, base);
-        if self.found.files.contains(&file) || self.add_from_root(&file).is_none() {
+        if self.found.files.contains(&file) {
             return;
         }
+        let Some(real) = self.add_from_root(&file) else {
+            return;
+        };
+        self.found.overrides.push(real);
         self.found.files.insert(file);
 
         match kustomization::read(self.tree, base) {
@@ -174,8 +185,13 @@ impl ClosureSearch<'_> {
     }
 
     fn follow_files_and_charts(&mut self, folder: &Path, config: &Value) {
+        let generated_from = entries::of_generators(config);
         for entry in entries::files(config) {
-            self.add(folder, entry);
+            if let Some(path) = self.add(folder, entry)
+                && !generated_from.contains(&entry)
+            {
+                self.found.overrides.push(path);
+            }
         }
         for chart in entries::charts(config) {
             self.follow_chart(folder, &chart);
