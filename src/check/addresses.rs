@@ -129,7 +129,8 @@ fn used_twice(address: &Address, first: &Step<'_>, second: &Step<'_>) -> Finding
     let finding = unavailable(format!(
         "{address} is also used by {} in this change",
         first.key
-    ));
+    ))
+    .also(first.as_related());
 
     if first.unit.surely_shares_a_cluster_with(second.unit) {
         return finding;

@@ -166,6 +166,7 @@ fn conflict(
     Finding::new(effect, Rule::NameConflict, message)
         .hint("give it a kind, a plural and short names that are unique in its group")
         .field(FieldPath::of("spec.names"))
+        .also(timeline.writing(holder).last().and_then(Step::as_related))
 }
 
 #[cfg(test)]

@@ -46,7 +46,9 @@ fn finding(step: &Step<'_>, twin: &Step<'_>, duplicates: Duplicates) -> Finding 
     };
 
     let message = format!("the same object also stands{place}, {consequence}");
-    Finding::new(effect, Rule::DuplicateObject, message).hint("remove or rename one of them")
+    Finding::new(effect, Rule::DuplicateObject, message)
+        .hint("remove or rename one of them")
+        .also(twin.as_related())
 }
 
 fn differ_immutably(one: &Step<'_>, other: &Step<'_>) -> bool {

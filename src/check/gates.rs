@@ -136,7 +136,9 @@ impl LateNeed<'_> {
             self.reference
         );
         let finding = Finding::error(Rule::ApplyOrder, message).hint(self.provider.remedy());
-        finding.field(self.reference.field.clone())
+        finding
+            .field(self.reference.field.clone())
+            .also(self.provider.event.as_related())
     }
 }
 

@@ -30,7 +30,6 @@ use crate::{
     dry_run::{Review, ReviewOptions, Reviews},
     model::Finding,
     timeline::{Step, Timeline},
-    yaml,
 };
 
 const CHECKS: &[&dyn Check] = &[
@@ -120,7 +119,7 @@ impl Findings {
     pub fn into_rest(mut self, timeline: &Timeline<'_>) -> Vec<Finding> {
         for (index, mut findings) in self.by_step {
             let step = &timeline.steps[index];
-            yaml::place_findings(&mut findings, step.manifest.origin.as_ref());
+            step.place(&mut findings);
             for finding in findings {
                 self.of_the_run
                     .push(finding.prefixed(&step.key.to_string()).about(&step.key));

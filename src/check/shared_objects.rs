@@ -79,11 +79,12 @@ fn wanted_by_another(
                 "the {} `{}` creates this object too, so it would be shared",
                 theirs.kind, other.unit.label
             );
-            return Some(Finding::new(
+            let finding = Finding::new(
                 effect_of(&[ownership, theirs]),
                 Rule::SharedResource,
                 message,
-            ));
+            );
+            return Some(finding.also(other.as_related()));
         }
     }
     None

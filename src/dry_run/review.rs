@@ -113,7 +113,7 @@ impl Review {
     pub fn conclude(mut self, step: &Step<'_>, from_checks: Vec<Finding>) -> ObjectResult {
         let mut findings = from_checks;
         if let Some(probe) = &self.probe {
-            findings.extend(probe.findings());
+            findings.extend(probe.findings(step.object()));
             self.evidence
                 .server_warnings
                 .retain(|warning| !probe.repeats(warning));
@@ -127,7 +127,7 @@ impl Review {
         }
         let is_spared = self.write.sending == Sending::OnFailure && spare(&mut findings);
         let origin = step.manifest.origin.as_ref();
-        yaml::place_findings(&mut findings, origin);
+        step.place(&mut findings);
         findings.sort_by_cached_key(|finding| {
             let line = finding.place.as_ref().map(|place| place.line);
             (finding.effect, line, finding.rule, finding.message.clone())

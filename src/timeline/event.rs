@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Deletion, Step};
+use super::{Deletion, Step, step::related};
 use crate::{
     deployer::{Conduct, Position, Unit},
-    model::ObjectKey,
+    model::{ObjectKey, Related},
 };
 
 /// One thing that the deploy does to one object.
@@ -35,6 +35,14 @@ impl<'a> Event<'a> {
         match self {
             Self::Write(step) => Some(step.object()),
             Self::Deletion(_) => None,
+        }
+    }
+
+    /// For a finding that is about a step and this. The place of a deletion is one of the merge base.
+    pub fn as_related(self) -> Option<Related> {
+        match self {
+            Self::Write(step) => step.as_related(),
+            Self::Deletion(deletion) => related(&deletion.key, &deletion.leaving.manifest),
         }
     }
 

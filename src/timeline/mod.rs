@@ -4,6 +4,7 @@
 
 mod addresses;
 pub mod alterations;
+mod comparison;
 mod defaults;
 mod deletion;
 pub mod delta;
@@ -25,6 +26,7 @@ use serde_json::Value;
 
 use self::delta::Loss;
 pub use self::{
+    comparison::MergeBase,
     deletion::Deletion,
     event::Event,
     order::{Order, Provider},

@@ -88,7 +88,7 @@ impl<'a> Provider<'a> {
                 Finding::error(Rule::ApplyOrder, message)
             }
         };
-        Some(finding.hint(self.remedy()))
+        Some(finding.hint(self.remedy()).also(self.event.as_related()))
     }
 
     /// How to have it come in time.

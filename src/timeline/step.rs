@@ -10,7 +10,10 @@ use crate::{
         references::{Reference, required_by},
         schema::served_version,
     },
-    model::{Kinds, Manifest, Object, ObjectKey, Resource, Role, Rule},
+    model::{
+        Finding, Kinds, Manifest, Object, ObjectKey, Place, Related, Relation, Resource, Role, Rule,
+    },
+    yaml,
 };
 
 /// One manifest of one unit.
@@ -119,6 +122,27 @@ impl<'a> Step<'a> {
         stop.is_none_or(|stop| stop.rule != Rule::NotSent)
     }
 
+    /// For a finding that is about another step and this one.
+    pub fn as_related(&self) -> Option<Related> {
+        related(&self.key, self.manifest)
+    }
+
+    /// Gives each finding the place where the author must edit.
+    pub fn place(&self, findings: &mut [Finding]) {
+        let Some(origin) = &self.manifest.origin else {
+            return;
+        };
+        for finding in findings
+            .iter_mut()
+            .filter(|finding| finding.place.is_none())
+        {
+            finding.place = Some(yaml::locate(origin, finding.field.as_ref()));
+            self.unit
+                .overrides
+                .take_the_blame(finding, self.object(), origin);
+        }
+    }
+
     pub fn shares_unit_with(&self, other: &Step<'_>) -> bool {
         self.unit.id == other.unit.id
     }
@@ -127,6 +151,17 @@ impl<'a> Step<'a> {
     pub(super) fn own_manager(&self) -> Option<&str> {
         self.object().annotation(MANAGER_ANNOTATION)
     }
+}
+
+pub(super) fn related(key: &ObjectKey, manifest: &Manifest) -> Option<Related> {
+    let place = yaml::locate(manifest.origin.as_ref()?, None);
+    Some(Related {
+        relation: Relation::OtherObject(key.clone()),
+        place: Place {
+            excerpt: None,
+            ..place
+        },
+    })
 }
 
 impl<'a> KindStatus<'a> {

@@ -29,6 +29,7 @@ mod helmfile;
 mod hook;
 mod input;
 mod parity;
+mod places;
 mod pod_security;
 mod pods;
 mod properties;

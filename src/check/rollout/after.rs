@@ -13,7 +13,7 @@ use crate::{
         image::ImageName,
         scheduling::{Host, NODE_POOL},
     },
-    model::{Action, Finding, Lookup, Object, ObjectKey, Resource},
+    model::{Action, Finding, Lookup, Object, ObjectKey, Related, Resource},
     source::registry::ImageAnswer,
     timeline::{Deletion, Ground, Step, Timeline, delta::at_the_base},
 };
@@ -111,6 +111,11 @@ impl<'a> ClusterAfter<'a> {
         let deletion = self.timeline.removing(key).next();
         let origin = deletion.and_then(|deletion| deletion.leaving.manifest.origin.as_ref());
         findings.add_to_run(at_the_base(finding.about(key), origin));
+    }
+
+    /// For a finding that is about this object too. `None` unless the repository has it.
+    pub(super) fn related(&self, key: &ObjectKey) -> Option<Related> {
+        self.timeline.writing(key).last()?.as_related()
     }
 
     /// A sandbox seldom has what objects refer to, so what it lacks may well exist.

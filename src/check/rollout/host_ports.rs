@@ -95,5 +95,9 @@ fn clash(
     );
     let finding =
         Finding::warning(Rule::Unschedulable, message).hint("use another port, or other nodes");
-    Some(finding.field(started.field(&rivalry.field())))
+    Some(
+        finding
+            .field(started.field(&rivalry.field()))
+            .also(after.related(key)),
+    )
 }

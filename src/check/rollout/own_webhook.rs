@@ -33,7 +33,12 @@ impl RolloutCheck for OwnWebhook {
                     && old.is_none_or(|old| locked_out_by(after, old).is_none())
                 {
                     let field = FieldPath::of("webhooks").index(index);
-                    findings.add(step, finding(webhook, &server.key).field(field));
+                    findings.add(
+                        step,
+                        finding(webhook, &server.key)
+                            .field(field)
+                            .also(server.as_related()),
+                    );
                 }
             }
         }

@@ -212,7 +212,8 @@ impl Referrer<'_> {
             )
         };
         let hint = did_you_mean(key, known).unwrap_or(hint.into());
-        Some(Finding::new(effect, Rule::ReferenceMissing, message).hint(hint))
+        let finding = Finding::new(effect, Rule::ReferenceMissing, message).hint(hint);
+        Some(finding.also(makers.last().and_then(|maker| maker.as_related())))
     }
 
     /// Whether the maker is of the same unit, and alone decides the keys.

@@ -114,6 +114,8 @@ impl Contest<'_> {
             "its Pod would stay Pending while {} runs: both mount {claim}, which is ReadWriteOncePod",
             rival.key
         );
-        Finding::warning(Rule::Unschedulable, message).hint("give each a claim of its own")
+        Finding::warning(Rule::Unschedulable, message)
+            .hint("give each a claim of its own")
+            .also(rival.as_related())
     }
 }

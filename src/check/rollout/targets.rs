@@ -49,8 +49,13 @@ impl RolloutCheck for Targets {
                     "neither the cluster nor the change has",
                 )
             {
+                findings.add(
+                    step,
+                    finding
+                        .field(pointer.field)
+                        .also(after.related(&pointer.target)),
+                );
                 reported.insert((step.key.clone(), pointer.target));
-                findings.add(step, finding.field(pointer.field));
             }
         }
 
@@ -67,9 +72,9 @@ impl RolloutCheck for Targets {
                         unmet(after, pointer, &subject, "this change removes")
                     });
                     if let Some(finding) = lost.next()
-                        && reported.insert((user_key, key.clone()))
+                        && reported.insert((user_key.clone(), key.clone()))
                     {
-                        after.report_at(&key, finding, findings);
+                        after.report_at(&key, finding.also(after.related(&user_key)), findings);
                     }
                 }
             }

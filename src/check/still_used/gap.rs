@@ -7,7 +7,7 @@ use crate::{
     deployer::Unit,
     k8s::{promises::owned_secret, references::Reference},
     model::{Effect, Fate, Finding, ObjectKey, Rule},
-    timeline::{Deletion, Ground, Step, Timeline, delta::at_the_base},
+    timeline::{Deletion, Event, Ground, Step, Timeline, delta::at_the_base},
 };
 
 /// By the object that has the gap.
@@ -97,12 +97,16 @@ impl Gap<'_> {
         }
     }
 
+    pub fn cause(&self) -> Event<'_> {
+        match self.extent {
+            Extent::Whole(deletion) => Event::Deletion(deletion),
+            Extent::Keys(step, _) => Event::Write(step),
+        }
+    }
+
     /// The one whose deploy leaves the gap.
     pub fn unit(&self) -> &Unit {
-        match self.extent {
-            Extent::Whole(deletion) => &deletion.loss.unit,
-            Extent::Keys(step, _) => step.unit,
-        }
+        self.cause().unit()
     }
 
     /// `need` is the start of a sentence that ends with `target`, or a key of it.

@@ -121,7 +121,12 @@ fn check_the_repository<'a>(context: &CheckContext<'a>, gaps: &Gaps<'a>, finding
             if is_idle(step.object()) || !gap.unit().surely_shares_a_cluster_with(step.unit) {
                 finding.effect = Effect::Warning;
             }
-            findings.add(step, finding.field(reference.field));
+            findings.add(
+                step,
+                finding
+                    .field(reference.field)
+                    .also(gap.cause().as_related()),
+            );
         }
     }
 }

@@ -1,18 +1,23 @@
 //! What a Pod probe means for its workload.
 
+use serde_json::Value;
+
 use super::{PodChange, Probe};
 use crate::{
     dry_run::{
         Reviews,
         answer::{Answer, Doubt},
     },
-    k8s::wording::{Cause, ServerWarning},
+    k8s::{
+        wording::{Cause, ServerWarning},
+        workload::Workload,
+    },
     model::{Effect, Failure, Finding, Rule, count},
 };
 
 impl Probe {
     /// Without the server's warnings about the Pod, which repeat those about the workload.
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn findings(&self, workload: &Value) -> Vec<Finding> {
         let mut findings = self.evidence.remarks.clone();
         match &self.evidence.answer {
             Answer::Accepted { .. } => {}
@@ -20,7 +25,7 @@ impl Probe {
                 findings.extend(
                     why.findings
                         .iter()
-                        .map(|finding| self.pods_refused(finding)),
+                        .map(|finding| self.pods_refused(finding, workload)),
                 );
             }
             Answer::Excused { excuse, .. } => findings.push(excuse.clone()),
@@ -43,11 +48,16 @@ impl Probe {
         is_refused && matches!(warning, ServerWarning::PodSecurity { .. })
     }
 
-    fn pods_refused(&self, finding: &Finding) -> Finding {
-        // The field is one of the Pod, not of the manifest.
+    fn pods_refused(&self, finding: &Finding, workload: &Value) -> Finding {
+        // The field is one of the Pod, or of a claim.
+        let in_template = Workload::of(workload).zip(finding.field.as_ref());
+        let mut field =
+            in_template.map(|(workload, field)| workload.template_field().join(&field.0));
+        field.take_if(|field| field.get(workload).is_none());
+
         let finding = Finding {
             rule: Rule::PodsRefused,
-            field: None,
+            field,
             ..finding.clone()
         };
         if self.change == PodChange::Starts {

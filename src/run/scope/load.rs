@@ -10,6 +10,7 @@ use crate::{
     model::{Finding, Provenance, Rule},
     repo::{Git, GitSources, Tree},
     run::Run,
+    timeline::MergeBase,
 };
 
 /// A failed read may have hidden units of the merge base. Its other faults are not the change's.
@@ -84,6 +85,7 @@ impl Scope {
                         head.findings.push(finding.clone());
                     }
                 }
+                comparison.base_of(&base).compare(&mut head.units);
                 Sides { head, base }
             }
             Err(error) => {
@@ -154,6 +156,20 @@ impl Scope {
             &self.label,
         )
         .await
+    }
+}
+
+impl Comparison {
+    fn base_of<'a>(&self, base: &'a Loaded) -> MergeBase<'a> {
+        MergeBase {
+            units: &base.units,
+            unknown: &base.unknown_units,
+            changed_files: self
+                .files
+                .iter()
+                .map(|file| file.display().to_string())
+                .collect(),
+        }
     }
 }
 

@@ -190,7 +190,9 @@ impl TouchedService<'_> {
         Some(if is_its_own {
             finding.field(field)
         } else {
-            finding
+            let service =
+                Resource::of::<Service>().key(self.cause.namespace.as_deref(), self.service.name());
+            finding.also(after.related(&service))
         })
     }
 
