@@ -46,6 +46,7 @@ pub fn removed_objects(timeline: &Timeline<'_>) -> Vec<RemovedObject> {
         .filter(|deletion| !only_moves(deletion) && !deletion.loss.unit.is_generator)
     {
         removed.push(RemovedObject {
+            unit_id: deletion.loss.unit.id.clone(),
             unit: deletion.loss.unit.label.clone(),
             key: deletion.key.clone(),
             fate: deletion.fate,

@@ -127,6 +127,10 @@ fn review_options(
         verify_images: options.verify_images,
         diff: is_on(shared.diff),
         no_diff_in: Vec::new(),
+        diff_ignore: match &shared.diff_ignore[..] {
+            [] => defaults.diff_ignore,
+            keys => keys.into(),
+        },
         rehearse: is_on(shared.rehearse),
         stand_in: shared.stand_in_namespace.clone(),
         kube_version: options.kube_version.clone(),

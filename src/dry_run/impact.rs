@@ -7,6 +7,7 @@ use super::{
     NewPods, ReviewOptions,
     demands::{self, Demand},
     evidence::Evidence,
+    for_reviewers,
     probe::Probe,
     reviewer::Planned,
 };
@@ -21,7 +22,7 @@ use crate::{
         storage,
         workload::Workload,
     },
-    model::{Action, FieldChange, FieldPath, Object},
+    model::{Action, Difference, FieldChange, FieldPath, ImageChange, Lookup, Object},
     timeline::{Step, Timeline},
 };
 
@@ -31,6 +32,10 @@ pub struct Impact {
     pub action: Action,
     /// Only under `--diff`.
     pub diff: Option<Vec<FieldChange>>,
+    pub differences: Vec<Difference>,
+    pub images: Vec<ImageChange>,
+    /// The action is that for an object that is absent, which this one may not be.
+    pub is_live_unknown: bool,
     /// In bytes.
     pub stored_size: usize,
     /// By the manager that loses them.
@@ -85,22 +90,16 @@ impl Impact {
         }
         let deletion_time = live.and_then(|live| live.optional_text("metadata.deletionTimestamp"));
 
+        let has_quota = step
+            .namespace()
+            .is_some_and(|name| timeline.has_quota(name));
         let mut demands = Vec::new();
-        if write.stop.is_none()
-            && !write.takes_no_room
-            && step
-                .namespace()
-                .is_some_and(|name| timeline.has_quota(name))
-        {
+        if write.stop.is_none() && !write.takes_no_room && has_quota {
             demands = demands::of(timeline, step, stored, live, probe);
         }
 
         let starts_pods = starts_pods(action, stored, live);
-        let updated = if action == Action::Recreate {
-            None
-        } else {
-            live
-        };
+        let updated = (action != Action::Recreate).then_some(live).flatten();
         let mut new_pods = None;
         if starts_pods && options.rollout_checks {
             new_pods = Some(NewPods::of(stored, updated, probe));
@@ -109,6 +108,9 @@ impl Impact {
         Self {
             action,
             diff: options.diff.then_some(changes),
+            differences: for_reviewers::differences_of(step, planned, evidence, options),
+            images: for_reviewers::images(step, planned, options),
+            is_live_unknown: matches!(planned.live, Lookup::Unknown(_)),
             stored_size: storage::stored_size(stored),
             fields_taken,
             starts_pods,

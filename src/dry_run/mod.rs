@@ -14,6 +14,7 @@ mod denied_field;
 mod evidence;
 mod explain;
 mod follow_up;
+mod for_reviewers;
 mod impact;
 mod new_pods;
 mod options;
@@ -46,7 +47,7 @@ pub use self::{
     new_pods::{NewPods, Update},
     options::ReviewOptions,
     record::without_quiet_records,
-    review::{Review, Reviews},
+    review::{Review, Reviews, unanswered},
     webhooks::UnaskedWebhooks,
 };
 use self::{

@@ -4,6 +4,15 @@ use std::ops::RangeInclusive;
 
 use crate::model::Manifest;
 
+/// These change with each version of a chart, or only say who deploys the object.
+const NOT_WORTH_A_LINE: [&str; 5] = [
+    "app.kubernetes.io/version",
+    "argocd.argoproj.io/tracking-id",
+    "chart",
+    "deployment.kubernetes.io/revision",
+    "helm.sh/chart",
+];
+
 /// The options of the dry runs and of the checks.
 #[derive(Clone)]
 pub struct ReviewOptions {
@@ -13,6 +22,8 @@ pub struct ReviewOptions {
     pub diff: bool,
     /// The contexts whose live values `diff` must not show.
     pub no_diff_in: Vec<String>,
+    /// The keys of the labels and annotations that a diff for people leaves out.
+    pub diff_ignore: Vec<String>,
     pub rehearse: bool,
     /// The namespace that answers for those that are yet to be made.
     pub stand_in: Option<String>,
@@ -44,6 +55,7 @@ impl Default for ReviewOptions {
             verify_images: false,
             diff: false,
             no_diff_in: Vec::new(),
+            diff_ignore: NOT_WORTH_A_LINE.map(String::from).into(),
             rehearse: false,
             stand_in: None,
             kube_version: None,

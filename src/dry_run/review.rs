@@ -4,9 +4,10 @@ use super::{
     answer::Answer, evidence::Evidence, impact::Impact, placeholders, probe::Probe, quota,
 };
 use crate::{
-    deployer::{Conduct, Health, Ownership, Sending, Write},
+    deployer::{Conduct, Health, Ownership, Sending, Unit, Write},
     model::{
-        Action, Checker, Effect, Finding, Object, ObjectResult, Rule, Verdict, secret::Swapped,
+        Action, Before, Checker, Effect, Finding, Manifest, Object, ObjectKey, ObjectResult, Rule,
+        Verdict, secret::Swapped,
     },
     timeline::{Step, Timeline, alterations::Alteration},
     yaml,
@@ -111,6 +112,50 @@ impl Review {
 
     /// `from_checks` are the findings of the checks for this step.
     pub fn conclude(mut self, step: &Step<'_>, from_checks: Vec<Finding>) -> ObjectResult {
+        let mut findings = self.all_findings(step, from_checks);
+        let is_spared = self.write.sending == Sending::OnFailure && spare(&mut findings);
+        step.place(&mut findings);
+        findings.sort_by_cached_key(|finding| {
+            let line = finding.place.as_ref().map(|place| place.line);
+            (finding.effect, line, finding.rule, finding.message.clone())
+        });
+        findings.dedup();
+
+        let action = if self.impact.is_live_unknown {
+            Action::Apply
+        } else {
+            self.impact.action
+        };
+        let mut verdict = verdict(&self.evidence.answer, &findings, action);
+        if is_spared {
+            verdict = Verdict::Skipped;
+        }
+        let checked_by = match verdict {
+            Verdict::Accepted(_) => self.checker(),
+            Verdict::Rejected => Some(self.checker().unwrap_or(Checker::Client)),
+            Verdict::Unchecked | Verdict::Skipped => None,
+        };
+        if verdict.action().is_none() {
+            self.impact.diff = None;
+            self.impact.differences.clear();
+        }
+
+        let is_deployer_inferred = self.deployer_sends_it()
+            && self.write.conduct.name != step.unit.deployer.conduct().name;
+        ObjectResult {
+            verdict,
+            checked_by,
+            deployer: Some(self.write.description),
+            is_deployer_inferred,
+            images: self.impact.images,
+            diff: self.impact.diff,
+            differences: self.impact.differences,
+            findings,
+            ..unanswered(step.unit, step.manifest, step.key.clone())
+        }
+    }
+
+    fn all_findings(&mut self, step: &Step<'_>, from_checks: Vec<Finding>) -> Vec<Finding> {
         let mut findings = from_checks;
         if let Some(probe) = &self.probe {
             findings.extend(probe.findings(step.object()));
@@ -125,44 +170,7 @@ impl Review {
         for finding in &mut findings {
             placeholders::doubt(finding, step.object(), &self.write.swapped);
         }
-        let is_spared = self.write.sending == Sending::OnFailure && spare(&mut findings);
-        let origin = step.manifest.origin.as_ref();
-        step.place(&mut findings);
-        findings.sort_by_cached_key(|finding| {
-            let line = finding.place.as_ref().map(|place| place.line);
-            (finding.effect, line, finding.rule, finding.message.clone())
-        });
-        findings.dedup();
-
-        let mut verdict = verdict(&self.evidence.answer, &findings, self.impact.action);
-        if is_spared {
-            verdict = Verdict::Skipped;
-        }
-        let checked_by = match verdict {
-            Verdict::Accepted(_) => self.checker(),
-            Verdict::Rejected => Some(self.checker().unwrap_or(Checker::Client)),
-            Verdict::Unchecked | Verdict::Skipped => None,
-        };
-        let diff = match verdict {
-            Verdict::Accepted(_) => self.impact.diff.take(),
-            _ => None,
-        };
-
-        let is_deployer_inferred = self.deployer_sends_it()
-            && self.write.conduct.name != step.unit.deployer.conduct().name;
-        ObjectResult {
-            unit_id: step.unit.id.clone(),
-            unit: step.unit.label.clone(),
-            api_version: step.object().api_version().into(),
-            key: step.key.clone(),
-            place: origin.map(|origin| yaml::locate(origin, None)),
-            verdict,
-            checked_by,
-            deployer: Some(self.write.description),
-            is_deployer_inferred,
-            diff,
-            findings,
-        }
+        findings
     }
 
     /// A sandbox never gets a value back.
@@ -182,6 +190,29 @@ impl Review {
         if let Some(probe) = &mut self.probe {
             probe.evidence.answer.take_stored();
         }
+    }
+}
+
+/// The result of a manifest of which nothing is known yet.
+pub fn unanswered(unit: &Unit, manifest: &Manifest, key: ObjectKey) -> ObjectResult {
+    ObjectResult {
+        unit_id: unit.id.clone(),
+        unit: unit.label.clone(),
+        api_version: manifest.object.api_version().into(),
+        key,
+        place: manifest
+            .origin
+            .as_ref()
+            .map(|origin| yaml::locate(origin, None)),
+        verdict: Verdict::Unchecked,
+        checked_by: None,
+        deployer: None,
+        is_deployer_inferred: false,
+        is_as_merged: manifest.before == Before::Same,
+        images: Vec::new(),
+        diff: None,
+        differences: Vec::new(),
+        findings: Vec::new(),
     }
 }
 

@@ -162,6 +162,10 @@ impl Finding {
         }
     }
 
+    pub fn is_already_failing(&self) -> bool {
+        self.existing && self.rejects()
+    }
+
     pub fn rejects(&self) -> bool {
         self.effect == Effect::Rejects
     }

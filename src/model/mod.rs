@@ -28,8 +28,8 @@ pub use object::{
 };
 pub use pattern::pattern;
 pub use report::{
-    Action, Checker, ExitRule, ExitRules, Fate, FieldChange, ObjectResult, Outcome, RemovedObject,
-    Report, Summary, Verdict,
+    Action, Checker, DiffAuthor, Difference, ExitRule, ExitRules, Fate, FieldChange, ImageChange,
+    ObjectResult, Outcome, RemovedObject, Report, Summary, Verdict,
 };
 pub use request::{Request, Verb};
 pub use resource::{ClusterInfo, Kinds, Resource, Subresource};

@@ -1,5 +1,7 @@
 //! Everything that one run found out, and the outcome that follows from it.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,6 +14,8 @@ pub struct Report {
     pub commit: Option<String>,
     pub results: Vec<ObjectResult>,
     pub removed: Vec<RemovedObject>,
+    /// The name of the cluster that each unit goes to.
+    pub destinations: HashMap<UnitId, String>,
     /// Findings that belong to no object.
     pub findings: Vec<Finding>,
     /// Files in directories that are plainly not manifests.
@@ -34,13 +38,19 @@ pub struct ObjectResult {
     pub deployer: Option<String>,
     /// Whether kubevet chose that deployer by the object, which the author may not expect.
     pub is_deployer_inferred: bool,
+    /// The merge base has the very same manifest.
+    pub is_as_merged: bool,
+    pub images: Vec<ImageChange>,
     pub diff: Option<Vec<FieldChange>>,
+    /// The same for people to read.
+    pub differences: Vec<Difference>,
     pub findings: Vec<Finding>,
 }
 
 /// An object that the merge base deploys, and the change does not.
 #[derive(Clone, Debug)]
 pub struct RemovedObject {
+    pub unit_id: UnitId,
     /// The label of the unit that it leaves.
     pub unit: String,
     pub key: ObjectKey,
@@ -75,6 +85,8 @@ pub enum Action {
     Update,
     Recreate,
     Unchanged,
+    /// Any of those, since the live object could not be read.
+    Apply,
 }
 
 /// Who answered for an object.
@@ -98,6 +110,30 @@ pub struct FieldChange {
     pub after: Option<Value>,
 }
 
+/// Two states of an object, less its bookkeeping and a Secret's values. One that is absent is null.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Difference {
+    pub author: DiffAuthor,
+    pub before: Value,
+    pub after: Value,
+}
+
+/// Why the deploy would change an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum DiffAuthor {
+    ThisChange,
+    /// What was merged is not synced yet, or the live object has drifted.
+    MergeBase,
+}
+
+/// A container gets another image.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ImageChange {
+    /// `None` for a new container, and where the old image may not be shown.
+    pub before: Option<String>,
+    pub after: String,
+}
+
 /// Whether a kind of finding keeps the run from passing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -114,7 +150,7 @@ pub struct ExitRules {
     pub warning: ExitRule,
     /// For a warning that data or a whole unit is deleted.
     pub deletion: ExitRule,
-    /// For a finding that the merge base has too.
+    /// For a rejection that the merge base has too.
     pub existing: ExitRule,
 }
 
@@ -141,8 +177,10 @@ pub struct Summary {
     /// Those that are not waived.
     pub warnings: usize,
     pub waived: usize,
-    /// Findings that the merge base has too.
+    /// Rejections that the merge base has too.
     pub already_failing: usize,
+    /// The same for warnings, and for what is unchecked.
+    pub already_reported: usize,
 }
 
 impl Default for ExitRules {
@@ -160,7 +198,8 @@ impl Default for ExitRules {
 impl ExitRules {
     /// The outcome that this finding alone would give.
     pub fn outcome_of(&self, finding: &Finding) -> Outcome {
-        if finding.waived.is_some() || (finding.existing && self.existing == ExitRule::Warn) {
+        let is_tolerated = finding.is_already_failing() && self.existing == ExitRule::Warn;
+        if finding.waived.is_some() || is_tolerated {
             return Outcome::Pass;
         }
         match finding.effect {
@@ -250,8 +289,10 @@ impl Summary {
             self.warnings += 1;
         }
 
-        if finding.existing {
+        if finding.is_already_failing() {
             self.already_failing += 1;
+        } else if finding.existing && finding.waived.is_none() {
+            self.already_reported += 1;
         }
     }
 }
@@ -310,6 +351,7 @@ impl Action {
             Self::Update => "update",
             Self::Recreate => "recreate",
             Self::Unchanged => "unchanged",
+            Self::Apply => "apply",
         }
     }
 }

@@ -116,6 +116,15 @@ impl<'a> ReportMask<'a> {
                 self.mask_value(value);
             }
         }
+        for difference in &mut result.differences {
+            self.mask_value(&mut difference.before);
+            self.mask_value(&mut difference.after);
+        }
+        for change in &mut result.images {
+            for image in change.before.iter_mut().chain([&mut change.after]) {
+                *image = self.mask(image, None);
+            }
+        }
     }
 
     /// `secret` is the Secret that the finding may quote.
@@ -157,8 +166,9 @@ impl<'a> ReportMask<'a> {
                 }
             }
             Value::Object(map) => {
-                for item in map.values_mut() {
-                    self.mask_value(item);
+                for (key, mut item) in std::mem::take(map) {
+                    self.mask_value(&mut item);
+                    map.insert(self.mask(&key, None), item);
                 }
             }
             Value::Null | Value::Bool(_) => {}

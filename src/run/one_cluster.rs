@@ -1,5 +1,7 @@
 //! Checks all the units of one cluster as one change: survey, dry runs, and the checks.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::Value;
 
 use super::{Run, clusters::Cluster};
@@ -12,13 +14,12 @@ use crate::{
     deployer::{Unit, implied_namespace},
     dry_run::{self, DryRunner, Moment, ReviewOptions, check_canaries},
     model::{
-        ClusterInfo, ClusterRef, Effect, Fate, Finding, Kinds, Lookup, Object, ObjectKey,
-        ObjectResult, RemovedObject, Role, Verdict,
+        ClusterInfo, ClusterRef, Effect, Fate, Finding, Kinds, Lookup, ObjectKey, ObjectResult,
+        RemovedObject, Role, UnitId,
     },
     report::mask,
     source::registry,
     timeline::{Ground, Timeline, delta::Loss},
-    yaml,
 };
 
 /// A read may depend on the result of another, as LimitRanges matter only beside a quota.
@@ -39,6 +40,28 @@ pub struct ClusterReport {
     pub results: Vec<ObjectResult>,
     pub removed: Vec<RemovedObject>,
     pub findings: Vec<Finding>,
+}
+
+impl ClusterReport {
+    /// Each of its units, with the name of the cluster.
+    pub fn destinations(&self, cluster: &ClusterRef) -> HashMap<UnitId, String> {
+        let name = match (cluster, &self.cluster) {
+            (ClusterRef::Context(name) | ClusterRef::Unmapped(name), _) => name,
+            (ClusterRef::Default, Some(info)) => &info.name,
+            (ClusterRef::Default, None) => return HashMap::new(),
+        };
+        let removed_from = self.removed.iter().map(|object| &object.unit_id);
+        let units = self
+            .results
+            .iter()
+            .map(|result| &result.unit_id)
+            .chain(removed_from);
+        let units: HashSet<_> = units.collect();
+        units
+            .into_iter()
+            .map(|unit| (unit.clone(), name.clone()))
+            .collect()
+    }
 }
 
 pub async fn check(run: Run<'_>, cluster: ClusterRef, mut deploy: Deploy) -> ClusterReport {
@@ -63,13 +86,8 @@ pub async fn check(run: Run<'_>, cluster: ClusterRef, mut deploy: Deploy) -> Clu
 async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> ClusterReport {
     let target = &cluster.target;
     let options = &run.settings.review.in_context(&target.info.name);
-    let canary_namespace = run
-        .settings
-        .load
-        .bare
-        .namespace
-        .as_ref()
-        .unwrap_or(&target.default_namespace);
+    let given_namespace = run.settings.load.bare.namespace.as_ref();
+    let canary_namespace = given_namespace.unwrap_or(&target.default_namespace);
     let canaries = |moment| check_canaries(target, &options.canaries, canary_namespace, moment);
 
     let mut timeline = Timeline::new(
@@ -227,28 +245,12 @@ fn unasked(deploy: &Deploy, why: Finding) -> ClusterReport {
             .iter()
             .filter(|manifest| manifest.role == Role::Check)
         {
-            let place = manifest
-                .origin
-                .as_ref()
-                .map(|origin| yaml::locate(origin, None));
-            let finding = Finding {
-                place: place.clone(),
+            let mut result = dry_run::unanswered(unit, manifest, ObjectKey::of(&manifest.object));
+            result.findings.push(Finding {
+                place: result.place.clone(),
                 ..why.clone().with_effect(Effect::Unchecked)
-            };
-
-            report.results.push(ObjectResult {
-                unit_id: unit.id.clone(),
-                unit: unit.label.clone(),
-                api_version: manifest.object.api_version().into(),
-                key: ObjectKey::of(&manifest.object),
-                place,
-                verdict: Verdict::Unchecked,
-                checked_by: None,
-                deployer: None,
-                is_deployer_inferred: false,
-                diff: None,
-                findings: vec![finding],
             });
+            report.results.push(result);
         }
     }
 

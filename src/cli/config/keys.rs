@@ -91,6 +91,7 @@ const KEYS: &[(&str, Reach)] = &[
     ("on-deletion", Reach::Free),
     ("on-existing", Reach::Free),
     ("on-unreachable", Reach::Free),
+    ("diff-ignore", Reach::Free),
     ("waivers", Reach::Free),
     ("version", Reach::Free),
 ];

@@ -142,6 +142,15 @@ pub struct SharedOptions {
     /// Show what would change in the cluster
     #[arg(long, switch = (), help_heading = "Output")]
     pub diff: Option<bool>,
+
+    /// The labels and annotations that a diff leaves out, or `none` [default: those of versions and of tracking]
+    #[arg(
+        long,
+        value_name = "KEY",
+        value_delimiter = ',',
+        help_heading = "Output"
+    )]
+    pub diff_ignore: Vec<String>,
 }
 
 /// Those of the [`SharedOptions`] that a flag or a variable has set.

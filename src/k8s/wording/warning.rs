@@ -20,7 +20,11 @@ pub enum ServerWarning {
 impl ServerWarning {
     /// A finalizer's name is its controller's choice, such as Argo CD's, and no author can mend it.
     pub fn is_beyond_the_author(text: &str) -> bool {
-        text.contains("prefer a domain-qualified finalizer name including a path")
+        let Some((finalizer, advice)) = text.split_once("prefer a domain-qualified finalizer name")
+        else {
+            return false;
+        };
+        advice.starts_with(" including a path") || finalizer.contains("argocd.argoproj.io")
     }
 
     pub fn of(text: String, manifest: &Value) -> Self {

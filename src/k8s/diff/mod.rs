@@ -1,10 +1,17 @@
 //! What would change in the cluster: the live object against the server's answer, less the
 //! bookkeeping.
 
+mod authors;
+mod images;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+pub use self::{
+    authors::{ObjectStates, differences},
+    images::image_changes,
+};
 use super::generated::{LAST_APPLIED, without_generated};
 use crate::model::{FieldChange, Object};
 
