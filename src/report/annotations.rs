@@ -24,10 +24,10 @@ fn all_commands(report: &Masked<Report>) -> String {
             Topic::NoVerdict | Topic::Rejected => {
                 errors.extend_from_slice(group.members_worth_naming());
             }
-            Topic::Fallback | Topic::Unchecked | Topic::Warning | Topic::AlreadyFailing => {
+            Topic::Fallback | Topic::Unchecked | Topic::Warning | Topic::Existing => {
                 warnings.push(*group.members.first());
             }
-            Topic::Removed | Topic::Waived | Topic::Note => {}
+            Topic::Removed | Topic::NoEffect | Topic::Waived | Topic::Note => {}
         }
     }
 

@@ -48,9 +48,10 @@ pub fn counts(report: &Report) -> String {
     tally.add_noun(broken_sources, "error", " in sources");
     tally.add_noun(unchecked_sources, "source", " not checked");
     tally.add(summary.fell_back, "fell back");
-    tally.add_noun(summary.warnings, "warning", "");
+    tally.add_noun(new_warnings(report), "warning", "");
     tally.add(summary.waived, "waived");
     tally.add(summary.already_failing, "already failing");
+    tally.add(summary.already_reported, "as on the merge base");
 
     if !tally.parts.is_empty() {
         tally.parts.join(", ")
@@ -63,7 +64,17 @@ pub fn counts(report: &Report) -> String {
 
 fn findings_of_the_run(report: &Report, effect: Effect) -> usize {
     let findings = report.findings.iter();
-    findings.filter(|finding| finding.effect == effect).count()
+    findings
+        .filter(|finding| finding.effect == effect && !finding.existing)
+        .count()
+}
+
+fn new_warnings(report: &Report) -> usize {
+    let findings = report.all_findings().map(|(_, finding)| finding);
+    let warnings = findings.filter(|finding| finding.effect == Effect::Warning);
+    warnings
+        .filter(|finding| finding.waived.is_none() && !finding.existing)
+        .count()
 }
 
 /// "accepted", and under `--diff` "accepted (2 create, 1 update)".
@@ -73,6 +84,7 @@ fn accepted_label(report: &Report) -> String {
         Action::Create,
         Action::Update,
         Action::Recreate,
+        Action::Apply,
         Action::Unchanged,
     ] {
         let compared = report.results.iter().filter(|result| result.diff.is_some());

@@ -64,6 +64,7 @@ struct JsonFinding<'a> {
     related: Vec<JsonRelated<'a>>,
     waived: &'a Option<Waived>,
     already_failing: bool,
+    on_merge_base: bool,
 }
 
 #[derive(Serialize)]
@@ -129,7 +130,8 @@ fn json_finding(finding: &Finding) -> JsonFinding<'_> {
         line: finding.place.as_ref().map(|place| place.line),
         related: finding.related.iter().map(json_related).collect(),
         waived: &finding.waived,
-        already_failing: finding.existing,
+        already_failing: finding.is_already_failing(),
+        on_merge_base: finding.existing,
     }
 }
 

@@ -1,16 +1,17 @@
-//! Tells the rejections that a change brings from those that its merge base has too.
+//! Tells the findings that a change brings from those that its merge base has too.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::{
     deployer::Unit,
-    model::{Finding, Object, ObjectKey, Report, Role, Rule, UnitId},
+    model::{Effect, Finding, Object, ObjectKey, Report, Role, Rule, UnitId},
 };
 
 /// What makes two findings the same, whichever line they have moved to.
 #[derive(PartialEq, Eq, Hash)]
 struct Signature {
     subject: Subject,
+    effect: Effect,
     rule: Rule,
     message: String,
 }
@@ -22,12 +23,24 @@ enum Subject {
     Run,
 }
 
-/// Of the merge base, only the units that fail at the head need an answer. An object that fails is
-/// asked about even where the change only governs it.
-pub fn narrow_to_failures(base: &mut [Unit], head: &Report) {
+/// An outage fails both sides alike, and some findings are about the change as such.
+pub fn may_be_old(finding: &Finding) -> bool {
+    match finding.effect {
+        Effect::Rejects => true,
+        Effect::Warning => ![Rule::ConfigChanged, Rule::Deletion].contains(&finding.rule),
+        Effect::Unchecked => {
+            [Rule::ClusterUnmapped, Rule::KindUnknown, Rule::NotRendered].contains(&finding.rule)
+        }
+        Effect::NoVerdict | Effect::Fallback | Effect::Note => false,
+    }
+}
+
+/// Of the merge base, only the units that have findings at the head need an answer. An object that
+/// has one is asked about even where the change only governs it.
+pub fn narrow_to_findings(base: &mut [Unit], head: &Report) {
     let mut failing = HashMap::<_, HashSet<_>>::new();
     for result in &head.results {
-        if result.findings.iter().any(Finding::rejects) {
+        if result.findings.iter().any(may_be_old) {
             let objects = failing.entry(&result.unit_id).or_default();
             objects.insert((result.key.kind.as_str(), result.key.name.as_str()));
         }
@@ -48,7 +61,6 @@ pub fn narrow_to_failures(base: &mut [Unit], head: &Report) {
     }
 }
 
-/// An outage fails both sides alike, so only a rejection can pass for an old failure.
 pub fn mark(head: &mut Report, base: &Report) {
     let mut known = HashSet::new();
     for (result, finding) in base.all_findings() {
@@ -60,7 +72,7 @@ pub fn mark(head: &mut Report, base: &Report) {
     }
 
     let mark = |subject, finding: &mut Finding| {
-        finding.existing = finding.rejects() && known.contains(&Signature::new(subject, finding));
+        finding.existing = may_be_old(finding) && known.contains(&Signature::new(subject, finding));
     };
     for finding in &mut head.findings {
         mark(Subject::of_source(finding), finding);
@@ -77,7 +89,7 @@ pub fn mark(head: &mut Report, base: &Report) {
 
 impl Subject {
     fn of_source(finding: &Finding) -> Self {
-        match &finding.place {
+        match finding.place_in_template() {
             Some(place) => Self::File(place.committed_path().into()),
             None => Self::Run,
         }
@@ -88,6 +100,7 @@ impl Signature {
     fn new(subject: Subject, finding: &Finding) -> Self {
         Self {
             subject,
+            effect: finding.effect,
             rule: finding.rule,
             message: finding.message.clone(),
         }

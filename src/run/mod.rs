@@ -58,10 +58,12 @@ pub async fn check(
         [scope.findings.clone(), settings.findings.clone()].concat(),
     );
 
-    let has_failures = report.all_findings().any(|(_, finding)| finding.rejects());
-    if has_failures && scope.is_comparison() && settings.tells_old_failures {
+    let may_have_old_findings = report
+        .all_findings()
+        .any(|(_, finding)| existing::may_be_old(finding));
+    if may_have_old_findings && scope.is_comparison() && settings.tells_old_failures {
         let mut base = scope.with_context(run, base).await;
-        existing::narrow_to_failures(&mut base.units, &report);
+        existing::narrow_to_findings(&mut base.units, &report);
         existing::mark(&mut report, &judge(run, base, Vec::new()).await);
     }
 
@@ -87,9 +89,10 @@ async fn judge(run: Run<'_>, loaded: Loaded, losses: Vec<Loss>) -> Report {
         let cluster = run.clusters.resolve(&loss.unit.id.cluster).await;
         by_cluster.entry(cluster).or_default().losses.push(loss);
     }
-    let checks = by_cluster
-        .into_iter()
-        .map(|(cluster, deploy)| one_cluster::check(run, cluster, deploy));
+    let checks = by_cluster.into_iter().map(async |(cluster, deploy)| {
+        let part = one_cluster::check(run, cluster.clone(), deploy).await;
+        (cluster, part)
+    });
 
     let mut report = Report {
         findings: loaded.findings,
@@ -97,7 +100,8 @@ async fn judge(run: Run<'_>, loaded: Loaded, losses: Vec<Loss>) -> Report {
         exit_rules: run.settings.exit_rules,
         ..Report::default()
     };
-    for part in join_all(checks).await {
+    for (cluster, part) in join_all(checks).await {
+        report.destinations.extend(part.destinations(&cluster));
         // One sandbox may stand for several clusters.
         if let Some(cluster) = part.cluster
             && report

@@ -10,6 +10,7 @@ mod declaring_files;
 mod dependencies;
 mod finish;
 mod follow;
+mod no_effect;
 mod node;
 mod nodes;
 mod preview;
@@ -112,6 +113,7 @@ impl<'a> Discovery<'a> {
         self.widen(&mut base).await;
 
         self.report_strays(&base);
+        self.report_files_without_effect(&base);
         self.report_endless_waits().await;
         self.report_suspensions(Some(&base)).await;
         (self.finish(), base.finish())

@@ -128,7 +128,7 @@ fn may_read(node: &Node, files: &str) -> Finding {
     }
 }
 
-fn is_document(file: &Path) -> bool {
+pub fn is_document(file: &Path) -> bool {
     let extension = file.extension().unwrap_or_default();
     file.to_string_lossy().starts_with('.')
         || DOCUMENT_EXTENSIONS.iter().any(|known| extension == *known)

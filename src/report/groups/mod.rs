@@ -1,27 +1,34 @@
 //! Groups findings by their cause, so that one cause in 200 objects is one entry.
 
+mod alike;
+
 use std::collections::{HashMap, hash_map::Entry};
 
 use vec1::Vec1;
 
+pub use self::alike::merge_alike;
 use super::mention::{Mention, mentions};
 use crate::model::{Effect, Finding, Report, Rule};
 
 /// The findings that have one cause. The first speaks for all.
 pub struct CauseGroup<'a> {
     pub members: Vec1<Mention<'a>>,
+    /// Where the members' messages are only alike: what each but the first has in place of its words.
+    pub variants: Vec<String>,
 }
 
 /// What a group means to the reader, in the order in which a reader needs them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Topic {
     NoVerdict,
     Rejected,
     Fallback,
     Unchecked,
     Warning,
-    AlreadyFailing,
+    /// The merge base has it too.
+    Existing,
     Removed,
+    NoEffect,
     Waived,
     Note,
 }
@@ -31,7 +38,7 @@ pub enum Topic {
 struct GroupKey<'a> {
     rule: Rule,
     message: &'a str,
-    rejects: bool,
+    effect: Effect,
     waived_because: Option<&'a String>,
     existing: bool,
 }
@@ -47,7 +54,10 @@ pub fn groups(report: &Report) -> Vec<CauseGroup<'_>> {
             Entry::Vacant(position) => {
                 position.insert(groups.len());
                 let members = Vec1::new(mention);
-                groups.push(CauseGroup { members });
+                groups.push(CauseGroup {
+                    members,
+                    variants: Vec::new(),
+                });
             }
         }
     }
@@ -61,7 +71,7 @@ impl<'a> GroupKey<'a> {
         Self {
             rule: finding.rule,
             message: &finding.message,
-            rejects: finding.rejects(),
+            effect: finding.effect,
             waived_because: finding.waived.as_ref().map(|waived| &waived.reason),
             existing: finding.existing,
         }
@@ -79,7 +89,7 @@ impl<'a> CauseGroup<'a> {
             return Topic::Waived;
         }
         if finding.existing {
-            return Topic::AlreadyFailing;
+            return Topic::Existing;
         }
 
         match finding.effect {
@@ -89,6 +99,7 @@ impl<'a> CauseGroup<'a> {
             Effect::Fallback => Topic::Fallback,
             Effect::Warning => Topic::Warning,
             Effect::Note if finding.rule == Rule::Deletion => Topic::Removed,
+            Effect::Note if finding.rule == Rule::NoEffect => Topic::NoEffect,
             Effect::Note => Topic::Note,
         }
     }
