@@ -91,6 +91,5 @@ fn formats_for_people_show_the_diff_and_no_secret(#[values("human", "markdown")]
 
     let run = project.check_text(&["--server-side", "--diff", "--format", format]);
 
-    run.says("+ .metadata.labels.owner: \"stamped\"")
-        .never_says("-value");
+    run.says("+     owner: stamped").never_says("-value");
 }
