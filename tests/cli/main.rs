@@ -40,6 +40,7 @@ mod report_paths;
 mod reports;
 mod repositories;
 mod resource_sets;
+mod review;
 mod rollout;
 mod sandbox;
 mod sandbox_breakdown;

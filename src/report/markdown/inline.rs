@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::{
-    model::pattern,
+    model::{list_some, pattern},
     report::text::{defused, one_line, shortened},
 };
 
 const MAX_PROSE_BYTES: usize = 1200;
 const MAX_CODE_BYTES: usize = 300;
+const MOST_NAMES: usize = 3;
 const SHORTEST_BLOCK_FENCE: usize = 3;
 /// A number of this many digits could be a commit, and become a link to it.
 const SHORTEST_COMMIT: usize = 7;
@@ -73,6 +74,18 @@ pub fn code(text: &str) -> String {
     } else {
         format!("{fence}{text}{fence}")
     }
+}
+
+/// The first few, each in a code span, and how many more there are.
+pub fn names<T: AsRef<str>>(all: &[T]) -> String {
+    let spans: Vec<_> = all.iter().map(|name| code(name.as_ref())).collect();
+    list_some(&spans, MOST_NAMES)
+}
+
+/// In a table, a bar would end its cell even within a code span.
+pub fn table_row(cells: &[String]) -> String {
+    let cells: Vec<_> = cells.iter().map(|cell| cell.replace('|', "¦")).collect();
+    format!("| {} |\n", cells.join(" | "))
 }
 
 /// A code block that nothing in `lines` can close.

@@ -2,8 +2,11 @@
 //!
 //! No line starts with text from the change, and all such text goes through [`inline`].
 
+mod findings;
+mod images;
 mod inline;
 mod sections;
+mod units;
 
 use self::{
     inline::code,
@@ -42,11 +45,23 @@ pub fn marker(key: &str) -> String {
 pub fn markdown(report: &Masked<Report>, page: &CommentPage) -> String {
     let mut text = header(report, page);
 
+    let sections = sections(report, page);
+    let vital = sections.iter().filter(|section| section.is_vital);
+    let mut set_aside = vital
+        .map(Section::size)
+        .sum::<usize>()
+        .min(page.max_bytes / 2);
+
     let mut left_out = 0;
-    for section in sections(report, page) {
-        let room = page.max_bytes.saturating_sub(text.len() + RESERVED_BYTES);
+    for section in sections {
+        if section.is_vital {
+            set_aside = 0;
+        }
+        let room = page
+            .max_bytes
+            .saturating_sub(text.len() + RESERVED_BYTES + set_aside);
         // Sections come in order of importance, so once one is cut, all after it are.
-        let shown = if left_out == 0 {
+        let shown = if left_out == 0 || section.is_vital {
             entries_that_fit(&section, room)
         } else {
             0
@@ -92,9 +107,19 @@ fn header(report: &Report, page: &CommentPage) -> String {
         other => other.words(),
     };
     let counts = counts(report);
-    let about = what_was_checked(report, page);
+    let mut about = what_was_checked(report, page);
+    if is_decided_by_the_base(report) {
+        about += "\n\nThat is only for what the merge base has too, which is folded below.";
+    }
 
     format!("{marker}\n### {icon} kubevet {headline}: {counts}\n\n{about}\n")
+}
+
+fn is_decided_by_the_base(report: &Report) -> bool {
+    let outcome = report.outcome();
+    let findings = report.all_findings().map(|(_, finding)| finding);
+    let mut deciding = findings.filter(|finding| report.exit_rules.outcome_of(finding) == outcome);
+    outcome != Outcome::Pass && deciding.all(|finding| finding.existing)
 }
 
 fn what_was_checked(report: &Report, page: &CommentPage) -> String {

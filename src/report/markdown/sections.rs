@@ -1,28 +1,37 @@
-//! The sections of the comment, and their entries.
+//! The sections of the comment, in their order.
+
+use std::collections::BTreeSet;
 
 use super::{
     CommentPage,
-    inline::{code, diff_block, prose},
+    findings::group_entry,
+    images::image_entries,
+    inline::{code, diff_block, names},
+    units::table_of_units,
 };
 use crate::{
-    model::{Action, ObjectResult, Place, Related, Report, count},
+    model::{DiffAuthor, ObjectResult, Report, Rule, count},
     report::{
-        diff,
-        groups::{CauseGroup, Topic, groups},
-        mention::{Mention, until},
-        text::url_path,
+        diff::{SharedDiff, shared_diffs},
+        groups::{CauseGroup, Topic, groups, merge_alike},
     },
 };
 
 const MAX_DIFF_LINES: usize = 60;
-const REJECTED_OBJECTS_NAMED: usize = 10;
-const OTHER_OBJECTS_NAMED: usize = 3;
+/// A list with more entries is folded.
+const MOST_OPEN_ENTRIES: usize = 10;
+/// Diffs with no more lines in all are not folded.
+const MOST_OPEN_DIFF_LINES: usize = 15;
 
 /// A title with its entries. A comment that is too long is cut between two entries.
 pub struct Section {
     title: &'static str,
     fold: Fold,
+    /// What stands between the title and the entries, such as the head of a table.
+    lead: String,
     pub entries: Vec<String>,
+    /// It keeps some room, however long those before it are.
+    pub is_vital: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -31,33 +40,69 @@ enum Fold {
     Closed,
 }
 
-/// In order of importance.
+/// First why the verdict is what it is, then what the deploy does, and then the rest.
 pub fn sections(report: &Report, page: &CommentPage) -> Vec<Section> {
-    let groups = groups(report);
-    let about = |topic: Topic| {
+    let (deletions, groups): (Vec<_>, Vec<_>) = merge_alike(groups(report))
+        .into_iter()
+        .partition(is_a_deletion);
+    let about = |title, fold, topic: Topic| {
         let of_topic = groups.iter().filter(|group| group.topic() == topic);
-        of_topic.map(|group| group_entry(group, page)).collect()
+        Section::new(
+            title,
+            fold,
+            of_topic.map(|group| group_entry(group, page)).collect(),
+        )
     };
-    let changes = report.results.iter().filter_map(change_entry).collect();
+    let deletions = deletions
+        .iter()
+        .map(|group| group_entry(group, page))
+        .collect();
+    let (head, rows) = table_of_units(report);
+    let images = image_entries(report);
+    let diffs = shared_diffs(report);
     let accepted = report.results.iter().filter_map(accepted_entry).collect();
 
     vec![
-        Section::new("No verdict", Fold::Open, about(Topic::NoVerdict)),
-        Section::new("Rejected", Fold::Open, about(Topic::Rejected)),
-        Section::new("Checked by a fallback", Fold::Open, about(Topic::Fallback)),
-        Section::new("Not checked", Fold::Open, about(Topic::Unchecked)),
-        Section::new("Warnings", Fold::Open, about(Topic::Warning)),
+        about("No verdict", Fold::Open, Topic::NoVerdict),
+        about("Rejected", Fold::Open, Topic::Rejected),
+        Section {
+            lead: head,
+            ..Section::new("Units", Fold::Open, rows)
+        },
         Section::new(
-            "Already failing",
-            Fold::Closed,
-            about(Topic::AlreadyFailing),
+            "Images",
+            Fold::beyond(MOST_OPEN_ENTRIES, images.len()),
+            images,
         ),
-        Section::new("Removed", Fold::Closed, about(Topic::Removed)),
-        Section::new("Waived", Fold::Closed, about(Topic::Waived)),
-        Section::new("What would change", Fold::Closed, changes),
-        Section::new("Notes", Fold::Closed, about(Topic::Note)),
+        Section {
+            is_vital: true,
+            ..Section::new("Removed", Fold::Open, deletions)
+        },
+        about("Checked by a fallback", Fold::Open, Topic::Fallback),
+        about("Not checked", Fold::Open, Topic::Unchecked),
+        about("Warnings", Fold::Open, Topic::Warning),
+        about("Without effect", Fold::Open, Topic::NoEffect),
+        own_diffs(&diffs),
+        about(
+            "The merge base has these too",
+            Fold::Closed,
+            Topic::Existing,
+        ),
+        Section::new(
+            "Merged and not synced yet, or drifted",
+            Fold::Closed,
+            diff_entries(&diffs, DiffAuthor::MergeBase),
+        ),
+        about("Waived", Fold::Closed, Topic::Waived),
+        about("Notes", Fold::Closed, Topic::Note),
         Section::new("Accepted", Fold::Closed, accepted),
     ]
+}
+
+/// Also one that is waived. One that is refused is a rejection like any other.
+fn is_a_deletion(group: &CauseGroup<'_>) -> bool {
+    let finding = group.finding();
+    finding.rule == Rule::Deletion && !finding.rejects()
 }
 
 impl Section {
@@ -65,16 +110,18 @@ impl Section {
         Self {
             title,
             fold,
+            lead: String::new(),
             entries,
+            is_vital: false,
         }
     }
 
     pub fn opening(&self) -> String {
-        let title = self.title;
+        let Self { title, lead, .. } = self;
         let entries = self.entries.len();
         match self.fold {
-            Fold::Open => format!("\n#### {title}\n\n"),
-            Fold::Closed => format!("\n<details><summary>{title} ({entries})</summary>\n\n"),
+            Fold::Open => format!("\n#### {title}\n\n{lead}"),
+            Fold::Closed => format!("\n<details><summary>{title} ({entries})</summary>\n\n{lead}"),
         }
     }
 
@@ -84,92 +131,57 @@ impl Section {
             Fold::Closed => "\n</details>\n",
         }
     }
-}
 
-fn group_entry(group: &CauseGroup<'_>, page: &CommentPage) -> String {
-    let finding = group.finding();
-    let rule = finding.rule.name();
-
-    let mut lines = vec![format!("**{rule}**: {}", prose(&finding.message))];
-    lines.extend(member_lines(group, page));
-    if let Some(waived) = &finding.waived {
-        let reason = prose(&waived.reason);
-        lines.push(format!("_Waived{}:_ {reason}", until(waived)));
-    }
-    if let Some(hint) = &finding.hint {
-        lines.push(format!("_Next:_ {}", prose(hint)));
-    }
-
-    // A backslash breaks the line without ending the list's item.
-    format!("- {}\n", lines.join("\\\n  "))
-}
-
-fn member_lines(group: &CauseGroup<'_>, page: &CommentPage) -> Vec<String> {
-    let members = group.members_worth_naming();
-    let most_named = match group.topic() {
-        Topic::Rejected => REJECTED_OBJECTS_NAMED,
-        _ => OTHER_OBJECTS_NAMED,
-    };
-
-    let named = members.iter().take(most_named);
-    let mut lines: Vec<String> = named
-        .filter_map(|member| member_line(member, page))
-        .collect();
-
-    if members.len() > most_named {
-        let more = members.len() - most_named;
-        let all = count(members.len(), "object");
-        lines.push(format!("And in {more} more, {all} in all"));
-    }
-    lines
-}
-
-fn member_line(member: &Mention<'_>, page: &CommentPage) -> Option<String> {
-    let mut parts = Vec::new();
-    if let Some(object) = member.object {
-        parts.push(code(&object.key.to_string()));
-    }
-    if let Some(place) = &member.finding.place {
-        parts.push(link(place, page));
-    }
-
-    if parts.is_empty() {
-        return None;
-    }
-
-    let mut line = format!("In {}", parts.join(" at "));
-    for Related { relation, place } in &member.finding.related {
-        line += &format!("; {} {}", prose(&relation.to_string()), link(place, page));
-    }
-    Some(line)
-}
-
-fn link(place: &Place, page: &CommentPage) -> String {
-    let line = place.line;
-    let text = code(&format!("{}:{line}", place.committed_path()));
-
-    match (&page.files_url, &place.repo_path) {
-        (Some(files), Some(path)) => format!("[{text}]({files}/{}#L{line})", url_path(path)),
-        _ => text,
+    pub fn size(&self) -> usize {
+        let entries: usize = self.entries.iter().map(String::len).sum();
+        self.opening().len() + entries + self.closing().len()
     }
 }
 
-fn change_entry(object: &ObjectResult) -> Option<String> {
-    let action = object.verdict.action()?;
-    if action == Action::Unchanged {
-        return None;
+impl Fold {
+    fn beyond(most: usize, size: usize) -> Self {
+        if size > most {
+            Self::Closed
+        } else {
+            Self::Open
+        }
     }
+}
 
-    let mut lines = diff::lines(object.diff.as_ref()?);
+fn own_diffs(diffs: &[SharedDiff<'_>]) -> Section {
+    let entries = diff_entries(diffs, DiffAuthor::ThisChange);
+    let lines = entries.iter().map(|entry| entry.lines().count()).sum();
+    Section::new(
+        "What would change",
+        Fold::beyond(MOST_OPEN_DIFF_LINES, lines),
+        entries,
+    )
+}
+
+fn diff_entries(diffs: &[SharedDiff<'_>], author: DiffAuthor) -> Vec<String> {
+    let of_author = diffs.iter().filter(|diff| diff.author == author);
+    of_author.map(diff_entry).collect()
+}
+
+fn diff_entry(diff: &SharedDiff<'_>) -> String {
+    let mut lines = diff.lines.clone();
     if lines.len() > MAX_DIFF_LINES {
         let cut = count(lines.len() - MAX_DIFF_LINES, "line");
         lines.truncate(MAX_DIFF_LINES);
         lines.push(format!("  … and {cut} more"));
     }
 
-    let name = code(&object.key.to_string());
-    let block = diff_block(&lines);
-    Some(format!("**{}** {name}\n{block}\n\n", action.name()))
+    let mut subject = code(&diff.objects.first().key.to_string());
+    if diff.objects.len() > 1 {
+        subject += &format!(" and {} more", diff.objects.len() - 1);
+    }
+    let units: BTreeSet<_> = diff.objects.iter().map(|object| &object.unit).collect();
+    let units = names(&Vec::from_iter(units));
+    format!(
+        "**{}** {subject}, in {units}\n{}\n\n",
+        diff.action.name(),
+        diff_block(&lines)
+    )
 }
 
 fn accepted_entry(object: &ObjectResult) -> Option<String> {
