@@ -6,6 +6,7 @@ pub mod data;
 pub mod diff;
 pub mod generated;
 pub mod image;
+pub mod kyverno;
 pub mod limit_range;
 pub mod managed_fields;
 pub mod need;

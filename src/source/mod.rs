@@ -11,6 +11,7 @@ pub mod helm;
 pub mod helmfile;
 pub mod jsonnet;
 pub mod kustomize;
+pub mod kyverno;
 pub mod registry;
 mod renderer;
 

@@ -31,7 +31,7 @@ const SYSTEM_FILES: &str = "/usr /bin /lib /lib64 /nix/store /home/linuxbrew/.li
     /etc/hosts /etc/host.conf /etc/resolv.conf /etc/nsswitch.conf /etc/gai.conf /etc/services \
     /etc/ssl /etc/pki /etc/ca-certificates /var/lib/ca-certificates";
 
-const RENDERERS: [&str; 3] = ["helm", "kustomize", "kubectl"];
+const RENDERERS: [&str; 4] = ["helm", "kustomize", "kubectl", "kyverno"];
 const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 
 /// Starts the command. With a filter, that is all that it can connect to, but for loopback ports that
