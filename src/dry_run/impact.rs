@@ -22,8 +22,8 @@ use crate::{
         storage,
         workload::Workload,
     },
-    model::{Action, Difference, FieldChange, FieldPath, ImageChange, Lookup, Object},
-    timeline::{Step, Timeline},
+    model::{Action, Checker, Difference, FieldChange, FieldPath, ImageChange, Lookup, Object},
+    timeline::{Ground, KyvernoUse, Step, Timeline},
 };
 
 /// What a step does to the cluster.
@@ -36,6 +36,8 @@ pub struct Impact {
     pub images: Vec<ImageChange>,
     /// The action is that for an object that is absent, which this one may not be.
     pub is_live_unknown: bool,
+    /// The object as text, if Kyverno is to be run on it.
+    pub for_policies: Option<String>,
     /// In bytes.
     pub stored_size: usize,
     /// By the manager that loses them.
@@ -111,6 +113,7 @@ impl Impact {
             differences: for_reviewers::differences_of(step, planned, evidence, options),
             images: for_reviewers::images(step, planned, options),
             is_live_unknown: matches!(planned.live, Lookup::Unknown(_)),
+            for_policies: for_policies(timeline, step, stored, evidence),
             stored_size: storage::stored_size(stored),
             fields_taken,
             starts_pods,
@@ -147,6 +150,25 @@ fn action_of(
             changes if changes.is_empty() => (Action::Unchanged, changes),
             changes => (Action::Update, changes),
         },
+    }
+}
+
+fn for_policies(
+    timeline: &Timeline<'_>,
+    step: &Step<'_>,
+    stored: &Value,
+    evidence: &Evidence,
+) -> Option<String> {
+    let is_by_a_server = matches!(
+        evidence.answer.checker(),
+        Some(Checker::Server | Checker::StandIn)
+    );
+    match timeline.kyverno {
+        KyvernoUse::None => None,
+        KyvernoUse::InForce if is_by_a_server && timeline.ground == Ground::Cluster => None,
+        // A policy of the change never sees a live value.
+        _ if step.key.is("", "Secret") => Some(step.object_in_place().to_string()),
+        _ => Some(without_generated(stored.clone(), &[stored]).to_string()),
     }
 }
 

@@ -37,7 +37,7 @@ pub use self::{
 use crate::{
     cluster::{Facts, Read, Reads},
     deployer::{Removal, Unit},
-    k8s::promises::promised_secrets,
+    k8s::{kyverno, promises::promised_secrets},
     model::{Kinds, Lookup, Object, ObjectKey, Resource, Role, UnitId},
 };
 
@@ -53,6 +53,7 @@ pub struct Timeline<'a> {
     /// What has been read of the cluster as it is before the deploy.
     pub facts: Facts,
     pub ground: Ground,
+    pub kyverno: KyvernoUse,
     by_key: HashMap<ObjectKey, Vec<usize>>,
     /// The steps from which an operator makes a Secret.
     by_promised_secret: HashMap<ObjectKey, Vec<usize>>,
@@ -70,6 +71,16 @@ pub enum Ground {
     State,
     /// An empty sandbox. What that lacks says nothing about the real cluster.
     Blank,
+}
+
+/// What the deploy has to do with Kyverno.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum KyvernoUse {
+    None,
+    /// The cluster or the repository may have policies.
+    InForce,
+    /// A policy is among the objects that are checked.
+    MayBeEdited,
 }
 
 impl<'a> Timeline<'a> {
@@ -90,6 +101,14 @@ impl<'a> Timeline<'a> {
             kinds,
             facts: Facts::default(),
             ground,
+            kyverno: if kyverno::KINDS
+                .iter()
+                .any(|(group, kind)| kinds.preferred(group, kind).is_some())
+            {
+                KyvernoUse::InForce
+            } else {
+                KyvernoUse::None
+            },
             by_key: HashMap::new(),
             by_promised_secret: HashMap::new(),
             deletions_by_key: HashMap::new(),
@@ -133,6 +152,14 @@ impl<'a> Timeline<'a> {
                     .entry(secret)
                     .or_default()
                     .push(step.index);
+            }
+            if kyverno::is_policy(step.object()) {
+                let own = if step.is_checked() {
+                    KyvernoUse::MayBeEdited
+                } else {
+                    KyvernoUse::InForce
+                };
+                self.kyverno = self.kyverno.max(own);
             }
             self.steps.push(step);
         }
