@@ -12,6 +12,7 @@ mod fields_taken;
 mod gates;
 mod health_checks;
 mod inactive_webhooks;
+pub mod kyverno;
 mod pod_security;
 mod quota;
 pub mod removals;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     deployer::DECLARERS,
     k8s::{
-        admission,
+        admission, kyverno,
         promises::{lost_keys, owned_secret},
         quota::Quota,
         references::can_be_required,
@@ -26,6 +26,8 @@ pub enum Influence {
     },
     /// Those that a policy's `resourceRules` cover, or all if those are not known.
     Admission(Option<Vec<Value>>),
+    /// Those that a policy of Kyverno matches.
+    Kinds(Vec<String>),
     /// Those in one namespace. `None` is the context's.
     Namespace(Option<String>),
     /// Those that may still use what is removed, which takes naming it. They are only looked at.
@@ -60,6 +62,7 @@ pub fn may_govern(object: &Value) -> bool {
         || object.is("", "Namespace")
         || object.is_crd()
         || object.kind().starts_with("ValidatingAdmissionPolicy")
+        || kyverno::is_policy(object)
 }
 
 impl Influence {
@@ -81,6 +84,7 @@ impl Influence {
             "ValidatingAdmissionPolicyBinding" if differs("spec") => {
                 Some(Self::of_policy(policy_named(after.text("spec.policyName"))))
             }
+            _ if kyverno::is_policy(after) && differs("spec") => Some(Self::of_kyverno(after)),
             "Namespace" if differs("metadata.labels") => {
                 Some(Self::Namespace(Some(after.name().into())))
             }
@@ -100,7 +104,9 @@ impl Influence {
             "CustomResourceDefinition" => (object.text("spec.names.kind"), None),
             "Namespace" => (object.name(), None),
             "LimitRange" | "ResourceQuota" => return None,
-            kind if kind.starts_with("ValidatingAdmissionPolicy") => return None,
+            kind if kind.starts_with("ValidatingAdmissionPolicy") || kyverno::is_policy(object) => {
+                return None;
+            }
             _ if object.group().is_empty() => (object.name(), namespace),
             // A class or a declaration may be named from any namespace.
             _ => (object.name(), None),
@@ -131,11 +137,24 @@ impl Influence {
         Self::Admission(rules.map(<[Value]>::to_vec))
     }
 
+    fn of_kyverno(policy: &Value) -> Self {
+        if policy.group() == kyverno::CEL_GROUP {
+            return Self::of_policy(Some(policy));
+        }
+        let rules = policy.list("spec.rules").iter();
+        Self::Kinds(
+            rules
+                .flat_map(kyverno::kinds_matched_by)
+                .map(Into::into)
+                .collect(),
+        )
+    }
+
     /// The words that a unit's files or declaration must all have, for it to hold such an object.
     pub fn clues(&self) -> Vec<&str> {
         match self {
             Self::Versions { kind, .. } => vec![kind],
-            Self::Admission(_) => Vec::new(),
+            Self::Admission(_) | Self::Kinds(_) => Vec::new(),
             Self::Namespace(name) => Vec::from_iter(name.as_deref()),
             Self::Users { name, namespace } => [name]
                 .into_iter()
@@ -157,6 +176,11 @@ impl Influence {
                 let has_pods = Workload::of(object).is_some();
                 admission::covers(rules, &guess_resource(object))
                     || (has_pods && admission::covers_pods(rules))
+            }
+            Self::Kinds(kinds) => {
+                let has_pods = Workload::of(object).is_some();
+                kyverno::may_match(kinds, object.kind())
+                    || (has_pods && kyverno::may_match(kinds, "Pod"))
             }
             Self::Namespace(name) => name.as_deref() == namespace,
             Self::Users { .. } => false,

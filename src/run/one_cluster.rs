@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::{Run, clusters::Cluster};
 use crate::{
     check::{
-        self, CheckContext, Findings, removals,
+        self, CheckContext, Findings, kyverno, removals,
         rollout::{self, ClusterAfter},
     },
-    cluster::{Reads, Target},
+    cluster::{Facts, Reads, Target},
     deployer::{Unit, implied_namespace},
     dry_run::{self, DryRunner, Moment, ReviewOptions, check_canaries},
     model::{
@@ -125,9 +125,8 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
         inactive_webhooks: cluster.inactive_webhooks(),
     };
     let mut check_findings = check::run_all(&context);
-    if options.rollout_checks {
-        findings.extend(check_rollout(run, target, &context, &mut check_findings).await);
-    }
+    findings.extend(check_policies(run, target, &context, &mut check_findings).await);
+    findings.extend(check_rollout(run, target, &context, &mut check_findings).await);
 
     let mut results = Vec::new();
     for step in &timeline.steps {
@@ -172,6 +171,9 @@ async fn check_rollout(
     context: &CheckContext<'_>,
     findings: &mut Findings,
 ) -> Vec<Finding> {
+    if !context.options.rollout_checks {
+        return Vec::new();
+    }
     let mut after = ClusterAfter::new(context);
     let mut reads = Reads::default();
     for _ in 0..ROUNDS_OF_READS {
@@ -187,6 +189,28 @@ async fn check_rollout(
 
     rollout::run_all(&after, findings);
     reads.failures(target, &after.facts).await
+}
+
+/// Returns the findings for the reads that failed.
+async fn check_policies(
+    run: Run<'_>,
+    target: &Target,
+    context: &CheckContext<'_>,
+    findings: &mut Findings,
+) -> Vec<Finding> {
+    let (mut reads, mut facts) = (Reads::default(), Facts::default());
+    kyverno::needs(context, &mut reads);
+    reads.make(target, &mut facts).await;
+
+    kyverno::run(
+        context,
+        &facts,
+        run.settings.load.render_timeout,
+        run.stop,
+        findings,
+    )
+    .await;
+    reads.failures(target, &facts).await
 }
 
 fn has_work(unit: &Unit) -> bool {

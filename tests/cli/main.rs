@@ -28,6 +28,7 @@ mod helm;
 mod helmfile;
 mod hook;
 mod input;
+mod kyverno;
 mod parity;
 mod places;
 mod pod_security;
