@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::{
@@ -16,12 +17,14 @@ use super::{
 };
 use crate::{
     cluster::{Target, read_all_limits, read_cluster_wide, service_range},
+    deployer::argocd,
     discover::SNAPSHOT_HEADER,
     k8s::{
         generated::LAST_APPLIED,
+        kyverno,
         scheduling::{NODE_POOL, shape_of},
     },
-    model::{Object, ObjectKey, Outcome, count},
+    model::{Object, ObjectKey, Outcome, Unread, count},
     report::mask,
     sandbox::{ABOUT_SNAPSHOT, minor_of, tidy},
     system::files,
@@ -82,29 +85,45 @@ async fn read_state(target: &Target) -> Result<Vec<Value>> {
         warn(&format!("the Secret that {binding} takes is left out"));
     }
 
-    state.objects.extend(read_hosts(target).await?);
+    let (hosts, policies, argocd) = tokio::join!(
+        read_hosts(target),
+        read_kyverno(target),
+        argocd::read_for_a_snapshot(target)
+    );
+    state.objects.extend(if_allowed(hosts, "the nodes")?);
+    state
+        .objects
+        .extend(if_allowed(policies, "Kyverno's policies")?);
+    state
+        .objects
+        .extend(if_allowed(argocd, "Argo CD's projects and settings")?);
     state.objects.push(about_cluster(target, service_range));
     Ok(state.objects)
 }
 
-/// A credential that may not read them still makes a snapshot of all else.
-async fn read_hosts(target: &Target) -> Result<Vec<Value>> {
-    let (group, kind) = NODE_POOL;
-    let lists = tokio::try_join!(
-        target.list_kind("", "Node", None),
-        target.list_kind(group, kind, None)
-    );
-    match lists {
-        Ok((nodes, pools)) => Ok([shapes_of(&nodes), pools].concat()),
+/// A credential that may not read these still makes a snapshot of all else.
+fn if_allowed(read: Result<Vec<Value>, Unread>, what: &str) -> Result<Vec<Value>> {
+    match read {
         Err(unread) if unread.failure.is_missing_right() => {
-            warn(&format!(
-                "cannot {}, so the nodes are left out",
-                unread.read
-            ));
+            warn(&format!("cannot {}, so {what} are left out", unread.read));
             Ok(Vec::new())
         }
-        Err(unread) => Err(unread.into()),
+        other => Ok(other?),
     }
+}
+
+async fn read_hosts(target: &Target) -> Result<Vec<Value>, Unread> {
+    let (group, kind) = NODE_POOL;
+    let (nodes, pools) = tokio::try_join!(
+        target.list_kind("", "Node", None),
+        target.list_kind(group, kind, None)
+    )?;
+    Ok([shapes_of(&nodes), pools].concat())
+}
+
+async fn read_kyverno(target: &Target) -> Result<Vec<Value>, Unread> {
+    let lists = kyverno::KINDS.map(|(group, kind)| target.list_kind(group, kind, None));
+    Ok(try_join_all(lists).await?.concat())
 }
 
 /// Each shape once, and named for what it is, so that the file stays while nodes come and go.

@@ -8,6 +8,7 @@ use super::{
     ADMISSION, CLUSTER_MARKER, Extent, GUARD_MESSAGE, GUARD_PROBE, NAMESPACES_MARKER, Reach,
     UNGUARDED_GROUPS, is_secret,
 };
+use crate::k8s::kyverno;
 use crate::model::{Kinds, Object, Resource, bare_namespace};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -34,6 +35,8 @@ pub struct DeclarationRead {
     pub name: Option<&'static str>,
     /// Without one, in every namespace.
     pub namespace: Option<&'static str>,
+    /// A snapshot keeps all of them.
+    pub is_listed: bool,
 }
 
 /// The policy comes first, so that the rights never exist without it. `None` if the cluster has no
@@ -193,12 +196,16 @@ impl DeclarationRead {
             plural,
             name: None,
             namespace: None,
+            is_listed: false,
         }
     }
 
     fn rule(&self) -> Value {
         let mut rule = json!({"apiGroups": [self.group], "resources": [self.plural]});
         rule.set(&["verbs"], ["get"]);
+        if self.is_listed {
+            rule.set(&["verbs"], ["get", "list"]);
+        }
         if let Some(name) = self.name {
             rule.set(&["resourceNames"], [name]);
         }
@@ -223,7 +230,13 @@ fn cluster_read_rules(kinds: &Kinds) -> Vec<Value> {
             || KINDS.contains(&resource.kind.as_str())
     };
     let cluster_scoped = kinds.all().filter(|resource| !resource.namespaced);
-    rules_for(cluster_scoped.filter(is_read), &["get", "list"])
+    let of_kyverno = kinds
+        .all()
+        .filter(|resource| kyverno::KINDS.contains(&(&resource.group, &resource.kind)));
+    rules_for(
+        cluster_scoped.filter(is_read).chain(of_kyverno),
+        &["get", "list"],
+    )
 }
 
 fn marker_rule(url: &str) -> Value {

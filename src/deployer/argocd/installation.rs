@@ -19,7 +19,10 @@ use crate::{
 pub const REFERRED_KINDS: &[ObjectKind] = &[ObjectKind::CONFIG_MAP, PROJECT, OWN_SECRET];
 
 pub const READS: &[DeclarationRead] = &[
-    DeclarationRead::anywhere(GROUP, "appprojects"),
+    DeclarationRead {
+        is_listed: true,
+        ..DeclarationRead::anywhere(GROUP, "appprojects")
+    },
     DeclarationRead {
         name: Some(SETTINGS),
         ..DeclarationRead::anywhere("", "configmaps")
@@ -34,7 +37,7 @@ const PROJECT: ObjectKind = ObjectKind::new(GROUP, "AppProject");
 const OWN_SECRET: ObjectKind = ObjectKind::new("", "Secret").with_label(SECRET_TYPE);
 
 const USUAL_NAMESPACE: &str = "argocd";
-const SETTINGS: &str = "argocd-cm";
+pub const SETTINGS: &str = "argocd-cm";
 const CONTROLLER: &str = "argocd-application-controller";
 
 /// One Argo CD. Each part comes from the repository, else from the cluster, else is the default.

@@ -14,6 +14,7 @@ mod patterns;
 mod project;
 mod pruning;
 mod settings;
+mod snapshot;
 mod source;
 mod sync;
 mod tracking;
@@ -25,7 +26,8 @@ pub(super) use self::{
     application_set::ApplicationSets, declare::Applications, hooks::wave, tracking::TRACKING_ID,
 };
 pub use self::{
-    jq::run_as_jq, options::option_findings, source::Plugins, sync::ArgoCd, version::ArgoCdVersion,
+    jq::run_as_jq, options::option_findings, snapshot::read_for_a_snapshot, source::Plugins,
+    sync::ArgoCd, version::ArgoCdVersion,
 };
 
 pub(super) const MANAGER: &str = "argocd-controller";
