@@ -125,7 +125,7 @@ enum CliCommand {
 enum SandboxCommand {
     /// Fetch etcd and kube-apiserver into the cache, and print their folder
     Install {
-        /// Such as 1.34 [default: the newest]
+        /// Such as 1.34 [default: the newest that kubevet supports]
         #[arg(long, value_name = "VERSION", value_parser = parse::kube_version)]
         kube_version: Option<String>,
         /// The list of releases with their checksums, for a mirror

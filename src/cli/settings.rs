@@ -134,6 +134,7 @@ fn review_options(
         rehearse: is_on(shared.rehearse),
         stand_in: shared.stand_in_namespace.clone(),
         kube_version: options.kube_version.clone(),
+        install_sandbox_from: options.install_sandbox.then(|| options.index_url.clone()),
         node_ports,
         max_object_bytes: shared.max_object_bytes.unwrap_or(defaults.max_object_bytes),
         canaries,

@@ -29,6 +29,8 @@ pub struct ReviewOptions {
     pub stand_in: Option<String>,
     /// Of the sandbox.
     pub kube_version: Option<String>,
+    /// The index of releases, if a sandbox that is missing may be fetched.
+    pub install_sandbox_from: Option<String>,
     pub node_ports: RangeInclusive<u64>,
     pub max_object_bytes: usize,
     /// Objects that admission must deny.
@@ -59,6 +61,7 @@ impl Default for ReviewOptions {
             rehearse: false,
             stand_in: None,
             kube_version: None,
+            install_sandbox_from: None,
             // The defaults of kube-apiserver and of etcd.
             node_ports: 30000..=32767,
             max_object_bytes: 1536 << 10,

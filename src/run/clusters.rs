@@ -13,7 +13,10 @@ use tokio::{sync::OnceCell, task::JoinHandle};
 use super::{Settings, stand_alone::StandAlone};
 use crate::{
     cluster::{Access, Capabilities, Endpoint, LiveCluster, LiveClusters, Target},
-    model::{ClusterRef, Effect, Failure, Finding, Lookup, ObjectKey, Rule, Unread},
+    deployer::Unit,
+    model::{ClusterRef, Effect, Failure, Finding, Lookup, ObjectKey, Role, Rule, Unread},
+    report::mask,
+    sandbox::broke_down,
     system::stop::Stop,
     timeline::{Ground, Timeline},
 };
@@ -25,7 +28,7 @@ pub type Connected<T> = Result<T, Box<Finding>>;
 pub struct Cluster {
     pub target: Rc<Target>,
     /// Under `--sandbox`, what the target really is.
-    stand_alone: Option<StandAlone>,
+    stand_alone: Option<Rc<StandAlone>>,
 }
 
 /// The connections of a run.
@@ -146,13 +149,81 @@ impl<'a> Clusters<'a> {
             .clone()
     }
 
+    /// Gives the sandbox of `--sandbox` what the merge base deploys. A real cluster has that already.
+    pub(super) async fn deploy_in_the_sandbox(
+        &self,
+        base: &[Unit],
+        head: &[Unit],
+    ) -> Connected<()> {
+        if self.settings.sandbox.is_none() {
+            return Ok(());
+        }
+        let mut units = Vec::new();
+        for unit in base {
+            if !matches!(
+                self.resolve(&unit.id.cluster).await,
+                ClusterRef::Unmapped(_)
+            ) {
+                units.push(unit);
+            }
+        }
+        let mut manifests = units
+            .iter()
+            .copied()
+            .chain(head)
+            .flat_map(|unit| &unit.manifests);
+        if units.is_empty() || !manifests.any(|manifest| manifest.role == Role::Check) {
+            return Ok(());
+        }
+
+        // A sandbox that does not start is reported with the objects.
+        let Ok(cluster) = self.get(&ClusterRef::Default).await else {
+            return Ok(());
+        };
+        let (target, Some(sandbox)) = (&cluster.target, &cluster.stand_alone) else {
+            return Ok(());
+        };
+        mask::learn_from(
+            units
+                .iter()
+                .flat_map(|unit| &unit.manifests)
+                .map(|manifest| &manifest.object),
+        );
+        let timeline = Timeline::new(
+            units,
+            &[],
+            &target.kinds,
+            &target.default_namespace,
+            sandbox.ground,
+        );
+        let adds_kinds = sandbox
+            .deploy(&timeline, head)
+            .await
+            .map_err(|error| broke_down(&error))?;
+
+        if adds_kinds {
+            let reconnected = Cluster {
+                target: sandbox
+                    .connect(&self.settings.access, self.stop)
+                    .await?
+                    .into(),
+                stand_alone: Some(sandbox.clone()),
+            };
+            let connection = OnceCell::from(Ok(Rc::new(reconnected)));
+            self.connections
+                .borrow_mut()
+                .insert(ClusterRef::Default, connection.into());
+        }
+        Ok(())
+    }
+
     async fn open(&self, context: Option<String>) -> Connected<Cluster> {
         if let Some(wanted) = &self.settings.sandbox {
             let sandbox = StandAlone::start(wanted, self.settings, self.stop).await?;
             let target = sandbox.connect(&self.settings.access, self.stop).await?;
             return Ok(Cluster {
                 target: target.into(),
-                stand_alone: Some(sandbox),
+                stand_alone: Some(sandbox.into()),
             });
         }
 

@@ -1,5 +1,6 @@
 //! One check from start to end. This is the only module that knows the order of its parts.
 
+mod base_as_live;
 mod clusters;
 mod existing;
 mod one_cluster;
@@ -51,7 +52,13 @@ pub async fn check(
     let Sides { head, base } = scope.load(run).await;
     let losses = delta::losses(&base.units, &head.units, &head.unknown_units);
 
+    let not_prepared = clusters
+        .deploy_in_the_sandbox(&base.units, &head.units)
+        .await
+        .err();
+
     let mut report = judge(run, head, losses).await;
+    report.findings.extend(not_prepared.map(|finding| *finding));
     report.commit = scope.commit();
     report.findings.splice(
         ..0,

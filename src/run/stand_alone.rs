@@ -1,16 +1,21 @@
 //! A sandbox in place of every cluster, as under `--sandbox` and `--cluster-state`.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::Path,
+};
 
 use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::{
     SandboxTarget, Settings,
+    base_as_live::DeployedBase,
     clusters::{Connected, cannot_use},
 };
 use crate::{
     cluster::{Access, Target},
+    deployer::Unit,
     discover,
     model::{
         Effect, Finding, Manifest, Object, ObjectKey, Rule, bare_namespace,
@@ -30,6 +35,7 @@ pub struct StandAlone {
     pub ground: Ground,
     /// The webhook configurations of the state, which never become active.
     pub inactive_webhooks: Vec<Value>,
+    in_the_state: HashSet<ObjectKey>,
     /// How it differs from what was asked for.
     findings: Vec<Finding>,
 }
@@ -59,6 +65,10 @@ impl StandAlone {
             sandbox,
             ground,
             inactive_webhooks: Vec::new(),
+            in_the_state: state
+                .iter()
+                .map(|manifest| ObjectKey::of(&manifest.object))
+                .collect(),
             findings: Vec::from_iter(mismatch),
         };
         stand_alone
@@ -71,6 +81,19 @@ impl StandAlone {
     pub async fn connect(&self, access: &Access, stop: &Stop) -> Connected<Target> {
         let connected = Target::connect(&self.sandbox.endpoint, access, stop).await;
         connected.map_err(|failure| cannot_use("the sandbox", &failure))
+    }
+
+    /// Returns whether the sandbox serves further kinds now.
+    pub async fn deploy(&self, base: &Timeline<'_>, head: &[Unit]) -> anyhow::Result<bool> {
+        let deployed = DeployedBase::of(base, head, &self.in_the_state);
+        for name in &deployed.other_namespaces {
+            self.sandbox.ensure_namespace(name).await;
+        }
+        for (namespace, manager) in &deployed.namespaces {
+            self.sandbox.load(&[namespace], manager).await?;
+        }
+        self.sandbox.replay(&deployed.requests).await?;
+        Ok(deployed.adds_kinds())
     }
 
     /// In an empty sandbox every namespace is taken to exist. Returns what is to be said of the
@@ -154,6 +177,7 @@ fn spec_for(state: &[Manifest], settings: &Settings) -> Spec {
             .or_else(|| recorded("version")),
         service_range: recorded("serviceRange"),
         node_ports: settings.review.node_ports.clone(),
+        install_from: settings.review.install_sandbox_from.clone(),
         mutating_policies: objects().any(|object| object.kind() == "MutatingAdmissionPolicy"),
     }
 }

@@ -24,6 +24,8 @@ use crate::{system::files, yaml};
 pub const INDEX: &str =
     "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
 
+/// The newest version that kubevet supports.
+const NEWEST_MINOR: u32 = 34;
 const PROGRAMS: [&str; 2] = [ETCD, API_SERVER];
 const EXECUTABLE: u32 = 0o755;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -110,7 +112,10 @@ impl EnvtestIndex {
         let newest = self
             .releases
             .keys()
-            .filter(|version| wanted.is_none_or(|wanted| fits(version, wanted)))
+            .filter(|version| match wanted {
+                Some(wanted) => fits(version, wanted),
+                None => minor_of(version) <= Some(NEWEST_MINOR),
+            })
             .filter_map(|version| self.release(version, &platform))
             .max_by(|left, right| left.numbers.cmp(&right.numbers));
 

@@ -43,6 +43,8 @@ pub struct Spec {
     pub service_range: Option<String>,
     pub node_ports: RangeInclusive<u64>,
     pub mutating_policies: bool,
+    /// The index of releases, if programs that are missing may be fetched.
+    pub install_from: Option<String>,
 }
 
 /// A running sandbox. Dropping it stops its programs and removes its files.
@@ -57,9 +59,28 @@ pub struct Sandbox {
     _control_plane: ControlPlane,
 }
 
+impl Spec {
+    async fn programs(&self) -> Result<Programs> {
+        let wanted = self.version.as_deref();
+        let found = Programs::find(wanted).await;
+        let fits = found
+            .as_ref()
+            .is_ok_and(|programs| programs.distance_to(wanted) == 0);
+        let (Some(index), false) = (&self.install_from, fits) else {
+            return found;
+        };
+
+        match install::install(index, wanted).await {
+            Ok(_folder) => Programs::find(wanted).await,
+            // Programs of another version still answer, with a warning.
+            Err(error) => found.or(Err(error)),
+        }
+    }
+}
+
 impl Sandbox {
     pub async fn start(spec: &Spec, stop: &Stop) -> Result<Self> {
-        let programs = Programs::find(spec.version.as_deref()).await?;
+        let programs = spec.programs().await?;
         let mut plane = ControlPlane::spawn(&programs, spec)?;
 
         let certificate = plane.certificate.clone();

@@ -41,7 +41,7 @@ impl Programs {
     }
 
     /// In minor versions.
-    fn distance_to(&self, wanted: Option<&str>) -> u32 {
+    pub fn distance_to(&self, wanted: Option<&str>) -> u32 {
         match (minor_of(&self.version), wanted.and_then(minor_of)) {
             (Some(own), Some(wanted)) => own.abs_diff(wanted),
             _ => 0,

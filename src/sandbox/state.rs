@@ -93,6 +93,23 @@ impl Sandbox {
         Ok(not_loaded)
     }
 
+    /// Really sends what a deployer has sent. An object that is refused stays absent, as it would in
+    /// a cluster.
+    pub async fn replay(&self, requests: &[Request]) -> Result<()> {
+        for stage in LoadStage::IN_ORDER {
+            let batch: Vec<_> = requests
+                .iter()
+                .filter(|request| LoadStage::of(&request.body) == stage)
+                .collect();
+            join_all(batch.iter().map(|request| self.deploy(request))).await;
+
+            if stage.takes_effect_later() && !batch.is_empty() {
+                self.settle().await?;
+            }
+        }
+        self.ensure_unbroken()
+    }
+
     /// A name that is refused shows later, in the refusal of each object that is sent there.
     pub async fn ensure_namespace(&self, name: &str) {
         let resource = Resource::of::<Namespace>();

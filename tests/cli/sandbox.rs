@@ -334,3 +334,56 @@ fn install_takes_the_newest_fitting_release_and_the_sandbox_finds_it() {
     run.exits(0).says(".cache/kubevet/sandbox/v1.31.10");
     project.check(&["--sandbox"]).exits(0);
 }
+
+#[test]
+fn the_merge_base_stands_for_the_live_objects() {
+    let project = Project::without_namespace();
+    let queue = |size: u32| {
+        object(
+            "base.test/v1",
+            "Queue",
+            "name: a",
+            &format!("spec: {{size: {size}}}"),
+        )
+    };
+    project.write("crd.yaml", &crd("base.test", "Queue", &["v1"], ANY_FIELDS));
+    project.write_all(
+        "app/a.yaml",
+        &[
+            deployment("web", "", ""),
+            queue(1),
+            config_map("site", "{a: x, b: y1}"),
+        ],
+    );
+    project.write("kustomization.yaml", "resources: [crd.yaml, app/a.yaml]");
+    let base = project.commit();
+    let moved = deployment("web", "", "").replace("app: a", "app: b");
+    project.write_all(
+        "app/a.yaml",
+        &[moved, queue(2), config_map("site", "{a: x}")],
+    );
+
+    let run = project.check(&["--sandbox", "--diff", "--changed-since", &base]);
+
+    let run = run.exits(1).finds(&["immutable-field"]);
+    assert_eq!(
+        run.result("Queue", "a")["diff"],
+        json!([{"field": ".spec.size", "before": 1, "after": 2}])
+    );
+    assert_eq!(
+        pluck(&run.result("ConfigMap", "site")["diff"], "field"),
+        [".data.b"]
+    );
+}
+
+#[test]
+fn a_run_that_needs_a_sandbox_installs_it_if_it_may() {
+    let project = with_release_index();
+    project
+        .check(&["--sandbox", "--kube-version=1.31"])
+        .exits(2);
+
+    project
+        .check(&["--sandbox", "--kube-version=1.31", "--install-sandbox"])
+        .exits(0);
+}

@@ -19,7 +19,10 @@ pub use self::{
     helm::HelmArguments,
     shared::{GivenOptions, SharedOptions, is_on},
 };
-use crate::report::{DEFAULT_COMMENT_KEY, Format};
+use crate::{
+    report::{DEFAULT_COMMENT_KEY, Format},
+    sandbox,
+};
 
 /// All that `kubevet check` and the pre-push hook take.
 #[derive(Args)]
@@ -39,6 +42,14 @@ pub struct CheckOptions {
     #[arg(long, value_name = "VERSION", help_heading = "Cluster")]
     #[arg(value_parser = parse::kube_version)]
     pub kube_version: Option<String>,
+
+    /// Fetch the sandbox's programs if the run needs some that are not there
+    #[arg(long, value_parser = BoolishValueParser::new(), help_heading = "Cluster")]
+    pub install_sandbox: bool,
+
+    /// The list of the sandbox's releases with their checksums, for a mirror
+    #[arg(long, value_name = "URL", default_value = sandbox::install::INDEX, help_heading = "Cluster")]
+    pub index_url: String,
 
     /// The time for the whole run; 0 means no limit
     #[arg(long, value_name = "TIME", help_heading = "Cluster")]

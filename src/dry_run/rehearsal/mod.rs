@@ -100,6 +100,7 @@ pub async fn sandbox_if_needed(runner: &DryRunner<'_>) -> Option<Result<Sandbox>
         version: Some(runner.sandbox_version().into()),
         service_range: service_range(runner.target).await,
         node_ports: runner.options.node_ports.clone(),
+        install_from: runner.options.install_sandbox_from.clone(),
         mutating_policies: !runner
             .target
             .kinds
