@@ -138,6 +138,7 @@ fn review_options(
         node_ports,
         max_object_bytes: shared.max_object_bytes.unwrap_or(defaults.max_object_bytes),
         canaries,
+        falls_back_without_rights: false,
         progress: shows_progress(detail),
     })
 }
@@ -170,6 +171,7 @@ fn exit_rules(shared: &SharedOptions) -> ExitRules {
         warning: shared.on_warning.unwrap_or(defaults.warning),
         deletion: shared.on_deletion.unwrap_or(defaults.deletion),
         existing: shared.on_existing.unwrap_or(defaults.existing),
+        ..defaults
     }
 }
 
@@ -183,6 +185,7 @@ fn discovery(
     Ok(discover::Options {
         bare: undeclared_unit(&shared)?,
         setup,
+        is_declared_only: is_on(shared.declared_only),
         excludes: shared.exclude,
         not_deployed: cluster_state.into_iter().chain(shared.canary).collect(),
         charts: ChartOptions::default(),

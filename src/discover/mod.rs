@@ -57,6 +57,8 @@ impl Loader<'_> {
 pub struct Options {
     /// The destination and deployer of whatever nothing declares.
     pub bare: Unit,
+    /// Bare units are only read for what they declare.
+    pub is_declared_only: bool,
     pub excludes: Vec<String>,
     /// Canonical paths that hold manifests for kubevet's own use: the sandbox's state and the
     /// canary.

@@ -35,6 +35,8 @@ pub struct ReviewOptions {
     pub max_object_bytes: usize,
     /// Objects that admission must deny.
     pub canaries: Vec<Manifest>,
+    /// An object that the credential may not dry-run is checked client-side, and not left unchecked.
+    pub falls_back_without_rights: bool,
     /// Whether a progress bar shows.
     pub progress: bool,
 }
@@ -66,6 +68,7 @@ impl Default for ReviewOptions {
             node_ports: 30000..=32767,
             max_object_bytes: 1536 << 10,
             canaries: Vec::new(),
+            falls_back_without_rights: false,
             progress: false,
         }
     }

@@ -242,16 +242,27 @@ impl DryRunner<'_> {
     }
 
     async fn fall_back_if_withheld(&self, question: Question<'_>, evidence: Evidence) -> Evidence {
-        if !evidence.answer.lacks_a_right()
-            || !Box::pin(self.target.withholds(question.resource)).await
-        {
+        if !evidence.answer.lacks_a_right() {
             return evidence;
         }
+        let fallback = if self.options.falls_back_without_rights {
+            let finding = client::fallback(
+                "you may not dry-run this",
+                "CI asks the cluster; `on-unreachable: fail` blocks such a push",
+            );
+            Finding {
+                rule: Rule::NoAccess,
+                ..finding
+            }
+        } else if Box::pin(self.target.withholds(question.resource)).await {
+            client::fallback(
+                "the credential has no rights to this kind, on purpose",
+                "`kubevet rbac --help` says which kinds are withheld, and why",
+            )
+        } else {
+            return evidence;
+        };
 
-        let fallback = client::fallback(
-            "the credential has no rights to this kind, on purpose",
-            "`kubevet rbac --help` says which kinds are withheld, and why",
-        );
         let evidence = Box::pin(self.ask_schema(question, fallback)).await;
         Evidence {
             wants_rehearsal: false,

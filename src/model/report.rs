@@ -152,6 +152,8 @@ pub struct ExitRules {
     pub deletion: ExitRule,
     /// For a rejection that the merge base has too.
     pub existing: ExitRule,
+    /// False for a developer who may only view, and is not to be blocked for that.
+    pub needs_all_rights: bool,
 }
 
 /// What a run comes to, from best to worst.
@@ -191,6 +193,7 @@ impl Default for ExitRules {
             warning: ExitRule::Warn,
             deletion: ExitRule::Warn,
             existing: ExitRule::Fail,
+            needs_all_rights: true,
         }
     }
 }
@@ -199,7 +202,8 @@ impl ExitRules {
     /// The outcome that this finding alone would give.
     pub fn outcome_of(&self, finding: &Finding) -> Outcome {
         let is_tolerated = finding.is_already_failing() && self.existing == ExitRule::Warn;
-        if finding.waived.is_some() || is_tolerated {
+        let is_excused = finding.rule == Rule::NoAccess && !self.needs_all_rights;
+        if finding.waived.is_some() || is_tolerated || is_excused {
             return Outcome::Pass;
         }
         match finding.effect {

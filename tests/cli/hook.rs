@@ -194,3 +194,72 @@ fn the_pre_commit_framework_passes_the_range_in_variables() {
 
     run.exits(1).says("failed: 1 rejected");
 }
+
+#[test]
+fn a_chained_hook_and_kubevet_both_get_the_refs() {
+    let project = with_hook();
+    let other = "#!/bin/sh\ncat >../outside/seen\n";
+    project.write(".git/hooks/pre-push", other);
+    project.kubevet(&["hook", "install", "--chain"]).exits(0);
+    project.kubevet(&["hook", "install"]).exits(0);
+
+    push(&project, &["main"]).exits(0).says("1 accepted");
+    assert_eq!(
+        project
+            .read("../outside/seen")
+            .matches("refs/heads/main")
+            .count(),
+        2
+    );
+    push(&project, &["main"]).exits(0);
+    assert_eq!(project.read("../outside/seen"), "");
+    project.write("b.yaml", &config_map("b", "{a: 1}")).commit();
+    push(&project, &["main"]).exits(1).says("wrong-type");
+
+    project.kubevet(&["hook", "uninstall"]).exits(0);
+    assert_eq!(project.read(".git/hooks/pre-push"), other);
+}
+
+#[test]
+fn a_global_hooks_path_is_used_only_on_request() {
+    let project = Project::without_namespace();
+    project.commit();
+    project.git(&["config", "--global", "core.hooksPath", "~/hooks"]);
+    let hook = project.outside.join("hooks/pre-push");
+
+    project
+        .kubevet(&["hook", "install"])
+        .exits(2)
+        .says("--global");
+    assert!(!hook.exists());
+
+    project.kubevet(&["hook", "install", "--global"]).exits(0);
+    assert!(hook.exists());
+}
+
+#[test]
+fn a_ref_with_spaces_is_checked() {
+    let project = with_hook();
+    project.write("b.yaml", &config_map("b", "{a: 1}")).commit();
+
+    push(&project, &["main@{0 seconds ago}:refs/heads/side"])
+        .exits(1)
+        .says("wrong-type");
+}
+
+#[test]
+fn a_developer_who_may_only_view_is_checked_client_side() {
+    let mut project = with_hook();
+    project.grant("''", "configmaps", "get, list");
+    project.set("KUBECONFIG", plane().kubeconfig("limited").display());
+    push(&project, &["main"]).exits(0).says("client-side");
+
+    project.write("b.yaml", &config_map("b", "{a: 1}")).commit();
+    push(&project, &["main"]).exits(1).says("wrong-type");
+
+    project.write("b.yaml", &config_map("b", "{}"));
+    project
+        .write(".kubevet.yaml", "{namespace: $NS, on-unreachable: fail}")
+        .commit();
+    push(&project, &["main"]).exits(1).says("no-access");
+}

@@ -61,6 +61,7 @@ const KEYS: &[(&str, Reach)] = &[
     // They choose among the repository's own files.
     ("paths", Reach::Free),
     ("exclude", Reach::Free),
+    ("declared-only", Reach::Free),
     ("values", Reach::Free),
     ("helmfile-environments", Reach::Free),
     ("plugins", Reach::Free),

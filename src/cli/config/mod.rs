@@ -62,7 +62,7 @@ pub struct Config {
     #[schemars(with = "Vec<WrittenWaiver>")]
     pub waivers: Vec<Waiver>,
 
-    /// What a cluster that cannot be reached does to a push [default: warn]
+    /// What a cluster that cannot be reached, or a missing right, does to a push [default: warn]
     pub on_unreachable: Option<ExitRule>,
 
     #[serde(skip)]

@@ -7,7 +7,7 @@ mod pushed;
 use anyhow::Result;
 use clap::Subcommand;
 
-use self::pre_push::PrePushArguments;
+use self::{install::InstallArguments, pre_push::PrePushArguments};
 use crate::{
     model::Outcome,
     repo::Git,
@@ -19,7 +19,7 @@ use crate::{
 #[derive(Subcommand)]
 pub enum HookCommand {
     /// Add the pre-push hook to this repository
-    Install,
+    Install(InstallArguments),
     /// Remove it again
     Uninstall,
     /// Check what the pushed commits change; git runs this
@@ -30,7 +30,7 @@ pub async fn run(command: HookCommand, detail: Detail) -> Result<Outcome> {
     let git = Git::here()?;
 
     let message = match command {
-        HookCommand::Install => install::install(&git)?,
+        HookCommand::Install(arguments) => install::install(&git, &arguments)?,
         HookCommand::Uninstall => install::uninstall(&git)?,
         HookCommand::PrePush(arguments) => return pre_push::run(&git, *arguments, detail).await,
     };

@@ -41,7 +41,7 @@ pub struct PrePushArguments {
     /// The remote's URL
     url: Option<String>,
 
-    /// What a cluster that cannot be reached does to the push [default: warn]
+    /// What a cluster that cannot be reached, or a missing right, does to the push [default: warn]
     #[arg(long, value_name = "WHAT", help_heading = "Exit code")]
     on_unreachable: Option<ExitRule>,
 
@@ -156,6 +156,7 @@ async fn check_push(
     let config = config.within(&baseline, &delivery.options)?;
     let mut settings = settings(&delivery.options, config, &tree, delivery.detail)?;
     settings.access.connect_timeout = Some(CONNECT_TIMEOUT);
+    settings.review.falls_back_without_rights = on_unreachable != Some(ExitRule::Fail);
 
     let clusters = run::Clusters::new(&settings, stop);
     let revisions = Revisions {
@@ -173,6 +174,7 @@ async fn check_push(
     report
         .findings
         .retain(|finding| finding.rule != Rule::NoObjects);
+    report.exit_rules.needs_all_rights = !settings.review.falls_back_without_rights;
     Ok(CheckedPush {
         report,
         on_unreachable,

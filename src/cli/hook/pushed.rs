@@ -54,8 +54,9 @@ fn updates(input: &str) -> Vec<RefUpdate> {
 
 impl RefUpdate {
     fn from_line(line: &str) -> Option<Self> {
-        let words: Vec<&str> = line.split_whitespace().collect();
-        let [local_ref, local_id, remote_ref, remote_id] = words[..] else {
+        // Only the local ref may have spaces, as `main@{1 day ago}` does.
+        let words: Vec<&str> = line.trim_end().rsplitn(4, ' ').collect();
+        let [remote_id, remote_ref, local_id, local_ref] = words[..] else {
             return None;
         };
         Some(Self {

@@ -58,6 +58,10 @@ pub struct SharedOptions {
     #[arg(long, value_name = "GLOB", help_heading = "Sources")]
     pub exclude: Vec<String>,
 
+    /// Check only what an Application, a Flux object or a helmfile deploys
+    #[arg(long, switch = (), help_heading = "Sources")]
+    pub declared_only: Option<bool>,
+
     /// A values file for charts that nothing declares
     #[arg(
         short = 'f',
