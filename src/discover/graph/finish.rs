@@ -21,7 +21,10 @@ impl Discovery<'_> {
         self.hand_requirements_to_parents();
 
         let mut findings = mem::take(&mut self.findings);
+        // Of a unit that is left out, only a failure to declare others is news.
+        self.unselect_what_is_left_out(|node| !node.may_declare());
         findings.extend(self.findings_of_units());
+        self.unselect_what_is_left_out(|_| true);
         let mut loaded = Loaded {
             findings,
             files_passed_over: self.files_passed_over,
@@ -39,6 +42,16 @@ impl Discovery<'_> {
         }
         loaded.add_units(units);
         loaded
+    }
+
+    fn unselect_what_is_left_out(&mut self, condition: fn(&Node) -> bool) {
+        for id in self.nodes.ids() {
+            let node = &mut self.nodes[id];
+            if node.is_left_out(self.loader.options) && condition(node) {
+                node.is_selected = false;
+                node.governed.clear();
+            }
+        }
     }
 
     /// What a declaration names is in its parent's cluster, which need not be its unit's.

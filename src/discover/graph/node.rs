@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{Holds, NodeId, preview::Preview, render::has_failure};
 use crate::{
     deployer::{DECLARERS, UnitDraft},
-    discover::{Loader, bare::BareUnit, walk::Naming},
+    discover::{Loader, Options, bare::BareUnit, walk::Naming},
     model::{ObjectKey, Provenance},
     source::Input,
 };
@@ -97,8 +97,16 @@ impl Node {
             governed: BTreeSet::new(),
             is_dropped: false,
         };
-        node.is_touched = loader.changed.is_none() || node.has_changed_input(loader);
+        let is_of_no_concern =
+            node.is_left_out(loader.options) && !node.is_plain_file() && !node.may_declare();
+        node.is_touched =
+            !is_of_no_concern && (loader.changed.is_none() || node.has_changed_input(loader));
         node
+    }
+
+    /// Whether its own objects are not to be checked.
+    pub fn is_left_out(&self, options: &Options) -> bool {
+        options.is_declared_only && matches!(self.lineage, Lineage::Bare { .. })
     }
 
     pub fn has_changed_input(&self, loader: &Loader<'_>) -> bool {
