@@ -14,11 +14,13 @@ inputs:
   create-namespace:
     description: "`true` if the deployer creates that namespace."
   deployer:
-    description: auto, kubectl, argocd, flux or spinnaker.
+    description: auto, kubectl, argocd, flux, helm or spinnaker.
   sync-option:
     description: Argo CD's application-level options, separated by commas.
   server-side:
     description: "`true` for kubectl's server-side apply."
+  declared-only:
+    description: "`true` to check only what an Application, a Flux object or a helmfile deploys."
   changed-since:
     description: A ref, or `auto`, to check only what the change affects.
   diff:
@@ -32,7 +34,7 @@ inputs:
   cluster-state:
     description: The folder of objects that the sandbox starts with.
   kube-version:
-    description: The sandbox's Kubernetes version, such as 1.34. Set it to the cluster's.
+    description: The sandbox's Kubernetes version, such as 1.34. The default is that of the cluster or the snapshot.
   on-fallback:
     description: warn or fail.
   on-unchecked:
@@ -52,12 +54,17 @@ inputs:
   pr:
     description: The pull request's number, where the event has none.
   token:
-    description: The token for the comment.
+    description: The token for the comment, and for the release of a private copy.
     default: ${{ github.token }}
   arguments:
     description: Further arguments, one per line.
   binary:
     description: A kubevet to use. The default is this version's release, else a build from source.
+  releases:
+    description: The URL of a folder with that release's files, where the action's own repository does not have them.
+  cache:
+    description: "`false` to keep nothing between runs."
+    default: "true"
 
 outputs:
   outcome:
@@ -105,12 +112,15 @@ runs:
       run: '"$GITHUB_ACTION_PATH/scripts/action/install"'
       env:
         BINARY: ${{ inputs.binary }}
-        ACTION_REPOSITORY: ${{ github.action_repository }}
-    - if: inputs.sandbox == 'true' || inputs.rehearse == 'true' || inputs.cluster-state != ''
-      uses: actions/cache@v4
+        RELEASES: ${{ inputs.releases }}
+        TOKEN: ${{ inputs.token }}
+    # Only the run knows whether it needs a sandbox, since .kubevet.yaml can ask for one.
+    - if: inputs.cache == 'true'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ~/.cache/kubevet/sandbox
-        key: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}
+        key: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-
+        restore-keys: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-
     - id: check
       shell: bash
       run: '"$GITHUB_ACTION_PATH/scripts/action/check"'
@@ -126,6 +136,7 @@ runs:
         WITH_DEPLOYER: ${{ inputs.deployer }}
         WITH_SYNC_OPTION: ${{ inputs.sync-option }}
         WITH_SERVER_SIDE: ${{ inputs.server-side }}
+        WITH_DECLARED_ONLY: ${{ inputs.declared-only }}
         WITH_CHANGED_SINCE: ${{ inputs.changed-since }}
         WITH_DIFF: ${{ inputs.diff }}
         WITH_STAND_IN_NAMESPACE: ${{ inputs.stand-in-namespace }}
@@ -142,3 +153,8 @@ runs:
         WITH_COMMENT: ${{ inputs.comment }}
         WITH_COMMENT_KEY: ${{ inputs.comment-key }}
         WITH_PR: ${{ inputs.pr }}
+    - if: always() && inputs.cache == 'true' && steps.check.outputs.new-sandbox != ''
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ~/.cache/kubevet/sandbox
+        key: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-${{ steps.check.outputs.new-sandbox }}

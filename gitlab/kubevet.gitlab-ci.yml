@@ -1,5 +1,7 @@
 # For `include: remote`, which works from any GitLab instance. Set KUBEVET_IMAGE, and any other KUBEVET_* variable.
 kubevet:
+  # It has no `rules`, and so runs in the pipelines that the project has. A rule for merge requests would start one with
+  # this job alone, by which GitLab would then let a request merge whatever its other jobs say.
   stage: test
   image:
     name: $KUBEVET_IMAGE
@@ -16,9 +18,11 @@ kubevet:
       [ -z "$(git ls-files -- .kubevet-cache)" ] || rm -rf .kubevet-cache
       export KUBEVET_CACHE_DIR="$CI_PROJECT_DIR/.kubevet-cache"
       mkdir -p "$KUBEVET_CACHE_DIR" && echo '*' >"$KUBEVET_CACHE_DIR/.gitignore"
-      case "${KUBEVET_CLUSTER_STATE:+true}${KUBEVET_SANDBOX:-}${KUBEVET_REHEARSE:-}" in
-        *true*) command -v kube-apiserver >/dev/null || kubevet sandbox install ;;
-      esac
+      # A job's variables would hide the project's, so these count only where they are set.
+      for name in $(env | sed -n 's/^KUBEVET_WITH_\([A-Z_]*\)=..*/\1/p'); do
+        export "KUBEVET_$name=$(printenv "KUBEVET_WITH_$name")"
+      done
+      export KUBEVET_INSTALL_SANDBOX="${KUBEVET_INSTALL_SANDBOX:-true}"
       set -f
       kubevet check --junit kubevet-junit.xml --output gitlab-codequality=kubevet-codequality.json -- ${KUBEVET_PATHS:-}
   cache:
@@ -30,5 +34,3 @@ kubevet:
     reports:
       junit: kubevet-junit.xml
       codequality: kubevet-codequality.json
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"

@@ -30,25 +30,27 @@ spec:
       description: Check with no cluster, in a sandbox that starts with this folder's objects.
       default: ""
     kube-version:
-      description: The sandbox's Kubernetes version, such as "1.34". Set it to the cluster's.
+      description: The sandbox's Kubernetes version, such as "1.34". The default is that of the cluster or the snapshot.
       default: ""
 ---
 "$[[ inputs.name ]]":
+  # It has no `rules`, and so runs in the pipelines that the project has. A rule for merge requests would start one with
+  # this job alone, by which GitLab would then let a request merge whatever its other jobs say.
   stage: $[[ inputs.stage ]]
   image:
     name: $[[ inputs.image ]]
     entrypoint: [""]
   variables:
     GIT_DEPTH: "0"
-    KUBEVET_PATHS: $[[ inputs.paths ]]
-    KUBEVET_CONTEXT: $[[ inputs.context ]]
-    KUBEVET_NAMESPACE: $[[ inputs.namespace ]]
-    KUBEVET_CHANGED_SINCE: $[[ inputs.changed-since ]]
-    KUBEVET_COMMENT: $[[ inputs.comment ]]
-    KUBEVET_COMMENT_KEY: $[[ inputs.name ]]
-    KUBEVET_REHEARSE: $[[ inputs.rehearse ]]
-    KUBEVET_CLUSTER_STATE: $[[ inputs.cluster-state ]]
-    KUBEVET_KUBE_VERSION: $[[ inputs.kube-version ]]
+    KUBEVET_WITH_PATHS: $[[ inputs.paths ]]
+    KUBEVET_WITH_CONTEXT: $[[ inputs.context ]]
+    KUBEVET_WITH_NAMESPACE: $[[ inputs.namespace ]]
+    KUBEVET_WITH_CHANGED_SINCE: $[[ inputs.changed-since ]]
+    KUBEVET_WITH_COMMENT: $[[ inputs.comment ]]
+    KUBEVET_WITH_COMMENT_KEY: $[[ inputs.name ]]
+    KUBEVET_WITH_REHEARSE: $[[ inputs.rehearse ]]
+    KUBEVET_WITH_CLUSTER_STATE: $[[ inputs.cluster-state ]]
+    KUBEVET_WITH_KUBE_VERSION: $[[ inputs.kube-version ]]
   script:
     - |
       # The checkout belongs to the runner's user, and the image runs as another.
@@ -57,9 +59,11 @@ spec:
       [ -z "$(git ls-files -- .kubevet-cache)" ] || rm -rf .kubevet-cache
       export KUBEVET_CACHE_DIR="$CI_PROJECT_DIR/.kubevet-cache"
       mkdir -p "$KUBEVET_CACHE_DIR" && echo '*' >"$KUBEVET_CACHE_DIR/.gitignore"
-      case "${KUBEVET_CLUSTER_STATE:+true}${KUBEVET_SANDBOX:-}${KUBEVET_REHEARSE:-}" in
-        *true*) command -v kube-apiserver >/dev/null || kubevet sandbox install ;;
-      esac
+      # A job's variables would hide the project's, so these count only where they are set.
+      for name in $(env | sed -n 's/^KUBEVET_WITH_\([A-Z_]*\)=..*/\1/p'); do
+        export "KUBEVET_$name=$(printenv "KUBEVET_WITH_$name")"
+      done
+      export KUBEVET_INSTALL_SANDBOX="${KUBEVET_INSTALL_SANDBOX:-true}"
       set -f
       kubevet check --junit kubevet-junit.xml --output gitlab-codequality=kubevet-codequality.json -- ${KUBEVET_PATHS:-}
   cache:
@@ -71,5 +75,3 @@ spec:
     reports:
       junit: kubevet-junit.xml
       codequality: kubevet-codequality.json
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"

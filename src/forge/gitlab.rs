@@ -89,7 +89,20 @@ fn notes_path(number: Option<u64>) -> Option<String> {
     let project = variable("CI_MERGE_REQUEST_PROJECT_ID").or_else(|| variable("CI_PROJECT_ID"))?;
     let number = match number {
         Some(number) => number,
-        None => variable("CI_MERGE_REQUEST_IID")?.parse().ok()?,
+        None => variable("CI_MERGE_REQUEST_IID")
+            .or_else(request_of_the_branch)?
+            .parse()
+            .ok()?,
     };
     Some(format!("/projects/{project}/merge_requests/{number}/notes"))
+}
+
+/// A branch's pipeline knows its requests as `group/project!7,other/fork!3`.
+fn request_of_the_branch() -> Option<String> {
+    let own = format!("{}!", variable("CI_PROJECT_PATH")?);
+    let requests = variable("CI_OPEN_MERGE_REQUESTS")?;
+    requests
+        .split(',')
+        .find_map(|request| request.strip_prefix(&own))
+        .map(Into::into)
 }

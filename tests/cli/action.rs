@@ -5,6 +5,7 @@ use std::{
     collections::HashMap,
     env::{self, consts},
     fs,
+    os::unix::fs::symlink,
     path::Path,
 };
 
@@ -34,10 +35,13 @@ struct ActionRunner<'a> {
 
 impl<'a> ActionRunner<'a> {
     fn new(project: &'a Project) -> Self {
+        let folder = project.outside.join("_actions/tools/kubevet");
+        fs::create_dir_all(&folder).unwrap();
+        symlink(ROOT, folder.join("v1")).unwrap();
         Self {
             project,
             action: yaml(include_str!("../../action.yml")),
-            expressions: [("github.action_repository".into(), "tools/kubevet".into())].into(),
+            expressions: HashMap::new(),
         }
     }
 
@@ -76,7 +80,10 @@ impl<'a> ActionRunner<'a> {
         let mut command = self.project.command("bash");
         command
             .args(["-eo", "pipefail", "-c", script])
-            .env("GITHUB_ACTION_PATH", ROOT)
+            .env(
+                "GITHUB_ACTION_PATH",
+                outside.join("_actions/tools/kubevet/v1"),
+            )
             .env("GITHUB_OUTPUT", &outputs)
             .env("GITHUB_STEP_SUMMARY", outside.join("summary"))
             .env("RUNNER_TEMP", outside.join("tmp"));
@@ -159,11 +166,15 @@ fn release_archive() -> Vec<u8> {
     tar_gz(&[("kubevet", b"#!/bin/sh\necho from the release\n")])
 }
 
-/// GitHub has a release for this version and platform, and lists this checksum for it.
-fn run_with_release(checksum: &str) -> Run {
+fn archive_name() -> String {
     let system = consts::OS.replace("macos", "darwin");
     let processor = consts::ARCH.replace("aarch64", "arm64");
-    let name = format!("kubevet-{system}-{processor}.tar.gz");
+    format!("kubevet-{system}-{processor}.tar.gz")
+}
+
+/// GitHub has a release for this version and platform, and lists this checksum for it.
+fn run_with_release(checksum: &str) -> Run {
+    let name = archive_name();
     let sums = format!("{checksum}  {name}\n");
     let folder = format!("/tools/kubevet/releases/download/v{VERSION}/");
     let url = http::serve(move |request| match request.target.strip_prefix(&folder) {
@@ -196,6 +207,55 @@ fn the_action_refuses_a_release_with_another_checksum() {
 }
 
 #[test]
+fn the_action_takes_a_private_release_through_the_api() {
+    let sums = format!(
+        "{:x}  {}\n",
+        Sha256::digest(release_archive()),
+        archive_name()
+    );
+    let asset = |id, name| json!({"name": name, "url": format!("https://ghe.example/releases/assets/{id}")});
+    let release = json!({"assets": [asset(1, "SHA256SUMS".into()), asset(2, archive_name())]});
+    let url = http::serve(move |request| {
+        let path = request
+            .target
+            .strip_prefix("/api/v3/repos/tools/kubevet/releases/");
+        match path {
+            _ if request.header("authorization") != "Bearer secret" => http::response(404, "", ""),
+            Some("assets/1") => http::response(200, "", &sums),
+            Some("assets/2") => http::response(200, "", release_archive()),
+            _ => http::json_response(200, "", &release),
+        }
+    });
+    let mut project = Project::without_namespace();
+    project
+        .set("GITHUB_API_URL", format!("{url}/api/v3"))
+        .set("GITHUB_SERVER_URL", url);
+
+    let mut runner = ActionRunner::new(&project);
+    runner.input("token", "secret");
+
+    runner.run().exits(0).says("from the release");
+}
+
+#[test]
+fn the_action_names_other_actions_by_commit() {
+    let action = yaml(include_str!("../../action.yml"));
+    let steps = action["runs"]["steps"].as_array().unwrap().iter();
+
+    let references: Vec<_> = steps
+        .filter_map(|step| step["uses"].as_str()?.split_once('@'))
+        .collect();
+
+    assert!(!references.is_empty());
+    for (action, reference) in references {
+        assert!(
+            reference.len() == 40 && reference.chars().all(|digit| digit.is_ascii_hexdigit()),
+            "{action}"
+        );
+    }
+}
+
+#[test]
 fn the_action_builds_where_there_is_no_release() {
     let mut project = Project::without_namespace();
     project.set(
@@ -208,7 +268,8 @@ fn the_action_builds_where_there_is_no_release() {
 
     let run = ActionRunner::new(&project).run();
 
-    run.says(&format!("cargo install --locked --path {ROOT}"));
+    run.says("cargo install --locked --path ")
+        .says("tools/kubevet/v1");
 }
 
 /// The job of the CI/CD component, with each input at its default.
@@ -265,4 +326,29 @@ fn the_gitlab_job_writes_its_artifacts_and_its_note(#[case] job: Value) {
     assert_has(&artifact("junit"), "<failure");
     assert_has(&artifact("codequality"), "\"new.yaml\"");
     assert_eq!(forge.own_comments().len(), 1);
+}
+
+#[rstest]
+#[case::component(component_job())]
+#[case::plain(plain_job())]
+fn the_gitlab_job_works_in_a_branch_pipeline_with_the_projects_variables(#[case] job: Value) {
+    assert!(
+        job["rules"].is_null(),
+        "a rule would start a pipeline of its own"
+    );
+    let mut project = Project::new();
+    let forge = Forge::start(Platform::GitLab, &mut project);
+    let base = project.commit();
+    project.write("a.yaml", &config_map("a", "{}")).commit();
+    project
+        .set("CI_COMMIT_BEFORE_SHA", base)
+        .set("CI_MERGE_REQUEST_IID", "");
+    project
+        .set("CI_PROJECT_PATH", "team/shop")
+        .set("CI_OPEN_MERGE_REQUESTS", "other/fork!3,team/shop!7");
+    project.set("KUBEVET_NAMESPACE", project.namespace.clone());
+
+    run_gitlab_job(&mut project, &job).exits(0);
+
+    assert_has(&forge.own_comments()[0], &project.expand("$NS/a"));
 }
