@@ -8,6 +8,7 @@ mod doctor;
 #[cfg(test)]
 mod generated;
 mod hook;
+mod job;
 mod options;
 mod output;
 mod paths;

@@ -29,6 +29,18 @@ impl From<anyhow::Error> for Unusable {
     }
 }
 
+/// For a command that makes no report.
+impl From<Unusable> for anyhow::Error {
+    fn from(Unusable(findings): Unusable) -> Self {
+        let lines = findings.iter().map(|finding| match &finding.place {
+            Some(place) => format!("{place}: {}", finding.message),
+            None => finding.message.clone(),
+        });
+        let hint = findings.iter().find_map(|finding| finding.hint.clone());
+        HintedError::new(Vec::from_iter(lines).join("; "), hint.unwrap_or_default()).into()
+    }
+}
+
 impl From<Unusable> for Report {
     fn from(Unusable(findings): Unusable) -> Self {
         Self {
