@@ -13,6 +13,7 @@ mod options;
 mod output;
 mod paths;
 mod rbac;
+mod render;
 mod settings;
 mod snapshot;
 mod unusable;
@@ -29,6 +30,7 @@ use self::{
     hook::HookCommand,
     options::{CheckOptions, ConnectionOptions, parse, with_variables},
     rbac::RbacArguments,
+    render::RenderArguments,
 };
 use crate::{
     cluster::Target,
@@ -82,6 +84,13 @@ enum CliCommand {
         options: Box<CheckOptions>,
     },
 
+
+    /// Print what would be deployed, by unit, with Secrets masked
+    ///
+    /// It asks the cluster what renderers ask, if there is one. Of the options of `check`, those about
+    /// checks and reports do nothing here.
+    Render(Box<RenderArguments>),
+
     /// Check commits before git pushes them
     #[command(subcommand)]
     Hook(HookCommand),
@@ -106,7 +115,7 @@ enum CliCommand {
     #[command(after_help = RBAC_EXAMPLE)]
     Rbac(RbacArguments),
 
-    /// Say whether the set-up is right
+    /// Say whether the set-up is right, for the cluster and for this repository
     Doctor {
         /// The namespace in which to look at rights [default: the context's]
         #[arg(short, long)]
@@ -146,6 +155,7 @@ impl Cli {
         let detail = self.detail();
         match self.command {
             CliCommand::Check { paths, options } => check::check(paths, *options, detail).await,
+            CliCommand::Render(arguments) => render::render(*arguments, detail).await,
             CliCommand::Hook(command) => hook::run(command, detail).await,
             CliCommand::Sandbox(command) => run_sandbox_command(command).await,
             CliCommand::Snapshot { dir, connection } => snapshot::snapshot(&connection, &dir).await,

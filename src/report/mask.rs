@@ -11,10 +11,11 @@ use serde_json::Value;
 use super::text::for_logs;
 use crate::{
     model::{
-        Finding, ObjectKey, ObjectResult, Report, Rule, Segment, plain,
-        secret::{Secrets, Shown, without_url_passwords},
+        Finding, Object, ObjectKey, ObjectResult, Report, Rule, Segment, plain,
+        secret::{Secrets, Shown, blank_secrets, without_url_passwords},
     },
     system::files::Printable,
+    yaml,
 };
 
 /// One for the process, as its standard error is. It only grows.
@@ -74,6 +75,30 @@ pub fn message(text: &str) -> Masked<String> {
 pub fn document(text: &str) -> Masked<String> {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
     Masked(without_url_passwords(&known.mask(text, &Shown::new())))
+}
+
+/// An object as YAML for a program to read. A Secret keeps its keys and its form.
+pub fn manifest(object: &Value) -> Masked<String> {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let names = object.namespace().into_iter().chain([object.name()]);
+    let shown = names
+        .flat_map(|name| known.found_in(name))
+        .map(String::from)
+        .collect();
+
+    let mut object = object.clone();
+    ReportMask {
+        secrets: &known,
+        shown,
+    }
+    .mask_value(&mut object);
+    blank_secrets(&mut object);
+    Masked(without_url_passwords(&yaml::write(&object)))
+}
+
+/// Joins texts that are masked already.
+pub fn concat(parts: impl IntoIterator<Item = Masked<String>>) -> Masked<String> {
+    Masked(parts.into_iter().map(|part| part.0).collect())
 }
 
 struct ReportMask<'a> {

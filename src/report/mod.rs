@@ -74,3 +74,12 @@ pub fn render(
         Format::GitlabCodequality => code_quality::code_quality(report),
     })
 }
+
+/// For a command that checks nothing, and so has no verdict to sum up.
+pub fn findings_alone(report: &Masked<Report>, detail: Detail) -> Masked<String> {
+    let terminal = Terminal {
+        palette: Palette::Plain,
+        detail,
+    };
+    report.formatted(|report| human::without_summary(report, terminal))
+}

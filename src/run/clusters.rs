@@ -41,6 +41,7 @@ pub struct Clusters<'a> {
     connections: RefCell<HashMap<ClusterRef, Rc<LazyCluster>>>,
     /// Where the default context leads, if there is one.
     default_endpoint: OnceCell<Option<Endpoint>>,
+    is_offline: bool,
 }
 
 type LazyCluster = OnceCell<Connected<Rc<Cluster>>>;
@@ -83,20 +84,24 @@ impl Cluster {
 
 impl<'a> Clusters<'a> {
     pub fn new(settings: &'a Settings, stop: &'a Stop) -> Self {
-        let mut early = None;
+        let mut clusters = Self::offline(settings, stop);
+        clusters.is_offline = false;
         if settings.sandbox.is_none() && settings.load.clusters.is_empty() {
-            early = Some(tokio::spawn(connect(
-                settings.access.clone(),
-                None,
-                stop.clone(),
-            )));
+            let dialling = connect(settings.access.clone(), None, stop.clone());
+            clusters.early.replace(Some(tokio::spawn(dialling)));
         }
+        clusters
+    }
+
+    /// For a look at the repository alone. No cluster is asked.
+    pub fn offline(settings: &'a Settings, stop: &'a Stop) -> Self {
         Self {
             settings,
             stop,
-            early: RefCell::new(early),
+            early: RefCell::default(),
             connections: RefCell::default(),
             default_endpoint: OnceCell::new(),
+            is_offline: true,
         }
     }
 
@@ -218,6 +223,9 @@ impl<'a> Clusters<'a> {
     }
 
     async fn open(&self, context: Option<String>) -> Connected<Cluster> {
+        if self.is_offline {
+            return Err(Finding::no_verdict(Rule::NoCluster, "no cluster is asked").into());
+        }
         if let Some(wanted) = &self.settings.sandbox {
             let sandbox = StandAlone::start(wanted, self.settings, self.stop).await?;
             let target = sandbox.connect(&self.settings.access, self.stop).await?;
@@ -299,7 +307,7 @@ impl Drop for Clusters<'_> {
 impl LiveClusters for Clusters<'_> {
     fn are_blank(&self) -> bool {
         let sandbox = self.settings.sandbox.as_ref();
-        sandbox.is_some_and(|sandbox| sandbox.state.is_none())
+        self.is_offline || sandbox.is_some_and(|sandbox| sandbox.state.is_none())
     }
 
     fn capabilities<'a>(

@@ -8,7 +8,7 @@ mod scope;
 mod settings;
 mod stand_alone;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use futures_util::future::join_all;
 use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
@@ -77,9 +77,39 @@ pub async fn check(
     say_if_incomplete(&mut report, scope, stop);
     say_each_once(&mut report.findings);
 
-    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
-    waivers::apply(&settings.waivers, today, &mut report);
+    waive(settings, &mut report);
     report
+}
+
+pub fn waive(settings: &Settings, report: &mut Report) {
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
+    waivers::apply(&settings.waivers, today, report);
+}
+
+/// Only loads what the scope deploys. Its Secrets are known to the mask from then on.
+pub async fn render(
+    settings: &Settings,
+    scope: &Scope,
+    clusters: &Clusters<'_>,
+    stop: &Stop,
+) -> Loaded {
+    let mut loaded = scope
+        .load(Run {
+            settings,
+            clusters,
+            stop,
+        })
+        .await
+        .head;
+
+    mask::learn(mem::take(&mut loaded.secrets));
+    let manifests = loaded.units.iter().flat_map(|unit| &unit.manifests);
+    mask::learn_from(manifests.map(|manifest| &manifest.object));
+
+    loaded.findings.splice(..0, scope.findings.clone());
+    loaded.findings.extend(stop.reason().map(incomplete));
+    say_each_once(&mut loaded.findings);
+    loaded
 }
 
 /// Checks the units of each cluster together, and the clusters side by side.

@@ -22,7 +22,7 @@ const TABLE_HEAD: &str = "
 ";
 
 /// The others take nothing from `.kubevet.yaml`, even where an option has the name of a key.
-const CONFIGURED_COMMANDS: [&str; 2] = ["check", "pre-push"];
+const CONFIGURED_COMMANDS: [&str; 3] = ["check", "pre-push", "render"];
 
 pub fn page() -> String {
     let mut root = Cli::command().disable_help_subcommand(true);

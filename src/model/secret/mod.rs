@@ -34,7 +34,7 @@ pub use self::{
     recognize::{is_meant_as_secret, may_hold_secrets, names_a_kind},
     words::is_made_of_words,
 };
-use super::{Object, ObjectKey, pattern};
+use super::{FieldPath, Object, ObjectKey, pattern};
 
 /// Stands for what is not shown.
 pub const MASK: &str = "***";
@@ -199,6 +199,43 @@ pub fn without_values_of(object: &Value, error: &str) -> String {
     let mut secrets = Secrets::default();
     secrets.learn(object);
     secrets.mask_strictly(error)
+}
+
+/// Puts the mask in place of every value of a Secret, also of one within another object.
+pub fn blank_secrets(object: &mut Value) {
+    /// As `data` must have it.
+    const MASK_IN_BASE64: &str = "Kioq";
+
+    if is_meant_as_secret(object) {
+        let mut paths = FieldPath::default().scalars_in(object);
+        paths.retain(|(path, _)| {
+            let is_in = |field| path.starts_with(&FieldPath::of(field));
+            let is_misplaced = is_in("metadata.data") || is_in("metadata.stringData");
+            is_misplaced
+                || path.last_key() == Some(LAST_APPLIED)
+                || !PUBLIC_KEYS.into_iter().any(is_in)
+        });
+        for path in Vec::from_iter(paths.into_iter().map(|(path, _)| path)) {
+            let mask = if path.keys().next() == Some("data") {
+                MASK_IN_BASE64
+            } else {
+                MASK
+            };
+            if let Some(value) = path.get_mut(object) {
+                *value = mask.into();
+            }
+        }
+        return;
+    }
+
+    let parts: Vec<_> = match object {
+        Value::Object(map) => map.values_mut().collect(),
+        Value::Array(items) => items.iter_mut().collect(),
+        _ => return,
+    };
+    for part in parts {
+        blank_secrets(part);
+    }
 }
 
 /// `text` without the password of any URL in it.

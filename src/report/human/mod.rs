@@ -34,6 +34,10 @@ const BOLD_GREEN: &str = "1;32";
 const BOLD_YELLOW: &str = "1;33";
 
 pub fn human(report: &Report, terminal: Terminal) -> String {
+    without_summary(report, terminal) + &summary_line(report, terminal.palette)
+}
+
+pub fn without_summary(report: &Report, terminal: Terminal) -> String {
     let mut groups = groups(report);
     groups.retain(|group| is_shown(group, report, terminal.detail));
     if terminal.detail != Detail::Verbose {
@@ -62,7 +66,7 @@ pub fn human(report: &Report, terminal: Terminal) -> String {
     if left_out > 0 {
         text += &format!("{} left out; -v shows all\n\n", count(left_out, "cause"));
     }
-    defused(&text) + &summary_line(report, terminal.palette)
+    defused(&text)
 }
 
 /// With the number of groups that are left out. A deletion never is.
