@@ -8,6 +8,8 @@ mod doctor;
 #[cfg(test)]
 mod generated;
 mod hook;
+mod init;
+mod inventory;
 mod job;
 mod options;
 mod output;
@@ -28,6 +30,7 @@ use tracing::Level;
 pub use self::output::{LogEvent, say};
 use self::{
     hook::HookCommand,
+    init::InitArguments,
     options::{CheckOptions, ConnectionOptions, parse, with_variables},
     rbac::RbacArguments,
     render::RenderArguments,
@@ -84,6 +87,8 @@ enum CliCommand {
         options: Box<CheckOptions>,
     },
 
+    /// Write a first .kubevet.yaml and a CI job that fit this repository; overwrites nothing
+    Init(InitArguments),
 
     /// Print what would be deployed, by unit, with Secrets masked
     ///
@@ -155,6 +160,7 @@ impl Cli {
         let detail = self.detail();
         match self.command {
             CliCommand::Check { paths, options } => check::check(paths, *options, detail).await,
+            CliCommand::Init(arguments) => init::init(arguments).await,
             CliCommand::Render(arguments) => render::render(*arguments, detail).await,
             CliCommand::Hook(command) => hook::run(command, detail).await,
             CliCommand::Sandbox(command) => run_sandbox_command(command).await,

@@ -48,6 +48,28 @@ impl Access {
     pub fn current_context(&self) -> Option<String> {
         read_kubeconfig(self).ok()??.current_context
     }
+
+    /// The name and the server of each context. A kubeconfig that cannot be read has none.
+    pub fn contexts(&self) -> Vec<(String, String)> {
+        let kubeconfig = read_kubeconfig(self).ok().flatten().unwrap_or_default();
+        let server_of = |name: &str| {
+            let cluster = kubeconfig
+                .clusters
+                .iter()
+                .find(|cluster| cluster.name == name)?;
+            cluster.cluster.as_ref()?.server.clone()
+        };
+
+        let mut contexts = Vec::new();
+        for named in &kubeconfig.contexts {
+            let server = named
+                .context
+                .as_ref()
+                .and_then(|context| server_of(&context.cluster));
+            contexts.push((named.name.clone(), server.unwrap_or_default()));
+        }
+        contexts
+    }
 }
 
 impl Endpoint {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     confinement::{self, Allowance, Ending},
-    renderer::Scratch,
+    renderer::{Scratch, not_on_path},
 };
 use crate::{
     model::Object,
@@ -115,7 +115,7 @@ impl Kyverno<'_> {
     }
 
     async fn run(&self, objects: &[&Value]) -> Result<Vec<RuleResult>, String> {
-        let program = program::find(PROGRAM).ok_or(format!("`{PROGRAM}` is not on PATH"))?;
+        let program = program::find(PROGRAM).ok_or(not_on_path(PROGRAM))?;
         let scratch = Scratch::acquire()
             .await
             .map_err(|finding| finding.message)?;

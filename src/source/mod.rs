@@ -19,8 +19,8 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use futures_util::future::LocalBoxFuture;
 
-pub use self::callback::Callback;
 use self::helm::LookupScope;
+pub use self::{callback::Callback, renderer::not_on_path};
 use crate::{
     cluster::LiveClusters,
     model::{ClusterRef, Finding, Origin, Rule, SourceFile, secret::Secrets},

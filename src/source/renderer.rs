@@ -202,8 +202,13 @@ pub fn without_folder(message: &str, folder: &Path) -> String {
     message.replace(&format!("{}/", folder.display()), "")
 }
 
+/// The words by which a finding says that.
+pub fn not_on_path(program: &str) -> String {
+    format!("`{program}` is not on PATH")
+}
+
 pub fn not_installed(program: &str, site: &str) -> Box<Finding> {
-    let message = format!("not checked, since `{program}` is not on PATH");
+    let message = format!("not checked, since {}", not_on_path(program));
     Finding::unchecked(Rule::NotRendered, message)
         .hint(format!("install it: {site}"))
         .into()

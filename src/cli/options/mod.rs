@@ -11,7 +11,7 @@ mod shared;
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, ColorChoice, builder::BoolishValueParser};
+use clap::{Args, ColorChoice, FromArgMatches, builder::BoolishValueParser};
 
 pub use self::{
     connection::ConnectionOptions,
@@ -137,6 +137,12 @@ pub struct ReportFile {
 }
 
 impl CheckOptions {
+    /// As they are without any flag or variable.
+    pub fn unset() -> Result<Self, clap::Error> {
+        let command = Self::augment_args(clap::Command::new("check"));
+        Self::from_arg_matches(&command.try_get_matches_from(["check"])?)
+    }
+
     pub fn report_files(&self) -> Vec<ReportFile> {
         let mut files = Vec::new();
         if let Some(path) = self.junit.clone() {
