@@ -27,6 +27,7 @@ mod gitops_flux;
 mod helm;
 mod helmfile;
 mod hook;
+mod init;
 mod input;
 mod kyverno;
 mod parity;

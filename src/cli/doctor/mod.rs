@@ -2,6 +2,7 @@
 
 mod cluster;
 mod machine;
+mod repository;
 
 use std::fmt;
 
@@ -36,6 +37,7 @@ pub async fn doctor(connection: &ConnectionOptions, namespace: Option<&str>) -> 
     };
     let cluster_version = target.as_ref().ok().map(|target| &target.info.version);
     lines.extend(machine::examine(cluster_version.map(String::as_str)).await);
+    lines.extend(repository::examine(connection).await);
 
     let text: String = lines.iter().map(DoctorLine::to_string).collect();
     files::print(&mask::message(&text))?;
