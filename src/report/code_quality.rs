@@ -19,7 +19,7 @@ pub fn code_quality(report: &Report) -> String {
         let is_new = fingerprints.insert(fingerprint.clone());
         if is_new {
             issues.push(json!({
-                "description": one_line(&mention.full_text()),
+                "description": one_line(&mention.full_text().replace('\n', "; ")),
                 "check_name": mention.finding.rule.name(),
                 "fingerprint": fingerprint,
                 "severity": severity(mention.finding),

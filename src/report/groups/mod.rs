@@ -2,7 +2,7 @@
 
 mod alike;
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use vec1::Vec1;
 
@@ -48,8 +48,20 @@ pub fn groups(report: &Report) -> Vec<CauseGroup<'_>> {
     let mut groups: Vec<CauseGroup<'_>> = Vec::new();
     let mut positions: HashMap<GroupKey<'_>, usize> = HashMap::new();
 
+    // Each object repeats why the run has no verdict, for the formats that go by object.
+    let fatal: HashSet<_> = report
+        .findings
+        .iter()
+        .filter(|finding| finding.effect == Effect::NoVerdict)
+        .map(|finding| (finding.rule, &finding.message))
+        .collect();
+
     for mention in mentions(report) {
-        match positions.entry(GroupKey::of(mention.finding)) {
+        let finding = mention.finding;
+        if mention.object.is_some() && fatal.contains(&(finding.rule, &finding.message)) {
+            continue;
+        }
+        match positions.entry(GroupKey::of(finding)) {
             Entry::Occupied(position) => groups[*position.get()].members.push(mention),
             Entry::Vacant(position) => {
                 position.insert(groups.len());

@@ -51,7 +51,10 @@ fn member_lines(group: &CauseGroup<'_>, page: &CommentPage) -> Vec<String> {
 
     if members.len() > most_named {
         let more = members.len() - most_named;
-        let all = count(members.len(), "place");
+        let all = match group.members.first().object {
+            Some(_) => count(members.len(), "object"),
+            None => count(members.len(), "place"),
+        };
         lines.push(format!("And in {more} more, {all} in all"));
     }
     lines
