@@ -98,7 +98,8 @@ fn a_failure_that_the_base_has_too_need_not_block() {
     run.exits(1).says("already failing[wrong-type]");
 
     let run = project.check_text(&[SINCE_MAIN, "--on-existing=warn", "--format=markdown"]);
-    run.exits(0).says("<summary>Already failing (1)");
+    run.exits(0)
+        .says("<summary>The merge base has these too (1)");
 
     project.write("b.yaml", &config_map("guilty", "{a: 1}"));
     project.check(&[SINCE_MAIN, "--on-existing=warn"]).exits(1);

@@ -17,6 +17,7 @@ fn with_chart() -> Project {
     let template = deployment("web", "replicas: {{ .Values.replicaCount }}", "");
     project.write("chart/templates/web.yaml", &template);
     project.write("prod.yaml", "port: 81\n\nreplicaCount: -2\n");
+    project.commit();
     project
 }
 

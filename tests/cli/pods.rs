@@ -13,13 +13,13 @@ fn with_refused_pods(spec: &str) -> String {
 }
 
 #[test]
-fn refused_pods_are_an_error_on_the_workloads_line() {
+fn refused_pods_are_an_error_on_the_field_that_was_denied() {
     let project = Project::new();
     project.write("a.yaml", &with_refused_pods(""));
 
     let run = project.check(&[]).exits(1);
 
-    assert_eq!(run.place_of("pods-refused"), "a.yaml:2");
+    assert_eq!(run.place_of("pods-refused"), "a.yaml:11");
     run.says("accepted, but its Pods would be refused");
 }
 
@@ -94,7 +94,8 @@ fn each_missing_right_is_one_warning_that_names_it() {
 
     let run = project.check(&["--as=limited"]).exits(0);
 
-    run.finds(&["no-access"; 3])
+    run.finds(&["no-access"; 4])
+        .says("cannot list nodes")
         .says("the Pods of 2 workloads were not probed")
         .says("cannot list resourcequotas in")
         .says("cannot get secrets");
@@ -143,8 +144,10 @@ fn a_stateful_sets_probe_has_the_real_name_even_when_that_is_taken() {
     project.await_pods(1);
 
     project.write("a.yaml", &set.replace("a:1", "a:2"));
-    project.check(&[]).exits(0).finds_nothing();
+    // With no kubelet its Pod never turns ready, which would hold the roll-out.
+    let check = || project.check(&["--no-rollout-checks"]);
+    check().exits(0).finds_nothing();
 
     project.edit("a.yaml", "example/", "no-pods/");
-    project.check(&[]).exits(1).finds(&["pods-refused"]);
+    check().exits(1).finds(&["pods-refused"]);
 }

@@ -27,7 +27,7 @@ fn an_image_bump_in_100_applications_fits_on_one_screen() {
     for index in 0..100 {
         let spec = format!(
             "spec: {{project: default, destination: {{name: in-cluster, namespace: $NS}}, source: \
-             {{repoURL: 'https://git.example/team/shop', path: base, kustomize: {{nameSuffix: -{index}}}}}}}"
+             {{repoURL: 'https://git.example/team/shop', path: base, kustomize: {{nameSuffix: '-{index}'}}}}}}"
         );
         applications += &object(
             "argoproj.io/v1alpha1",

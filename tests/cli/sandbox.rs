@@ -188,7 +188,8 @@ metadata: {name: old, namespace: $NS}
 
     let run = project.check(&["--cluster-state=state", "--as=dev", "k8s"]);
 
-    run.exits(1).finds(&["quota-exceeded"]);
+    // The role `admin` does not reach to nodes.
+    run.exits(1).finds(&["no-access", "quota-exceeded"]);
 }
 
 /// Takes a snapshot twice, of a cluster that only this test changes, and commits the first.

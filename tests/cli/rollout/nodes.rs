@@ -124,7 +124,7 @@ fn a_snapshot_has_each_shape_without_a_name_and_a_pool_can_stand_in() {
         "{nodeSelector: {kubernetes.io/hostname: worker-two}, containers",
     );
     project.write_all("k8s/a.yaml", &[deployment("large", "", TOO_LARGE), pinned]);
-    let check = || project.check(&["--cluster-state=state", "k8s"]);
+    let check = || project.kubevet(&["check", "--format=json", "--cluster-state=state", "k8s"]);
     check().exits(0).finds(&["unschedulable"]).says("8 cpu");
 
     let pools =
