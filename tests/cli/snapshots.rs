@@ -100,3 +100,45 @@ fn a_change_to_a_gitops_repository() {
         &["--changed-since", &base, "--diff"],
     );
 }
+
+#[test]
+fn the_readme_shows_a_real_comment() {
+    const MARKS: [&str; 2] = ["<!-- comment -->\n", "<!-- /comment -->"];
+
+    let mut project = Project::without_namespace();
+    project.namespace = "shop".into();
+    project.create_namespace();
+    let base = project.copy_fixture("snapshots/readme/base").commit();
+    project.apply(
+        &[],
+        &project
+            .kubevet(&["render", "--declared-only"])
+            .exits(0)
+            .stdout,
+    );
+    project.copy_fixture("snapshots/readme/change").commit();
+
+    let run = project.check_text(&["--format=markdown", "--diff", "--changed-since", &base]);
+
+    let mut comment = run.exits(1).stdout;
+    for ((pattern, _), fixed) in VARYING.iter().zip(["v1.34.3", "`4f2a9c1`"]) {
+        comment = regex::Regex::new(pattern)
+            .unwrap()
+            .replace_all(&comment, fixed)
+            .into();
+    }
+    let lines = comment.trim_end().lines().skip(1);
+    let quoted: String = lines
+        .map(|line| format!("> {line}").trim_end().to_owned() + "\n")
+        .collect();
+
+    let path = fixture("../README.md");
+    let readme = fs::read_to_string(&path).unwrap();
+    let (before, rest) = readme.split_once(MARKS[0]).unwrap();
+    let (shown, after) = rest.split_once(MARKS[1]).unwrap();
+    if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
+        fs::write(path, [before, MARKS[0], &quoted, MARKS[1], after].concat()).unwrap();
+    } else {
+        assert_eq!(shown, quoted);
+    }
+}
