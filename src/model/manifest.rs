@@ -1,10 +1,14 @@
 //! An object as the repository holds it, and where it came from.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, Mutex},
+};
 
 use serde_json::Value;
 
-use super::{FieldPath, Finding, Place};
+use super::{FieldPath, Finding, Place, layout::Layout};
 
 /// The text that manifests were read from.
 #[derive(Debug, Default)]
@@ -14,6 +18,8 @@ pub struct SourceFile {
     /// From the repository's root, if it is in one.
     pub repo_path: Option<String>,
     pub text: String,
+    /// Those of its long documents that something was placed in, by their bytes.
+    pub layouts: Mutex<HashMap<Range<usize>, Arc<Layout>>>,
 }
 
 impl SourceFile {

@@ -5,6 +5,7 @@ mod field;
 mod finding;
 mod hinted;
 pub mod host;
+pub mod layout;
 mod lookup;
 mod manifest;
 mod object;

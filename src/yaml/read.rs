@@ -9,10 +9,12 @@ use super::{
     Contents, Dialect,
     document::{self, AliasBudget, DuplicateKey, ParsedDocument, Unparsed},
     json,
-    locate::{TextPosition, may_be_secret},
+    locate::{may_be_secret, place_of, position_at},
     split::{SEPARATOR, Syntax, split},
 };
-use crate::model::{Finding, Manifest, Origin, Place, Rule, SourceFile, secret::Secrets};
+use crate::model::{
+    Finding, Manifest, Origin, Place, Rule, SourceFile, layout::TextPosition, secret::Secrets,
+};
 
 /// The documents of a file, unparsed.
 pub fn pieces(file: &Arc<SourceFile>) -> Vec<Origin> {
@@ -99,10 +101,10 @@ fn with_warnings(parsed: ParsedDocument, origin: Origin) -> Manifest {
 
 fn duplicate_key(DuplicateKey { key, at }: &DuplicateKey, origin: &Origin) -> Finding {
     let message = format!("the key `{key}` stands twice, and the last one wins");
-    let position = TextPosition::at(*at, key.chars().count());
+    let position = position_at(*at, key.chars().count());
     Finding::warning(Rule::DuplicateKey, without_values(message, origin))
         .hint("remove one of them")
-        .at(position.place_in(origin))
+        .at(place_of(position, origin))
 }
 
 fn lost_text(end: Marker, origin: &Origin) -> Finding {
@@ -121,7 +123,7 @@ fn bad_separator(origin: &Origin) -> Finding {
     let message = "only a comment may follow `---` on its line";
     Finding::error(Rule::ParseError, message)
         .hint("start the document on the next line")
-        .at(position.place_in(origin))
+        .at(place_of(position, origin))
 }
 
 fn over_limit(error: Unparsed, origin: &Origin) -> Finding {
@@ -150,5 +152,5 @@ fn without_values(message: String, origin: &Origin) -> String {
 }
 
 fn character_at(marker: Marker, origin: &Origin) -> Place {
-    TextPosition::at(marker, 1).place_in(origin)
+    place_of(position_at(marker, 1), origin)
 }

@@ -15,6 +15,7 @@ fn file(text: &str) -> Arc<SourceFile> {
         name: "a.yaml".into(),
         repo_path: None,
         text: text.into(),
+        ..SourceFile::default()
     })
 }
 

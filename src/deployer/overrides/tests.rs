@@ -11,6 +11,7 @@ fn file(name: &str, text: &str) -> Arc<SourceFile> {
         name: name.into(),
         repo_path: None,
         text: text.into(),
+        ..SourceFile::default()
     })
 }
 

@@ -18,6 +18,7 @@ pub(super) fn parts_of(file: &SourceFile) -> Vec<Origin> {
         name: file.name.clone(),
         repo_path: file.repo_path.clone(),
         text: file.text.replace("\r\n", "\n"),
+        ..SourceFile::default()
     });
 
     let mut parts = Vec::new();

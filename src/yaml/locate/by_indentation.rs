@@ -1,14 +1,13 @@
 //! Finds a field in a text that need not parse, such as a template, by its indentation alone.
 
-use super::TextPosition;
-use crate::model::Segment;
+use crate::model::{Segment, layout::TextPosition};
 
 /// The line of the deepest key of `path` that the text has, or else its first line with content.
 pub fn find(text: &str, path: &[Segment]) -> TextPosition {
     let numbered = text.lines().zip(1..);
-    let lines: Vec<_> = numbered
-        .filter_map(|(line, number)| ContentLine::of(line, number))
-        .collect();
+    let lines = numbered.filter_map(|(line, number)| ContentLine::of(line, number));
+    let needed = if path.is_empty() { 1 } else { usize::MAX };
+    let lines: Vec<_> = lines.take(needed).collect();
 
     let mut found = lines.first();
     let mut block = lines.as_slice();

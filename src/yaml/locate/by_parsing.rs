@@ -2,91 +2,99 @@
 
 use granit_parser::{Event, Parser, Span, StrInput};
 
-use super::TextPosition;
-use crate::model::Segment;
+use super::position_at;
+use crate::model::{
+    Segment,
+    layout::{Field, Fields, TextPosition},
+};
 
-/// The position of the deepest part of `path` that the text has. `None` if it has no part, or does
-/// not parse, as a template may not.
-pub fn find(text: &str, path: &[Segment]) -> Option<TextPosition> {
-    if path.is_empty() {
-        return None;
+/// There are none if the text does not parse, as a template may not.
+pub fn fields_of(text: &str) -> Fields {
+    let mut reader = FieldReader(Parser::new_from_str(text));
+    reader.document().unwrap_or(Fields::None)
+}
+
+/// The position of the deepest part of `path` that is among the `fields`.
+pub fn find(mut fields: &Fields, path: &[Segment]) -> Option<TextPosition> {
+    let mut deepest = None;
+    for segment in path {
+        let field = match (fields, segment) {
+            (Fields::Map(entries), Segment::Key(key)) => last_with_key(entries, key),
+            (Fields::List(items), Segment::Index(index)) => items.get(*index),
+            _ => None,
+        };
+        let Some(field) = field else {
+            break;
+        };
+        deepest = Some(field.position);
+        fields = &field.inner;
     }
-    let mut search = FieldSearch(Parser::new_from_str(text));
-    search.in_document(path).ok().flatten()
+    deepest
+}
+
+/// Of duplicate keys, the last one counts.
+fn last_with_key<'a>(entries: &'a [(Box<str>, Field)], wanted: &str) -> Option<&'a Field> {
+    let end = entries.partition_point(|(key, _)| **key <= *wanted);
+    let (key, field) = entries[..end].last()?;
+    (**key == *wanted).then_some(field)
 }
 
 struct NotYaml;
 
-/// Each `in_…` method consumes one node, and returns the deepest part of `path` in it.
-struct FieldSearch<'a>(Parser<'a, StrInput<'a>>);
+/// Each method consumes one node.
+struct FieldReader<'a>(Parser<'a, StrInput<'a>>);
 
-impl<'a> FieldSearch<'a> {
-    fn in_document(&mut self, path: &[Segment]) -> Result<Option<TextPosition>, NotYaml> {
+impl<'a> FieldReader<'a> {
+    fn document(&mut self) -> Result<Fields, NotYaml> {
         loop {
             let (event, _) = self.next()?;
             if event.is_node() {
-                return self.in_node(&event, path);
+                return self.node(&event);
             }
         }
     }
 
-    fn in_node(
-        &mut self,
-        start: &Event<'a>,
-        path: &[Segment],
-    ) -> Result<Option<TextPosition>, NotYaml> {
+    fn node(&mut self, start: &Event<'a>) -> Result<Fields, NotYaml> {
         match start {
-            Event::MappingStart { .. } => self.in_map(path),
-            Event::SequenceStart { .. } => self.in_list(path),
-            _ => Ok(None),
+            Event::MappingStart { .. } => self.map(),
+            Event::SequenceStart { .. } => self.list(),
+            _ => Ok(Fields::None),
         }
     }
 
-    fn in_map(&mut self, path: &[Segment]) -> Result<Option<TextPosition>, NotYaml> {
-        let mut found = None;
+    fn map(&mut self) -> Result<Fields, NotYaml> {
+        let mut entries: Vec<(Box<str>, Field)> = Vec::new();
         loop {
             let (key, key_span) = self.next()?;
             if !key.is_node() {
-                return Ok(found);
+                entries.sort_by(|(one, _), (other, _)| one.cmp(other));
+                return Ok(Fields::Map(entries.into()));
             }
-            self.skip(&key)?;
-            let (value, value_span) = self.next()?;
+            self.node(&key)?;
 
-            if let [Segment::Key(wanted), rest @ ..] = path
-                && key.scalar().is_some_and(|(text, _)| text == wanted)
-            {
-                // Of duplicate keys, the last one counts.
-                let deeper = self.in_node(&value, rest)?;
-                found = deeper.or(Some(entry_position(key_span, &value, value_span)));
-            } else {
-                self.skip(&value)?;
+            let (value, value_span) = self.next()?;
+            let field = Field {
+                position: entry_position(key_span, &value, value_span),
+                inner: self.node(&value)?,
+            };
+            if let Some((name, _)) = key.scalar() {
+                entries.push((name.into(), field));
             }
         }
     }
 
-    fn in_list(&mut self, path: &[Segment]) -> Result<Option<TextPosition>, NotYaml> {
-        let mut found = None;
-        for index in 0.. {
+    fn list(&mut self) -> Result<Fields, NotYaml> {
+        let mut items = Vec::new();
+        loop {
             let (item, span) = self.next()?;
             if !item.is_node() {
-                break;
+                return Ok(Fields::List(items.into()));
             }
-
-            if let [Segment::Index(wanted), rest @ ..] = path
-                && *wanted == index
-            {
-                let deeper = self.in_node(&item, rest)?;
-                found = deeper.or(Some(up_to_column(span, span.end.col())));
-            } else {
-                self.skip(&item)?;
-            }
+            items.push(Field {
+                position: up_to_column(span, span.end.col()),
+                inner: self.node(&item)?,
+            });
         }
-        Ok(found)
-    }
-
-    fn skip(&mut self, start: &Event<'a>) -> Result<(), NotYaml> {
-        self.in_node(start, &[])?;
-        Ok(())
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Span), NotYaml> {
@@ -105,5 +113,5 @@ fn entry_position(key: Span, value: &Event<'_>, value_span: Span) -> TextPositio
 
 fn up_to_column(from: Span, end: usize) -> TextPosition {
     let length = end.saturating_sub(from.start.col());
-    TextPosition::at(from.start, length.max(1))
+    position_at(from.start, length.max(1))
 }

@@ -1,24 +1,26 @@
 //! Quotes a line of a document, without any Secret value.
 
-use super::TextPosition;
 use crate::model::{
     Excerpt, Origin,
+    layout::{Layout, TextPosition},
     secret::{MASK, credentials_in, is_made_of_words, may_hold_secrets, names_a_kind},
 };
 
 const MAX_EXCERPT_BYTES: usize = 400;
 
 /// `None` if the line is too long, or nothing of it is safe to show.
-pub fn quote(document: &Origin, position: TextPosition) -> Option<Excerpt> {
-    let line = document
-        .text()
-        .lines()
-        .nth(position.line - 1)
-        .unwrap_or_default();
+pub fn quote(text: &str, layout: &Layout, position: TextPosition) -> Option<Excerpt> {
+    // A whole List may stand on one line.
+    if position.column >= MAX_EXCERPT_BYTES {
+        return None;
+    }
+
+    let mut lines = text[layout.line_starts[position.line - 1]..].lines();
+    let line = lines.next().unwrap_or_default();
     let start = byte_of_column(line, position.column);
     let end = byte_of_column(line, position.column + position.length);
 
-    if may_be_secret(document) || !credentials_in(line).is_empty() {
+    if layout.may_be_secret || !credentials_in(line).is_empty() {
         // A single character is where the parser stopped, which may be in the middle of a value.
         if position.length <= 1 {
             return None;
