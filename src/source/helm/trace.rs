@@ -1,7 +1,7 @@
 //! Traces each object that Helm rendered back to its template, by the comment that Helm puts above
 //! it.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -18,26 +18,23 @@ pub(super) fn trace(
     chart: &Chart,
     declared_at: Option<&Origin>,
 ) -> Contents {
-    let fallback = fallback_origin(chart, declared_at);
-    let mut contents = Contents::default();
-    let mut template_documents = Vec::new();
-    let mut is_from_crds = false;
-    for piece in yaml::pieces(output) {
-        // A file of several CRDs has the comment only above the first.
-        if let Some(name) = template_named_in(piece.text()) {
-            let template = chart.template(name);
-            template_documents = template.as_ref().map(yaml::pieces).unwrap_or_default();
-            is_from_crds = name.contains("/crds/") && !name.contains("/templates/");
-        }
+    let fallback = TemplateDocuments::of(Vec::from_iter(fallback_origin(chart, declared_at)));
+    let pieces = yaml::pieces(output);
 
-        let candidates = if template_documents.is_empty() {
-            fallback.as_slice()
-        } else {
-            &template_documents
-        };
-        let mut read = read_piece(piece.text(), candidates);
+    let mut contents = Contents::default();
+    let mut templates = HashMap::new();
+    let mut name = "";
+    for piece in &pieces {
+        // A file of several CRDs has the comment only above the first.
+        name = template_named_in(piece.text()).unwrap_or(name);
+        let template = templates.entry(name).or_insert_with(|| {
+            let file = chart.template(name)?;
+            Some(TemplateDocuments::of(yaml::pieces(&file)))
+        });
+
+        let mut read = read_piece(piece.text(), template.as_ref().unwrap_or(&fallback));
         for manifest in &mut read.manifests {
-            manifest.is_never_deleted = is_from_crds;
+            manifest.is_never_deleted = name.contains("/crds/") && !name.contains("/templates/");
         }
         contents.extend(read);
     }
@@ -66,9 +63,9 @@ fn template_named_in(piece: &str) -> Option<&str> {
     Some(name.trim())
 }
 
-/// Reads one document of the output, which came from one of `candidates`. Its own lines are in no
+/// Reads one document of the output, which came from the `template`. Its own lines are in no
 /// file that the author has, so no finding keeps its place.
-fn read_piece(text: &str, candidates: &[Origin]) -> Contents {
+fn read_piece(text: &str, template: &TemplateDocuments) -> Contents {
     let piece = Arc::new(SourceFile {
         text: text.into(),
         ..SourceFile::default()
@@ -76,29 +73,55 @@ fn read_piece(text: &str, candidates: &[Origin]) -> Contents {
     let mut contents = yaml::read_manifests(&piece, Dialect::Kubectl);
 
     for manifest in &mut contents.manifests {
-        manifest.origin = likeliest(candidates, &manifest.object).cloned();
+        manifest.origin = template.likeliest(&manifest.object).cloned();
         for finding in &mut manifest.findings {
             finding.place = None;
         }
     }
     for finding in &mut contents.findings {
-        finding.place = candidates.first().map(|first| yaml::locate(first, None));
+        finding.place = template
+            .documents
+            .first()
+            .map(|first| yaml::locate(first, None));
     }
     contents
 }
 
-/// The first document that spells out the object's kind, and better still its name too.
-fn likeliest<'a>(documents: &'a [Origin], object: &Value) -> Option<&'a Origin> {
-    let kind = format!("kind: {}", object.kind());
-    let name = format!("name: {}", object.name());
-
-    // Of equals, `max_by_key` takes the last.
-    let backwards = documents.iter().rev();
-    backwards.max_by_key(|document| (has_line(document, &kind), has_line(document, &name)))
+/// The documents of a template, by the lines that spell out a kind or a name.
+struct TemplateDocuments {
+    documents: Vec<Origin>,
+    /// The positions of those that have a line, in order.
+    with_line: HashMap<String, Vec<usize>>,
 }
 
-fn has_line(document: &Origin, wanted: &str) -> bool {
-    document.text().lines().any(|line| line.trim() == wanted)
+impl TemplateDocuments {
+    fn of(documents: Vec<Origin>) -> Self {
+        let mut with_line = HashMap::<_, Vec<_>>::new();
+        for (position, document) in documents.iter().enumerate() {
+            for line in document.text().lines().map(str::trim) {
+                if line.starts_with("kind: ") || line.starts_with("name: ") {
+                    with_line.entry(line.into()).or_default().push(position);
+                }
+            }
+        }
+        Self {
+            documents,
+            with_line,
+        }
+    }
+
+    /// The first that spells out the object's kind, and better still its name too.
+    fn likeliest(&self, object: &Value) -> Option<&Origin> {
+        let with_line = |line: String| self.with_line.get(&line).map_or(&[][..], Vec::as_slice);
+        let of_kind = with_line(format!("kind: {}", object.kind()));
+        let of_name = with_line(format!("name: {}", object.name()));
+
+        let of_both = of_name
+            .iter()
+            .find(|position| of_kind.binary_search(position).is_ok());
+        let best = of_both.or(of_kind.first()).or(of_name.first());
+        self.documents.get(best.copied().unwrap_or(0))
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 //! on request.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -110,6 +110,9 @@ impl OriginAnnotation {
 #[derive(Default)]
 struct ResourceFile {
     documents: Vec<Manifest>,
+    /// The positions of the documents with each name.
+    named: HashMap<String, Vec<usize>>,
+    name_lengths: BTreeSet<usize>,
     whole: Option<Origin>,
 }
 
@@ -118,33 +121,44 @@ impl ResourceFile {
         let Ok(file) = tree.read(path) else {
             return Self::default();
         };
+        let documents = yaml::read_manifests(&file, Dialect::Kubectl).manifests;
+
+        let mut named = HashMap::<String, Vec<_>>::new();
+        for (position, document) in documents.iter().enumerate() {
+            named
+                .entry(document.object.name().into())
+                .or_default()
+                .push(position);
+        }
         Self {
-            documents: yaml::read_manifests(&file, Dialect::Kubectl).manifests,
+            documents,
+            name_lengths: named.keys().map(String::len).collect(),
+            named,
             whole: Some(Origin::whole(file)),
         }
     }
 
-    /// Of the documents that may have become `built`, the longest name wins, then the namespace.
+    /// Prefixes and suffixes leave the written name inside the final one. Of the documents that may
+    /// have become `built`, the longest name wins, then the namespace.
     fn origin_of(&self, built: &Value) -> Option<Origin> {
-        let candidates = self
-            .documents
-            .iter()
-            .filter(|document| may_become(&document.object, built));
-        let best = candidates.max_by_key(|document| {
-            let has_same_namespace = document.object.namespace() == built.namespace();
-            (document.object.name().len(), has_same_namespace)
-        });
+        let name = built.name();
+        for &length in self.name_lengths.range(..=name.len()).rev() {
+            let parts =
+                (0..=name.len() - length).filter_map(|start| name.get(start..start + length));
+            let named = parts.filter_map(|part| self.named.get(part)).flatten();
+            let of_its_kind =
+                named.filter(|position| self.documents[**position].object.kind() == built.kind());
 
-        match best {
-            Some(document) => document.origin.clone(),
-            None => self.whole.clone(),
+            let best = of_its_kind.max_by_key(|position| {
+                let written = &self.documents[**position].object;
+                (written.namespace() == built.namespace(), **position)
+            });
+            if let Some(position) = best {
+                return self.documents[*position].origin.clone();
+            }
         }
+        self.whole.clone()
     }
-}
-
-/// Prefixes and suffixes leave the written name inside the final one.
-fn may_become(written: &Value, built: &Value) -> bool {
-    written.kind() == built.kind() && built.name().contains(written.name())
 }
 
 #[cfg(test)]
