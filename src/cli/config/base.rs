@@ -86,9 +86,9 @@ impl<'a> Baseline<'a> {
 fn config_at(repository: &Tree, commit: &str, path: PathBuf) -> Option<Config> {
     // It is the file itself, or else a symlink on the way to it.
     let on_the_way: Vec<_> = path.ancestors().map(PathBuf::from).collect();
-    let mut tree = repository.at_commit(commit, Some(&on_the_way)).ok()?;
+    let mut tree = repository.part_of_commit(commit, &on_the_way).ok()?;
     if on_the_way.iter().any(|part| tree.is_symlink(part)) {
-        tree = repository.at_commit(commit, None).ok()?;
+        tree = repository.at_commit(commit).ok()?;
     }
 
     let file = tree.read_reference(Path::new(""), path).ok()?;

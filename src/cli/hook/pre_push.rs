@@ -145,7 +145,7 @@ async fn check_push(
     stop: &Stop,
 ) -> Result<CheckedPush, Unusable> {
     let root = canonical(&git.root)?;
-    let tree = Arc::new(Tree::checkout(&root).at_commit(&push.commit, None)?);
+    let tree = Arc::new(Tree::checkout(&root).at_commit(&push.commit)?);
 
     let config = Config::read(&tree, delivery.options.config.as_deref())?;
     let config_path = tree.in_checkout(Path::new(config::FILE_NAME));

@@ -1,10 +1,9 @@
-//! Writes the files of a commit to a temporary folder.
+//! Lists the files of a commit, and writes them to a temporary folder.
 //!
 //! This goes through an index of its own and not through `git archive`, which has an attribute by
 //! which a commit could hide a file.
 
 use std::{
-    collections::HashSet,
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -15,28 +14,60 @@ use tempfile::TempDir;
 
 use super::{Git, records, run, stdout_of};
 
-const SUBMODULE_MODE: &str = "160000";
+/// A path of a commit.
+pub struct Committed {
+    pub path: PathBuf,
+    pub kind: CommittedKind,
+    /// `<mode> <type> <id>`
+    description: Box<str>,
+}
+
+/// What git stores at a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CommittedKind {
+    File,
+    Symlink,
+    Submodule,
+}
 
 impl Git {
-    /// Writes all the files of `commit`, or `only` some.
-    pub fn export(&self, commit: &str, only: Option<&[PathBuf]>) -> Result<TempDir> {
+    pub fn files_of(&self, commit: &str) -> Result<Vec<Committed>> {
+        let listed = stdout_of(run(self.command(&["ls-tree", "-r", "-z", commit]), &[])?)?;
+        Ok(records(&listed).filter_map(Committed::parse).collect())
+    }
+
+    /// Writes those that are wanted of `all` the files of a commit.
+    pub fn export(
+        &self,
+        all: &[Committed],
+        is_wanted: &dyn Fn(&Committed) -> bool,
+    ) -> Result<TempDir> {
         let folder = tempfile::Builder::new().prefix("kubevet-tree-").tempdir()?;
-        self.export_into(folder.path(), commit, only)?;
+        self.export_into(folder.path(), all, is_wanted)?;
         Ok(folder)
     }
 
-    fn export_into(&self, folder: &Path, commit: &str, only: Option<&[PathBuf]>) -> Result<()> {
-        let index = ScratchIndex::of(self, commit)?;
-        let mut entries = index.entries()?;
-        if let Some(only) = only {
-            let wanted: HashSet<&PathBuf> = only.iter().collect();
-            entries.retain(|entry| wanted.contains(&entry.path));
+    fn export_into(
+        &self,
+        folder: &Path,
+        all: &[Committed],
+        is_wanted: &dyn Fn(&Committed) -> bool,
+    ) -> Result<()> {
+        let wanted: Vec<_> = all.iter().filter(|file| is_wanted(file)).collect();
+        if wanted.is_empty() {
+            return Ok(());
         }
-        index.check_out(&entries, folder)?;
 
-        for entry in &entries {
-            if let Some(commit) = &entry.submodule_commit {
-                self.export_submodule(folder, &entry.path, commit)?;
+        // These say how the others are written.
+        let attributes = all
+            .iter()
+            .filter(|file| file.path.ends_with(".gitattributes"));
+        let index = ScratchIndex::of(self, wanted.iter().copied().chain(attributes))?;
+        index.check_out(&wanted, folder)?;
+
+        for file in wanted {
+            if file.kind == CommittedKind::Submodule {
+                self.export_submodule(folder, &file.path, file.id())?;
             }
         }
         Ok(())
@@ -47,77 +78,81 @@ impl Git {
         let Some(submodule) = Git::at(&self.root.join(path)) else {
             return Ok(());
         };
-        let failed = || format!("cannot read the submodule {}", path.display());
-        let Some(commit) = submodule.find_commit(commit).with_context(failed)? else {
-            return Ok(());
+        let export = || match submodule.find_commit(commit)? {
+            Some(commit) => {
+                submodule.export_into(&folder.join(path), &submodule.files_of(&commit)?, &|_| true)
+            }
+            None => Ok(()),
         };
-        submodule
-            .export_into(&folder.join(path), &commit, None)
-            .with_context(failed)
+        export().with_context(|| format!("cannot read the submodule {}", path.display()))
     }
 }
 
-/// An index that holds one commit, and leaves the user's own alone.
+/// An index that leaves the user's own alone.
 struct ScratchIndex<'a> {
     git: &'a Git,
     folder: TempDir,
 }
 
 impl<'a> ScratchIndex<'a> {
-    fn of(git: &'a Git, commit: &str) -> Result<Self> {
+    fn of<'f>(git: &'a Git, files: impl Iterator<Item = &'f Committed>) -> Result<Self> {
+        let mut records = Vec::new();
+        for file in files {
+            records.extend([file.description.as_bytes(), b"\t", file.path_bytes(), b"\0"].concat());
+        }
+
         let folder = tempfile::tempdir()?;
         let index = Self { git, folder };
-        index.run(&["read-tree", commit], &[])?;
+        index.run(&["update-index", "-z", "--index-info"], &records)?;
         Ok(index)
     }
 
-    fn entries(&self) -> Result<Vec<IndexEntry>> {
-        let listed = self.run(&["ls-files", "--stage", "-z"], &[])?;
-        Ok(records(&listed).filter_map(IndexEntry::parse).collect())
-    }
-
-    fn check_out(&self, entries: &[IndexEntry], folder: &Path) -> Result<()> {
+    fn check_out(&self, files: &[&Committed], folder: &Path) -> Result<()> {
         let mut paths = Vec::new();
-        for entry in entries {
-            paths.extend(entry.path.as_os_str().as_bytes());
+        for file in files {
+            paths.extend(file.path_bytes());
             paths.push(0);
         }
 
         let prefix = format!("--prefix={}/", folder.display());
-        self.run(&["checkout-index", "-z", "--stdin", &prefix], &paths)?;
-        Ok(())
+        self.run(&["checkout-index", "-z", "--stdin", &prefix], &paths)
     }
 
-    fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    fn run(&self, arguments: &[&str], input: &[u8]) -> Result<()> {
         let mut command = self.git.command(&[]);
         command
             .env("GIT_INDEX_FILE", self.folder.path().join("index"))
             .args(["-c", "core.sparseCheckout=false"])
             .args(["-c", "core.splitIndex=false"])
+            .args(["-c", "core.symlinks=true"])
             .args(arguments);
-        stdout_of(run(command, input)?)
+        stdout_of(run(command, input)?)?;
+        Ok(())
     }
 }
 
-struct IndexEntry {
-    path: PathBuf,
-    submodule_commit: Option<String>,
-}
-
-impl IndexEntry {
-    /// From `<mode> <id> <stage>\t<path>`.
+impl Committed {
+    /// From `<mode> <type> <id>\t<path>`.
     fn parse(record: &[u8]) -> Option<Self> {
         let tab = record.iter().position(|byte| *byte == b'\t')?;
-        let path = OsStr::from_bytes(&record[tab + 1..]).into();
-
-        let mut fields = str::from_utf8(&record[..tab]).ok()?.split(' ');
-        let submodule_commit = match fields.next()? {
-            SUBMODULE_MODE => fields.next().map(String::from),
-            _ => None,
+        let description = str::from_utf8(&record[..tab]).ok()?;
+        let kind = match description.split(' ').next()? {
+            "120000" => CommittedKind::Symlink,
+            "160000" => CommittedKind::Submodule,
+            _ => CommittedKind::File,
         };
         Some(Self {
-            path,
-            submodule_commit,
+            path: OsStr::from_bytes(&record[tab + 1..]).into(),
+            kind,
+            description: description.into(),
         })
+    }
+
+    fn id(&self) -> &str {
+        self.description.rsplit(' ').next().unwrap_or_default()
+    }
+
+    fn path_bytes(&self) -> &[u8] {
+        self.path.as_os_str().as_bytes()
     }
 }

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub use self::{
     cache::Fetched,
+    export::{Committed, CommittedKind},
     fetch::{Refs, Remote},
 };
 use crate::{
@@ -114,15 +115,29 @@ impl Git {
     /// Both names of a renamed file count. Without `head`, the work tree is compared, untracked
     /// files included.
     pub fn changed_files(&self, base: &str, head: Option<&str>) -> Result<Vec<PathBuf>> {
-        let diff = ["diff", "--name-only", "--no-renames", "--no-ext-diff", "-z"];
         if let Some(head) = head {
-            return self.paths(&[&diff[..], &[base, head, "--"]].concat());
+            return self.diff(&[base, head]);
         }
 
-        let mut changed = self.paths(&[&diff[..], &[base, "--"]].concat())?;
+        let mut changed = self.diff(&[base])?;
         let untracked = self.paths(&["ls-files", "--others", "--exclude-standard", "-z"])?;
         changed.extend(untracked);
         Ok(changed)
+    }
+
+    /// The files that differ between two commits, or between one and the work tree.
+    pub(super) fn diff(&self, commits: &[&str]) -> Result<Vec<PathBuf>> {
+        let diff = ["diff", "--name-only", "--no-renames", "--no-ext-diff", "-z"];
+        self.paths(&[&diff[..], commits, &["--"]].concat())
+    }
+
+    /// The files that git takes for unchanged without looking, as those outside a sparse checkout.
+    pub(super) fn unwatched_files(&self) -> Result<Vec<PathBuf>> {
+        const WATCHED: &[u8] = b"H ";
+        let listed = stdout_of(run(self.command(&["ls-files", "-v", "-z"]), &[])?)?;
+        let unwatched = records(&listed).filter(|record| !record.starts_with(WATCHED));
+        let paths = unwatched.filter_map(|record| record.get(WATCHED.len()..));
+        Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())
     }
 
     /// Whether `path` is committed or staged, in any case of letters, since a disk may ignore that.

@@ -30,6 +30,9 @@ impl Tree {
         if let Some(view) = &self.view {
             return view.list(folder, listing);
         }
+        if let Some(overlay) = &self.overlay {
+            return overlay.list(folder, listing);
+        }
         let mut walk = self.start_walk(folder);
         match listing {
             Listing::All => self.finish_walk(&walk),

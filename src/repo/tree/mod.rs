@@ -3,13 +3,14 @@
 
 mod listing;
 mod names;
+mod overlay;
 mod resolve;
 #[cfg(test)]
 mod tests;
 mod view;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
@@ -18,12 +19,12 @@ use std::{
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use self::view::Presence;
 pub use self::{
     listing::Listing,
     view::{PathKind, Sieve, View},
 };
-use super::{Git, read_source};
+use self::{overlay::Overlay, view::Presence};
+use super::{Git, git::Committed, read_source};
 use crate::{
     model::{Finding, SourceFile},
     system::files,
@@ -42,6 +43,8 @@ pub struct Tree {
     foreign_name: Option<PathBuf>,
     /// For an artifact, whose files are those of other trees and not those in `root`.
     view: Option<View>,
+    /// For a commit whose files are not all in `root`.
+    overlay: Option<Overlay>,
     memo: TreeMemo,
     /// Removes `root` when the tree is dropped.
     _temporary: Option<TempDir>,
@@ -66,24 +69,45 @@ impl Tree {
             is_pinned: false,
             foreign_name: None,
             view: None,
+            overlay: None,
             memo: TreeMemo::default(),
             _temporary: None,
         }
     }
 
-    /// The same repository at `commit`, with all its files or `only` some.
-    pub fn at_commit(&self, commit: &str, only: Option<&[PathBuf]>) -> Result<Self> {
-        self.exported_from(self.own_git()?, commit, only)
+    /// The same repository at `commit`.
+    pub fn at_commit(&self, commit: &str) -> Result<Self> {
+        let git = self.own_git()?;
+        let differing = [git.diff(&[commit])?, git.unwatched_files()?].concat();
+        self.overlaid(commit, differing.into_iter().collect())
+    }
+
+    /// The same, where it is known that only the `changed` files differ from this tree's.
+    pub fn before_change(&self, commit: &str, changed: &[PathBuf]) -> Result<Self> {
+        let mut differing = match &self.overlay {
+            Some(overlay) => overlay.differing.clone(),
+            None => self.own_git()?.unwatched_files()?.into_iter().collect(),
+        };
+        differing.extend(changed.iter().cloned());
+        self.overlaid(commit, differing)
+    }
+
+    /// A tree that has only some `paths` of the `commit`.
+    pub fn part_of_commit(&self, commit: &str, paths: &[PathBuf]) -> Result<Self> {
+        let paths: HashSet<_> = paths.iter().collect();
+        self.exported_from(self.own_git()?, commit, &|file| paths.contains(&file.path))
     }
 
     /// The same repository at a commit that the change does not touch.
     pub(super) fn pinned_at(&self, commit: &str) -> Result<Self> {
-        self.pinned_from(self.own_git()?, commit)
+        let mut tree = self.at_commit(commit)?;
+        tree.is_pinned = true;
+        Ok(tree)
     }
 
     /// The same, where only `git` has the commit.
     pub(super) fn pinned_from(&self, git: &Git, commit: &str) -> Result<Self> {
-        let mut tree = self.exported_from(git, commit, None)?;
+        let mut tree = self.exported_from(git, commit, &|_| true)?;
         tree.is_pinned = true;
         Ok(tree)
     }
@@ -101,10 +125,37 @@ impl Tree {
         git.with_context(|| format!("{} is not a git repository", self.checkout.display()))
     }
 
-    fn exported_from(&self, git: &Git, commit: &str, only: Option<&[PathBuf]>) -> Result<Self> {
-        let mut tree = self.in_folder(git.export(commit, only)?)?;
+    fn overlaid(&self, commit: &str, differing: HashSet<PathBuf>) -> Result<Self> {
+        let overlay = Overlay::of(self.own_git()?, commit, differing)?;
+        Ok(Self {
+            overlay: Some(overlay),
+            ..self.named_as(commit)
+        })
+    }
+
+    fn exported_from(
+        &self,
+        git: &Git,
+        commit: &str,
+        is_wanted: &dyn Fn(&Committed) -> bool,
+    ) -> Result<Self> {
+        let folder = git.export(&git.files_of(commit)?, is_wanted)?;
+        Ok(Self {
+            root: folder.path().canonicalize()?,
+            _temporary: Some(folder),
+            ..self.named_as(commit)
+        })
+    }
+
+    /// All of a tree at `commit` but its files.
+    fn named_as(&self, commit: &str) -> Self {
+        let mut tree = Self {
+            is_pinned: self.is_pinned,
+            foreign_name: self.foreign_name.clone(),
+            ..Self::checkout(&self.checkout)
+        };
         tree.memo.head = OnceLock::from(Some(commit.to_owned()));
-        Ok(tree)
+        tree
     }
 
     /// An artifact of this repository, which has what `view` shows.
@@ -118,16 +169,6 @@ impl Tree {
         };
         tree.memo.head = self.memo.head.clone();
         tree
-    }
-
-    fn in_folder(&self, folder: TempDir) -> Result<Self> {
-        Ok(Self {
-            root: folder.path().canonicalize()?,
-            is_pinned: self.is_pinned,
-            foreign_name: self.foreign_name.clone(),
-            _temporary: Some(folder),
-            ..Self::checkout(&self.checkout)
-        })
     }
 
     /// The commit that the tree is at, if it is in git.
@@ -165,6 +206,9 @@ impl Tree {
     }
 
     pub fn is_symlink(&self, path: &Path) -> bool {
+        if let Some(overlay) = &self.overlay {
+            return overlay.is_symlink(path);
+        }
         self.view.is_none() && self.root.join(path).is_symlink()
     }
 
@@ -180,6 +224,9 @@ impl Tree {
         if let Some(view) = &self.view {
             return view.presence(path);
         }
+        if let Some(overlay) = &self.overlay {
+            return overlay.presence(path);
+        }
         match self.root.join(path).metadata() {
             Ok(found) if found.is_dir() => Presence::There(PathKind::Folder),
             Ok(found) if found.is_file() => Presence::There(PathKind::File),
@@ -188,6 +235,9 @@ impl Tree {
     }
 
     fn on_disk(&self, path: &Path) -> io::Result<PathBuf> {
+        if let Some(overlay) = &self.overlay {
+            return overlay.on_disk(path);
+        }
         let Some(view) = &self.view else {
             return Ok(self.root.join(path));
         };

@@ -39,6 +39,9 @@ impl Tree {
         if self.view.is_some() {
             return Some(path.to_owned());
         }
+        if let Some(overlay) = &self.overlay {
+            return overlay.follow_symlinks(path);
+        }
         match self.root.join(path).canonicalize() {
             Ok(real) => real.strip_prefix(&self.root).ok().map(Path::to_owned),
             Err(_) => Some(path.to_owned()),

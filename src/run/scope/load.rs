@@ -117,8 +117,9 @@ impl Scope {
         head: &Discovery<'_>,
     ) -> Result<Discovery<'a>> {
         if comparison.changed.is_some() && !head.has_structure() {
-            let only = Some(comparison.files.as_slice());
-            let tree = repository.tree.at_commit(&comparison.merge_base, only)?;
+            let tree = repository
+                .tree
+                .part_of_commit(&comparison.merge_base, &comparison.files)?;
             let base = self.start(run, repository, Arc::new(tree)).await;
             if !base.has_structure() {
                 return Ok(base);
@@ -133,7 +134,9 @@ impl Scope {
         repository: &'a Checkout,
         comparison: &Comparison,
     ) -> Result<Discovery<'a>> {
-        let tree = repository.tree.at_commit(&comparison.merge_base, None)?;
+        let tree = repository
+            .tree
+            .before_change(&comparison.merge_base, &comparison.files)?;
         Ok(self.start(run, repository, Arc::new(tree)).await)
     }
 
