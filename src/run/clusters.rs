@@ -15,7 +15,6 @@ use crate::{
     cluster::{Access, Capabilities, Endpoint, LiveCluster, LiveClusters, Target},
     deployer::Unit,
     model::{ClusterRef, Effect, Failure, Finding, Lookup, ObjectKey, Role, Rule, Unread},
-    report::mask,
     sandbox::broke_down,
     system::stop::Stop,
     timeline::{Ground, Timeline},
@@ -188,12 +187,6 @@ impl<'a> Clusters<'a> {
         let (target, Some(sandbox)) = (&cluster.target, &cluster.stand_alone) else {
             return Ok(());
         };
-        mask::learn_from(
-            units
-                .iter()
-                .flat_map(|unit| &unit.manifests)
-                .map(|manifest| &manifest.object),
-        );
         let timeline = Timeline::new(
             units,
             &[],

@@ -49,7 +49,9 @@ pub async fn check(
     };
     mask::learn_from(settings.review.canaries.iter().map(|canary| &canary.object));
 
-    let Sides { head, base } = scope.load(run).await;
+    let Sides { head, mut base } = scope.load(run).await;
+    // A diff shows what the merge base has.
+    learn_secrets_of(&mut base);
     let losses = delta::losses(&base.units, &head.units, &head.unknown_units);
 
     let not_prepared = clusters
@@ -102,9 +104,7 @@ pub async fn render(
         .await
         .head;
 
-    mask::learn(mem::take(&mut loaded.secrets));
-    let manifests = loaded.units.iter().flat_map(|unit| &unit.manifests);
-    mask::learn_from(manifests.map(|manifest| &manifest.object));
+    learn_secrets_of(&mut loaded);
 
     loaded.findings.splice(..0, scope.findings.clone());
     loaded.findings.extend(stop.reason().map(incomplete));
@@ -112,13 +112,18 @@ pub async fn render(
     loaded
 }
 
+fn learn_secrets_of(loaded: &mut Loaded) {
+    mask::learn(mem::take(&mut loaded.secrets));
+    let manifests = loaded.units.iter().flat_map(|unit| &unit.manifests);
+    mask::learn_from(manifests.map(|manifest| &manifest.object));
+}
+
 /// Checks the units of each cluster together, and the clusters side by side.
-async fn judge(run: Run<'_>, loaded: Loaded, losses: Vec<Loss>) -> Report {
-    mask::learn(loaded.secrets);
+async fn judge(run: Run<'_>, mut loaded: Loaded, losses: Vec<Loss>) -> Report {
+    learn_secrets_of(&mut loaded);
 
     let mut by_cluster = BTreeMap::<_, Deploy>::new();
     for unit in loaded.units {
-        mask::learn_from(unit.manifests.iter().map(|manifest| &manifest.object));
         let cluster = run.clusters.resolve(&unit.id.cluster).await;
         by_cluster.entry(cluster).or_default().units.push(unit);
     }

@@ -178,3 +178,31 @@ fn many_findings_that_differ_in_a_name_take_one_block_and_a_table() {
         69
     );
 }
+
+#[test]
+fn a_secret_value_of_the_merge_base_stays_out_of_the_diff() {
+    let project = Project::new();
+    let with_password = |password: &str| {
+        let secret = object(
+            "v1",
+            "Secret",
+            "name: db",
+            &format!("stringData: {{password: {password}}}"),
+        );
+        secret + &config_map("site", &format!("{{dsn: user=a pw={password}}}"))
+    };
+    let base = project
+        .write("a.yaml", &with_password("OldZq8walnut7Kx41"))
+        .commit();
+    project
+        .write("a.yaml", &with_password("NewPb3hazel5Wm92"))
+        .commit();
+
+    let comment = comment(&project, &base, &["--diff"]);
+
+    assert_has(&comment, "dsn");
+    assert!(
+        !comment.contains("walnut") && !comment.contains("hazel"),
+        "{comment}"
+    );
+}
