@@ -14,7 +14,7 @@ use super::{
 use crate::{
     deployer::{Conflicts, Method, Write},
     k8s::{
-        diff,
+        data, diff,
         generated::without_generated,
         managed_fields,
         patch::lost_entries::{Versions, lost_entries},
@@ -167,9 +167,19 @@ fn for_policies(
         KyvernoUse::None => None,
         KyvernoUse::InForce if is_by_a_server && timeline.ground == Ground::Cluster => None,
         // A policy of the change never sees a live value.
-        _ if step.key.is("", "Secret") => Some(step.object_in_place().to_string()),
+        _ if step.key.is("", "Secret") => {
+            Some(as_admission_sees(step.object_in_place()).to_string())
+        }
         _ => Some(without_generated(stored.clone(), &[stored]).to_string()),
     }
+}
+
+fn as_admission_sees(mut secret: Value) -> Value {
+    data::fold_string_data(&mut secret);
+    if secret.text("type").is_empty() {
+        secret.set(&["type"], "Opaque");
+    }
+    secret
 }
 
 fn starts_pods(action: Action, stored: &Value, live: Option<&Value>) -> bool {

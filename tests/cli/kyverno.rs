@@ -204,3 +204,46 @@ fn a_snapshot_keeps_policies_projects_and_settings_for_a_fork() {
         "k8s/a.yaml:7"
     );
 }
+
+#[test]
+fn a_secret_is_judged_as_the_server_hands_it_on() {
+    let rules = policy(
+        "Secret",
+        "Enforce",
+        "pattern: {type: Opaque, data: {pin: '?*'}}",
+        "",
+    );
+    let secret = |key| {
+        object(
+            "v1",
+            "Secret",
+            "name: a",
+            &format!("stringData: {{{key}: x}}"),
+        )
+    };
+
+    in_a_new_namespace(&rules, &secret("pin"))
+        .exits(0)
+        .never_says("rules/own");
+    in_a_new_namespace(&rules, &secret("other"))
+        .exits(1)
+        .says("rules/own");
+}
+
+#[test]
+fn a_failed_assertion_does_not_quote_a_live_value() {
+    let project = Project::new();
+    project.apply(
+        &["--server-side", "--field-manager=other"],
+        &config_map("site", "{live: Marmalade}"),
+    );
+    let rules = policy(
+        "ConfigMap",
+        "Enforce",
+        "assert: {object: {data: {live: nope}}}",
+        "",
+    );
+    project.write_all("a.yaml", &[crds(), rules, config_map("site", "{own: a}")]);
+
+    project.check(&[]).says("rules/own").never_says("Marmalade");
+}

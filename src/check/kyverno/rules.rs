@@ -200,10 +200,13 @@ impl KyvernoRule<'_> {
         action.eq_ignore_ascii_case("enforce")
     }
 
-    /// Whether its message can quote the object.
-    pub fn computes_its_words(&self) -> bool {
-        let text = self.body.to_string();
-        text.contains("{{") || text.contains("messageExpression")
+    /// Its message, if it has just one and that quotes nothing.
+    pub fn literal_message(&self) -> Option<&str> {
+        let message = match self.body.list("validations") {
+            [only] => only.optional_text("message"),
+            _ => self.body.optional_text("validate.message"),
+        };
+        message.filter(|message| !message.contains("{{"))
     }
 
     fn is_only_for(&self, operation: &str, other: &str) -> bool {

@@ -9,8 +9,10 @@ use crate::{
         wording::field_named_in,
         workload::{Workload, controller_pod},
     },
-    model::{Action, Checker, Effect, FieldPath, Finding, Lookup, Object, Rule},
-    timeline::{Ground, Step, Timeline},
+    model::{
+        Action, Checker, Effect, FieldPath, Finding, Lookup, Object, Rule, secret::has_placeholder,
+    },
+    timeline::{Ground, KyvernoUse, Step, Timeline},
 };
 
 /// Kyverno's default filters keep these from its webhook.
@@ -41,6 +43,8 @@ pub struct PolicySubject<'a> {
     pub namespace: Value,
     /// The cluster's own Kyverno has been asked, and has gone by the old policies.
     has_met_the_webhook: bool,
+    /// It has values of the cluster, which a policy of the change could show to its author.
+    is_not_to_be_quoted: bool,
 }
 
 /// A rule that one of them breaks.
@@ -71,7 +75,12 @@ impl<'a> PolicySubject<'a> {
         };
         let is_by_a_server = matches!(review.checker(), Some(Checker::Server | Checker::StandIn));
 
+        let has_live_values = timeline.ground == Ground::Cluster
+            && (review.impact.action != Action::Create
+                || has_placeholder(&step.object().to_string()));
+
         Some(Self {
+            is_not_to_be_quoted: has_live_values && timeline.kyverno == KyvernoUse::MayBeEdited,
             step,
             review,
             object,
@@ -154,12 +163,15 @@ impl<'a> PolicySubject<'a> {
             "fails, and is audited"
         };
 
-        // A policy of the change could otherwise show its author any live object.
-        let is_live = self.has_met_the_webhook && self.review.impact.action != Action::Create;
-        if is_live && rule.computes_its_words() {
-            return verb.into();
+        let words = if self.is_not_to_be_quoted {
+            rule.literal_message()
+        } else {
+            Some(breach.words.as_str())
+        };
+        match words {
+            Some(words) => format!("{verb}: {words}"),
+            None => verb.into(),
         }
-        format!("{verb}: {}", breach.words)
     }
 
     fn field_of(&self, breach: &BrokenRule<'_>) -> Option<FieldPath> {
