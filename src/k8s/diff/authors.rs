@@ -26,13 +26,14 @@ pub fn differences(states: &ObjectStates<'_>, ignored: &[String]) -> Vec<Differe
         leave_out(&mut object, ignored);
         object
     };
-    let (live, deployed) = (tidy(states.live), tidy(states.deployed));
+    let [head, live, deployed] = [states.head, states.live, states.deployed].map(tidy);
 
     let merged = match states.base.map(tidy) {
         None | Some(Value::Null) => live.clone(),
+        Some(base) if base == head => deployed.clone(),
         Some(base) => {
             let old = if live.is_null() { &base } else { &live };
-            undone(&deployed, old, &base, &tidy(states.head))
+            undone(&deployed, old, &base, &head)
         }
     };
 
@@ -60,7 +61,9 @@ pub fn differences(states: &ObjectStates<'_>, ignored: &[String]) -> Vec<Differe
 /// `deployed`, with the `old` value wherever `head` differs from `base`.
 fn undone(deployed: &Value, old: &Value, base: &Value, head: &Value) -> Value {
     if base == head {
-        return deployed.clone();
+        // What only the server adds, as a node port, it adds for the sake of this change.
+        let is_only_filled_in = has_all_of(old, base) && has_all_of(deployed, old);
+        return if is_only_filled_in { old } else { deployed }.clone();
     }
     match (deployed, old) {
         (Value::Object(new_map), Value::Object(old_map)) => {
@@ -89,6 +92,20 @@ fn undone(deployed: &Value, old: &Value, base: &Value, head: &Value) -> Value {
             items.filter(|item| !item.is_null()).collect()
         }
         _ => old.clone(),
+    }
+}
+
+fn has_all_of(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (_, Value::Null) => true,
+        (Value::Object(_), Value::Object(map)) => map
+            .iter()
+            .all(|(key, inner)| has_all_of(&whole[key], inner)),
+        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => items
+            .iter()
+            .zip(others)
+            .all(|(item, other)| has_all_of(item, other)),
+        _ => whole == part,
     }
 }
 
@@ -222,6 +239,25 @@ mod tests {
             (found[1].author, &found[1].before),
             (DiffAuthor::MergeBase, &Value::Null)
         );
+    }
+
+    #[test]
+    fn what_the_server_fills_in_for_a_change_is_that_changes() {
+        let service = |kind| json!({"spec": {"type": kind, "ports": [{"port": 80}]}});
+        let (base, head) = (service("ClusterIP"), service("NodePort"));
+        let mut deployed = head.clone();
+        deployed["spec"]["externalTrafficPolicy"] = "Cluster".into();
+        deployed["spec"]["ports"][0]["nodePort"] = 30000.into();
+        let states = ObjectStates {
+            base: Some(&base),
+            head: &head,
+            live: &base,
+            deployed: &deployed,
+        };
+
+        let authors = Vec::from_iter(differences(&states, &[]).into_iter().map(|one| one.author));
+
+        assert_eq!(authors, [DiffAuthor::ThisChange]);
     }
 
     #[test]

@@ -12,7 +12,7 @@ pub fn image_changes(before: &Value, after: &Value) -> Vec<ImageChange> {
 
     let mut changes = Vec::new();
     for (container, image) in images_in(after) {
-        let before = old.get(container).copied();
+        let before = old.get(&container).copied();
         if before != Some(image) {
             changes.push(ImageChange {
                 before: before.map(Into::into),
@@ -25,23 +25,52 @@ pub fn image_changes(before: &Value, after: &Value) -> Vec<ImageChange> {
     changes
 }
 
-/// By the container's name, wherever it stands. Many custom resources have templates of Pods too.
-fn images_in(object: &Value) -> BTreeMap<&str, &str> {
+/// By the container's field and name, wherever it stands. Many custom resources have templates of
+/// Pods too.
+fn images_in(object: &Value) -> BTreeMap<String, &str> {
     let mut images = BTreeMap::new();
-    let mut open = vec![&object["spec"]];
-    while let Some(value) = open.pop() {
+    let mut open = vec![(String::new(), &object["spec"])];
+    while let Some((field, value)) = open.pop() {
         for container in value
             .list("containers")
             .iter()
             .chain(value.list("initContainers"))
         {
-            images.extend(
-                container
-                    .optional_text("image")
-                    .map(|image| (container.text("name"), image)),
-            );
+            if let Some(image) = container.optional_text("image") {
+                images.insert(format!("{field} {}", container.text("name")), image);
+            }
         }
-        open.extend(value.entries("").map(|(_, inner)| inner));
+
+        for (key, inner) in value.entries("") {
+            if key != "containers" && (inner.is_object() || inner.is_array()) {
+                open.push((format!("{field}.{key}"), inner));
+            }
+        }
+        for (index, item) in value.list("").iter().enumerate() {
+            open.push((format!("{field}[{index}]"), item));
+        }
     }
     images
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn templates_in_a_list_count_each_for_itself() {
+        let group = |image| json!({"template": {"spec": {"containers": [{"name": "ray", "image": image}]}}});
+        let cluster = |first| json!({"spec": {"workers": [group(first), group("ray:1")]}});
+
+        let expected = ImageChange {
+            before: Some("ray:1".into()),
+            after: "ray:2".into(),
+        };
+        assert_eq!(
+            image_changes(&cluster("ray:1"), &cluster("ray:2")),
+            [expected]
+        );
+    }
 }

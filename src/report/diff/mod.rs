@@ -4,20 +4,27 @@ mod outline;
 
 use std::{
     collections::{HashMap, hash_map::Entry},
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
-use similar::{Algorithm, ChangeTag, DiffOp, capture_diff_slices_deadline, group_diff_ops};
+use regex::Regex;
+use similar::{
+    Algorithm, ChangeTag, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops,
+};
 use vec1::Vec1;
 
 use self::outline::{OutlineLine, outline};
 use super::text::{one_line, shortened};
-use crate::model::{Action, DiffAuthor, Difference, ObjectResult, Report};
+use crate::model::{Action, DiffAuthor, Difference, ObjectResult, Report, pattern};
 
 const CONTEXT_LINES: usize = 2;
 const MAX_LINE_BYTES: usize = 300;
 /// After this, the search for the shortest diff settles for a longer one.
 const SEARCH_TIME: Duration = Duration::from_secs(1);
+
+/// Containers are mostly named for their workload, and their diffs are equal all the same.
+static CONTAINER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bcontainers\[[^\]]*\]"));
 
 /// One diff, with all the objects that have it.
 pub struct SharedDiff<'a> {
@@ -35,15 +42,13 @@ pub fn shared_diffs(report: &Report) -> Vec<SharedDiff<'_>> {
 
     for object in &report.results {
         for difference in &object.differences {
-            let lines = unified(difference);
+            let UnifiedDiff { lines, changes } = unified(difference);
             // The mask may have made the two the same.
             let (Some(action), false) = (action_of(object, difference), lines.is_empty()) else {
                 continue;
             };
-            let mut changed = lines.clone();
-            changed.retain(|line| line.starts_with(['-', '+']));
 
-            match positions.entry((difference.author, action.name(), &object.key.kind, changed)) {
+            match positions.entry((difference.author, action.name(), &object.key.kind, changes)) {
                 Entry::Occupied(position) => diffs[*position.get()].objects.push(object),
                 Entry::Vacant(position) => {
                     position.insert(diffs.len());
@@ -71,43 +76,86 @@ fn action_of(object: &ObjectResult, difference: &Difference) -> Option<Action> {
     }
 }
 
-fn unified(difference: &Difference) -> Vec<String> {
+/// One object's diff.
+#[derive(Default)]
+struct UnifiedDiff {
+    lines: Vec<String>,
+    /// Each changed line in full, with its field. Two diffs are the same if these are.
+    changes: Vec<String>,
+}
+
+fn unified(difference: &Difference) -> UnifiedDiff {
     let (old, new) = (outline(&difference.before), outline(&difference.after));
     let deadline = Instant::now() + SEARCH_TIME;
     let operations = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
 
-    let hunks = group_diff_ops(operations, CONTEXT_LINES);
-    let lines = hunks.iter().flat_map(|hunk| lines_of(hunk, &old, &new));
-    lines
-        .map(|line| one_line(&shortened(&line, MAX_LINE_BYTES)))
-        .collect()
+    let mut diff = UnifiedDiff::default();
+    for hunk in group_diff_ops(operations, CONTEXT_LINES) {
+        diff.add_hunk(&hunk, &old, &new);
+    }
+    diff
 }
 
-/// A hunk starts with the field that its first change is in.
-fn lines_of(hunk: &[DiffOp], old: &[OutlineLine], new: &[OutlineLine]) -> Vec<String> {
-    let changes: Vec<_> = hunk
-        .iter()
-        .flat_map(|operation| operation.iter_changes(old, new))
-        .collect();
-    let Some(first) = changes
-        .iter()
-        .find(|change| change.tag() != ChangeTag::Equal)
-    else {
-        return Vec::new();
-    };
+impl UnifiedDiff {
+    /// A hunk starts with the field that its first change is in.
+    fn add_hunk(&mut self, hunk: &[DiffOp], old: &[OutlineLine], new: &[OutlineLine]) {
+        let mut changes = hunk
+            .iter()
+            .flat_map(|operation| operation.iter_changes(old, new));
+        let Some(first) = changes.find(|change| change.tag() != ChangeTag::Equal) else {
+            return;
+        };
+        if !old.is_empty() {
+            let field = first.value_ref().field.strip_prefix('.').unwrap_or(".");
+            self.add_line(&format!("@@ {field} @@"));
+        }
 
-    let mut lines = Vec::new();
-    let field = first.value_ref().field.trim_start_matches('.');
-    if !old.is_empty() {
-        lines.push(format!(
-            "@@ {} @@",
-            if field.is_empty() { "." } else { field }
-        ));
+        for operation in hunk {
+            let (removed, added) = (&old[operation.old_range()], &new[operation.new_range()]);
+            if operation.tag() == DiffTag::Equal {
+                for line in removed {
+                    self.add_line(&format!("  {}", line.text));
+                }
+            } else {
+                self.add_changes('-', removed, added);
+                self.add_changes('+', added, removed);
+            }
+        }
     }
-    for change in &changes {
-        lines.push(format!("{} {}", change.tag(), change.value_ref().text));
+
+    /// `others` are the lines on the other side of the change.
+    fn add_changes(&mut self, sign: char, lines: &[OutlineLine], others: &[OutlineLine]) {
+        for (position, OutlineLine { field, text }) in lines.iter().enumerate() {
+            let other = others.get(position).map_or("", |other| &other.text);
+            self.add_line(&format!(
+                "{sign} {}",
+                without_long_shared_start(text, other)
+            ));
+
+            let field = CONTAINER.replace_all(field, "container");
+            self.changes.push(format!("{sign} {field} {text}"));
+        }
     }
-    lines
+
+    fn add_line(&mut self, line: &str) {
+        self.lines.push(one_line(&shortened(line, MAX_LINE_BYTES)));
+    }
+}
+
+/// So that the place where a long line differs is not the part that is cut off.
+fn without_long_shared_start(text: &str, other: &str) -> String {
+    const KEPT_BYTES: usize = MAX_LINE_BYTES / 5;
+
+    let pairs = text.bytes().zip(other.bytes());
+    let shared = pairs.take_while(|(own, other)| own == other).count();
+    if shared < MAX_LINE_BYTES - KEPT_BYTES {
+        return text.into();
+    }
+    let start = &text[..text.floor_char_boundary(KEPT_BYTES)];
+    format!(
+        "{start}…{}",
+        &text[text.floor_char_boundary(shared - KEPT_BYTES)..]
+    )
 }
 
 #[cfg(test)]
@@ -116,13 +164,39 @@ mod tests {
 
     use super::*;
 
-    fn diff(before: Value, after: Value) -> String {
+    fn unified_of(before: Value, after: Value) -> UnifiedDiff {
         unified(&Difference {
             author: DiffAuthor::ThisChange,
             before,
             after,
         })
-        .join("\n")
+    }
+
+    fn diff(before: Value, after: Value) -> String {
+        unified_of(before, after).lines.join("\n")
+    }
+
+    #[test]
+    fn the_same_lines_in_another_field_are_another_diff() {
+        let changes = |container, variable| {
+            let pod = |value| json!({"containers": [{"name": container, "env": [{"name": variable, "value": value}]}]});
+            unified_of(pod("false"), pod("true")).changes
+        };
+
+        assert_eq!(changes("web", "VERBOSE"), changes("api", "VERBOSE"));
+        assert_ne!(changes("web", "VERBOSE"), changes("web", "DISABLE_AUTH"));
+    }
+
+    #[test]
+    fn a_change_at_the_end_of_a_long_line_shows() {
+        let settings = |last| json!({"a": format!("{}replicas={last}", "é,".repeat(200))});
+
+        let shown = diff(settings(1), settings(9));
+
+        assert!(
+            shown.contains("replicas=1") && shown.contains("replicas=9"),
+            "{shown}"
+        );
     }
 
     #[test]
