@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{COMMAND_TIMEOUT, job::Job};
 use crate::{
-    deployer::Unit,
+    deployer::{Unit, helmfile},
     discover::Loaded,
     k8s::kyverno::is_policy,
     model::{ClusterRef, Provenance, Role, count},
@@ -73,6 +73,20 @@ impl Inventory {
             ClusterRef::Default | ClusterRef::Context(_) => None,
         });
         clusters.collect()
+    }
+
+    /// Those that it needs, and that GitHub's runners do not come with.
+    pub fn unusual_programs(&self) -> Vec<&'static str> {
+        let is_of_a_helmfile = |unit: &Unit| matches!(&unit.id.provenance, Provenance::Declared { by, .. } if by.group == helmfile::GROUP);
+
+        let mut programs = Vec::new();
+        if self.0.units.iter().any(is_of_a_helmfile) {
+            programs.push("helmfile");
+        }
+        if self.objects().any(is_policy) {
+            programs.push(kyverno::PROGRAM);
+        }
+        programs
     }
 
     /// Those that this repository has a use for.

@@ -53,10 +53,12 @@ pub async fn render(arguments: RenderArguments, detail: Detail) -> Result<Outcom
 
     let of_objects = loaded.units.iter().flat_map(findings_of_its_objects);
     loaded.findings.extend(of_objects.collect::<Vec<_>>());
-    // Without a cluster, charts are rendered with Helm's defaults.
-    loaded
-        .findings
-        .retain(|finding| finding.rule != Rule::NoCluster);
+    // Without a cluster, charts are rendered with Helm's defaults, but its Applications are missed.
+    if !job.settings.load.apps_from_cluster {
+        loaded
+            .findings
+            .retain(|finding| finding.rule != Rule::NoCluster);
+    }
     let mut report = Report {
         findings: loaded.findings,
         exit_rules: job.settings.exit_rules,

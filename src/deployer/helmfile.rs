@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// No cluster serves it. It only keeps these units' identities apart from all others.
-const GROUP: &str = "helmfile.io";
+pub const GROUP: &str = "helmfile.io";
 
 /// What the user says of how helmfile is run.
 #[derive(Clone, Debug, Default)]

@@ -167,3 +167,66 @@ fn render_gives_the_rest_when_a_source_is_broken() {
     assert_has(&run.stdout, "name: good");
     assert_has(&run.stderr, "error[render-error]");
 }
+
+#[test]
+fn render_does_not_do_without_the_applications_of_a_cluster() {
+    let mut project = argocd_repository();
+    project.set("KUBECONFIG", "");
+
+    project
+        .kubevet(&["render", "--apps-from-cluster", "web"])
+        .exits(2);
+}
+
+#[test]
+fn a_listed_chart_counts_as_declared() {
+    let project = Project::new();
+    project.write(
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: shop, version: 1.0.0}",
+    );
+    project.write("chart/templates/a.yaml", &config_map("listed", "{}"));
+    project
+        .write(
+            ".kubevet.yaml",
+            "{declared-only: true, charts: [{path: chart}]}",
+        )
+        .commit();
+
+    assert_eq!(project.check(&[]).exits(0).column("name"), ["listed"]);
+}
+
+#[rstest]
+#[case::without_a_test_stage("stages: [lint, deploy]", true)]
+#[case::with_one("stages: [lint, test]", false)]
+fn the_gitlab_job_is_in_a_stage_that_the_pipeline_has(
+    #[case] pipeline: &str,
+    #[case] is_moved: bool,
+) {
+    let project = Project::without_namespace();
+    project.write(".gitlab-ci.yml", pipeline).commit();
+
+    project.kubevet(&["init", "--ci=gitlab"]).exits(0);
+
+    assert_eq!(
+        project
+            .read(".gitlab/kubevet.yml")
+            .contains("  stage: \"lint\"\n"),
+        is_moved
+    );
+}
+
+#[test]
+fn init_names_the_programs_that_a_runner_lacks() {
+    let project = Project::without_namespace();
+    project
+        .write(
+            "a.yaml",
+            &object("kyverno.io/v1", "ClusterPolicy", "name: a", ""),
+        )
+        .commit();
+
+    project
+        .kubevet(&["init", "--ci=github"])
+        .says("a step that installs kyverno");
+}

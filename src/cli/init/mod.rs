@@ -13,10 +13,11 @@ use super::{
     config, inventory::Inventory, job::Job, options::CheckOptions, output::READABLE_BY_ALL,
 };
 use crate::{
-    model::{HOME, Outcome, RELEASE},
+    model::{HOME, Object, Outcome, RELEASE},
     repo::{Git, Heading},
     report::{Detail, mask},
     system::files,
+    yaml,
 };
 
 const GITHUB_WORKFLOW: &str = ".github/workflows/kubevet.yml";
@@ -121,16 +122,28 @@ impl CiSystem {
 
     /// The file's path and its text.
     fn job_for(self, git: &Git) -> Option<(&'static str, String)> {
-        let pipeline = files::read_text(git.root.join(GITLAB_PIPELINE));
-        match self {
-            Self::Github => Some((GITHUB_WORKFLOW, texts::github_workflow())),
-            Self::Gitlab if pipeline.is_ok_and(|text| text != texts::gitlab_job()) => {
-                Some((GITLAB_JOB, texts::gitlab_job()))
-            }
-            Self::Gitlab => Some((GITLAB_PIPELINE, texts::gitlab_job())),
-            Self::None => None,
+        match (self, files::read_text(git.root.join(GITLAB_PIPELINE))) {
+            (Self::Github, _) => Some((GITHUB_WORKFLOW, texts::github_workflow())),
+            (Self::Gitlab, Ok(pipeline)) if pipeline != texts::gitlab_job(None) => Some((
+                GITLAB_JOB,
+                texts::gitlab_job(stage_in(&pipeline).as_deref()),
+            )),
+            (Self::Gitlab, _) => Some((GITLAB_PIPELINE, texts::gitlab_job(None))),
+            (Self::None, _) => None,
         }
     }
+}
+
+/// A job in a stage that the pipeline does not list would make all of that invalid.
+fn stage_in(pipeline: &str) -> Option<String> {
+    let pipeline = yaml::read_value(pipeline).ok()?;
+    if pipeline.texts("stages").any(|stage| stage == "test") {
+        return None;
+    }
+    pipeline
+        .texts("stages")
+        .find(|stage| !stage.starts_with('.'))
+        .map(Into::into)
 }
 
 fn next_steps(inventory: &Inventory, layout: &Layout, job: Option<&str>) -> Vec<String> {
@@ -172,6 +185,13 @@ fn next_steps(inventory: &Inventory, layout: &Layout, job: Option<&str>) -> Vec<
         if path == GITLAB_JOB {
             steps.push(format!(
                 "Add `- local: {GITLAB_JOB}` under `include` in {GITLAB_PIPELINE}"
+            ));
+        }
+        let unusual = inventory.unusual_programs();
+        if path == GITHUB_WORKFLOW && !unusual.is_empty() {
+            steps.push(format!(
+                "Give {path} a step that installs {}",
+                unusual.join(" and ")
             ));
         }
         steps.push("Commit the new files, and open a request".into());

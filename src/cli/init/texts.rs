@@ -105,7 +105,11 @@ jobs:
     )
 }
 
-pub fn gitlab_job() -> String {
+/// `stage` is for a pipeline that lacks the usual one.
+pub fn gitlab_job(stage: Option<&str>) -> String {
+    let stage = stage
+        .map(|name| format!("  stage: {}\n", json!(name)))
+        .unwrap_or_default();
     format!(
         "\
 include:
@@ -113,7 +117,7 @@ include:
 
 # KUBEVET_IMAGE is a variable of the project. With GitLab's agent, set KUBEVET_CONTEXT too.
 kubevet:
-  variables:
+{stage}  variables:
     KUBEVET_DIFF: \"true\"
   before_script:
     # A pipeline without a cluster, as that of a fork, gets a throwaway API server.

@@ -106,7 +106,8 @@ impl Node {
 
     /// Whether its own objects are not to be checked.
     pub fn is_left_out(&self, options: &Options) -> bool {
-        options.is_declared_only && matches!(self.lineage, Lineage::Bare { .. })
+        let is_listed = matches!(self.draft.unit.id.provenance, Provenance::Listed(..));
+        options.is_declared_only && !is_listed && matches!(self.lineage, Lineage::Bare { .. })
     }
 
     pub fn has_changed_input(&self, loader: &Loader<'_>) -> bool {
