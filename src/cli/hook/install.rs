@@ -45,9 +45,11 @@ pub fn install(git: &Git, arguments: &InstallArguments) -> Result<String> {
     let path = hook_path(git)?;
     let shown = path.display();
     if is_for_all_repositories(git) && !arguments.global {
+        // A relative path would lead nowhere in a linked worktree.
+        let own = git.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"])?;
         bail!(
             "core.hooksPath makes {shown} the hook of all your repositories, so nothing was installed; \
-             pass --global if that is meant, or run `git config core.hooksPath .git/hooks` here first"
+             pass --global if that is meant, or run `git config core.hooksPath '{own}/hooks'` here first"
         );
     }
 
