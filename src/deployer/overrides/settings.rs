@@ -1,10 +1,13 @@
 //! Takes values files, patches and declarations apart into single values, each with its place.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::OverrideDocuments;
 use crate::{
-    model::{FieldPath, Object, Origin, Segment, plain},
+    model::{FieldPath, Object, Origin, Segment, pattern, plain},
     yaml::{self, Dialect},
 };
 
@@ -27,6 +30,8 @@ const NO_SETTINGS: [&str; 4] = ["apiVersion", "bases", "components", "kind"];
 const STEM_LENGTH: usize = 7;
 /// A patch in a value of a patch is as deep as real files go.
 const MAX_NESTING: usize = 3;
+
+static BLOCK_HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\|[-+0-9]*(\s+#.*)?$"));
 
 /// One value of a values file, a patch or a declaration.
 #[derive(Clone, Debug)]
@@ -161,9 +166,7 @@ impl Setting {
         // The place of a list's item is that of its text, and the place of a key is above that.
         let mut first_line = place.line;
         let mut lines = lines.peekable();
-        if let Some(header) =
-            lines.next_if(|line| line.trim_end().trim_end_matches(['-', '+']).ends_with('|'))
-        {
+        if let Some(header) = lines.next_if(|line| BLOCK_HEADER.is_match(line.trim_end())) {
             start += header.len();
             first_line += 1;
         } else if !matches!(self.path.0.last(), Some(Segment::Index(_))) {

@@ -54,6 +54,11 @@ fn place_of(overrides: &Overrides, field: Option<&str>) -> String {
     "spec.replicas",
     "values:3"
 )]
+#[case::a_remark_above_a_patch(
+    "patches:\n- patch: |2- # why\n    spec:\n      replicas: 7\n",
+    "spec.replicas",
+    "values:4"
+)]
 #[case::an_inline_patch(
     "patches:\n- patch: |-\n    spec:\n      replicas: 7\n",
     "spec.replicas",
