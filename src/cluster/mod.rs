@@ -10,6 +10,7 @@ mod discovery;
 mod facts;
 mod live;
 mod openapi;
+mod pace;
 mod paths;
 pub mod rbac;
 mod response;

@@ -101,7 +101,7 @@ impl Attempt {
     pub fn server_load(&self) -> ServerLoad {
         match self {
             Self::Throttled { .. } => ServerLoad::Throttling,
-            _ => ServerLoad::KeepingUp,
+            _ => ServerLoad::Answering,
         }
     }
 

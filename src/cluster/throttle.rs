@@ -1,4 +1,4 @@
-//! Limits requests in flight and per second, and yields ground when the server says 429.
+//! Holds requests to the [`Pace`], and to a number per second.
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
@@ -10,27 +10,21 @@ use tokio::{
     time::Instant,
 };
 
-/// The limit rises by one after this many answers for each slot.
-const ANSWERS_PER_SLOT_TO_RISE: usize = 20;
+use super::pace::Pace;
 
 /// Lets requests start. Each one `enter`s before it is sent, and `leave`s with its answer.
 pub struct Throttle {
     slots: Semaphore,
-    /// What the user allows in flight. The limit never rises above it.
-    highest_limit: usize,
     /// The least time between the starts of two requests.
     interval: Duration,
-    pace: Mutex<Pace>,
+    state: Mutex<ThrottleState>,
 }
 
-/// How fast requests go at present.
-struct Pace {
-    /// How many may be in flight.
-    limit: usize,
+struct ThrottleState {
+    pace: Pace,
     /// Slots to withdraw as they come free.
     owed: usize,
-    answers_since_change: usize,
-    lowered_at: Instant,
+    changed_at: Instant,
     next_start: Instant,
 }
 
@@ -38,32 +32,34 @@ struct Pace {
 pub struct Slot<'a> {
     permit: SemaphorePermit<'a>,
     started: Instant,
+    /// No other slot was free.
+    is_under_load: bool,
 }
 
 /// What an answer shows of the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ServerLoad {
-    KeepingUp,
+    Answering,
     Throttling,
 }
 
 impl Throttle {
+    /// No more than `concurrency` are ever in flight.
     pub fn new(concurrency: usize, qps: Option<f64>) -> Self {
         let interval = match qps {
             Some(qps) => Duration::from_secs_f64(1.0 / qps),
             None => Duration::ZERO,
         };
+        let pace = Pace::up_to(concurrency);
         let now = Instant::now();
 
         Self {
-            slots: Semaphore::new(concurrency),
-            highest_limit: concurrency,
+            slots: Semaphore::new(pace.limit),
             interval,
-            pace: Mutex::new(Pace {
-                limit: concurrency,
+            state: Mutex::new(ThrottleState {
+                pace,
                 owed: 0,
-                answers_since_change: 0,
-                lowered_at: now,
+                changed_at: now,
                 next_start: now,
             }),
         }
@@ -71,6 +67,7 @@ impl Throttle {
 
     /// Waits until a request may start.
     pub async fn enter(&self) -> Slot<'_> {
+        let is_under_load = self.slots.available_permits() <= 1;
         let permit = self.slots.acquire().await;
         let permit = permit.expect("the semaphore is never closed");
 
@@ -80,82 +77,87 @@ impl Throttle {
         Slot {
             permit,
             started: Instant::now(),
+            is_under_load,
         }
     }
 
-    /// Halves the limit on a 429, and raises it by one after a good stretch.
     pub fn leave(&self, slot: Slot<'_>, load: ServerLoad) {
-        let mut pace = self.pace();
-        pace.answers_since_change += 1;
+        let mut state = self.state();
 
-        if load == ServerLoad::Throttling {
-            // A request that was under way when the limit fell says nothing about the new one.
-            if slot.started >= pace.lowered_at {
-                pace.halve_limit();
+        // A request that was under way when the limit changed says nothing about the new one.
+        let before = state.pace.limit;
+        if slot.started >= state.changed_at {
+            match load {
+                ServerLoad::Throttling => state.pace.note_throttling(),
+                ServerLoad::Answering if slot.is_under_load => {
+                    state.pace.note_answer(slot.started.elapsed());
+                }
+                ServerLoad::Answering => {}
             }
-        } else if pace.limit < self.highest_limit && pace.has_had_a_good_stretch() {
-            pace.raise_limit();
-            self.slots.add_permits(1);
+        }
+
+        let limit = state.pace.limit;
+        if limit != before {
+            tracing::debug!(limit, "requests in flight");
+            state.changed_at = Instant::now();
+            state.owed += before.saturating_sub(limit);
+            self.slots.add_permits(limit.saturating_sub(before));
         }
 
         // This slot pays what is owed first, and then those that are free.
-        if pace.owed > 0 {
+        if state.owed > 0 {
             slot.permit.forget();
-            pace.owed -= 1;
-            pace.owed -= self.slots.forget_permits(pace.owed);
+            state.owed -= 1;
+            state.owed -= self.slots.forget_permits(state.owed);
         }
     }
 
     /// Takes the next free moment for a request to start.
     fn book_start(&self) -> Instant {
-        let mut pace = self.pace();
-        let start = pace.next_start.max(Instant::now());
-        pace.next_start = start + self.interval;
+        let mut state = self.state();
+        let start = state.next_start.max(Instant::now());
+        state.next_start = start + self.interval;
         start
     }
 
-    fn pace(&self) -> MutexGuard<'_, Pace> {
-        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Pace {
-    fn halve_limit(&mut self) {
-        let limit = (self.limit / 2).max(1);
-        tracing::debug!(limit, "throttled by the server");
-
-        self.owed += self.limit - limit;
-        self.limit = limit;
-        self.answers_since_change = 0;
-        self.lowered_at = Instant::now();
-    }
-
-    fn raise_limit(&mut self) {
-        self.limit += 1;
-        self.answers_since_change = 0;
-    }
-
-    fn has_had_a_good_stretch(&self) -> bool {
-        self.answers_since_change >= ANSWERS_PER_SLOT_TO_RISE * self.limit
+    fn state(&self) -> MutexGuard<'_, ThrottleState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::VecDeque;
+
     use super::*;
 
     #[tokio::test]
     async fn one_burst_of_429s_halves_the_limit_once_and_good_answers_restore_it() {
         let throttle = Throttle::new(8, None);
-
         for slot in [throttle.enter().await, throttle.enter().await] {
             throttle.leave(slot, ServerLoad::Throttling);
         }
         assert_eq!(throttle.slots.available_permits(), 4);
 
+        let mut in_flight = VecDeque::new();
         for _ in 0..1000 {
-            throttle.leave(throttle.enter().await, ServerLoad::KeepingUp);
+            while throttle.slots.available_permits() > 0 {
+                in_flight.push_back(throttle.enter().await);
+            }
+            throttle.leave(in_flight.pop_front().unwrap(), ServerLoad::Answering);
         }
+        drop(in_flight);
         assert_eq!(throttle.slots.available_permits(), 8);
+    }
+
+    #[tokio::test]
+    async fn a_limit_that_is_not_used_does_not_grow() {
+        let throttle = Throttle::new(100, None);
+
+        for _ in 0..1000 {
+            throttle.leave(throttle.enter().await, ServerLoad::Answering);
+        }
+
+        assert_eq!(throttle.slots.available_permits(), 32);
     }
 }

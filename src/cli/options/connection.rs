@@ -31,8 +31,8 @@ pub struct ConnectionOptions {
     #[arg(long, value_name = "TIME", default_value = "35s", value_parser = parse::duration)]
     request_timeout: Duration,
 
-    /// Requests in flight at once
-    #[arg(long, value_name = "N", default_value_t = 32)]
+    /// The most requests in flight at once. Beyond 32, they grow only while the server keeps up
+    #[arg(long, value_name = "N", default_value_t = 100)]
     #[arg(value_parser = value_parser!(u16).range(1..=1000))]
     concurrency: u16,
 
