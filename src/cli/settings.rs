@@ -27,7 +27,8 @@ use crate::{
     repo::Tree,
     report::Detail,
     run::{SandboxTarget, Settings},
-    source::helm::LookupScope,
+    source::{RenderCache, helm::LookupScope},
+    system::files,
     yaml::{self, Contents, Dialect},
 };
 
@@ -83,7 +84,11 @@ pub fn settings(
         waivers: config.waivers,
         tells_old_failures: !config.withheld.old_failures,
         findings,
-        load: discover::Options { charts, ..load },
+        load: discover::Options {
+            render_cache: render_cache(options, &charts),
+            charts,
+            ..load
+        },
     })
 }
 
@@ -195,7 +200,20 @@ fn discovery(
         apps_from_cluster: is_on(shared.apps_from_cluster),
         clusters,
         render_timeout: options.render_timeout,
+        render_cache: None,
     })
+}
+
+fn render_cache(options: &CheckOptions, charts: &ChartOptions) -> Option<RenderCache> {
+    // A job passes its own secrets in these ways, and any object may end up with one.
+    let has_private_values = !charts.values.is_empty()
+        || !charts.files.is_empty()
+        || !charts.flags.is_empty()
+        || !options.helmfile_variables.is_empty();
+    if options.no_render_cache || has_private_values {
+        return None;
+    }
+    Some(RenderCache::new(files::cache_dir()?.join("renders")))
 }
 
 fn chart_options(

@@ -31,7 +31,7 @@ use crate::{
     deployer::{Setup, Unit, clusters::Mapping},
     model::SourceFile,
     repo::{GitSources, Heading, SourceRules, Tree},
-    source::helm::LookupScope,
+    source::{RenderCache, helm::LookupScope},
     system::stop::Stop,
 };
 
@@ -71,6 +71,7 @@ pub struct Options {
     pub clusters: Vec<Mapping>,
     pub setup: Setup,
     pub render_timeout: Duration,
+    pub render_cache: Option<RenderCache>,
 }
 
 impl Options {

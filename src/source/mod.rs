@@ -3,6 +3,7 @@
 //! Charts and kustomizations are rendered by the real programs, on a temporary copy of just the
 //! files that were vetted. Each object is then traced back to the file that its author would edit.
 
+mod cache;
 mod callback;
 mod chart_secrets;
 mod confinement;
@@ -20,7 +21,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use futures_util::future::LocalBoxFuture;
 
 use self::helm::LookupScope;
-pub use self::{callback::Callback, renderer::not_on_path};
+pub use self::{cache::RenderCache, callback::Callback, renderer::not_on_path};
 use crate::{
     cluster::LiveClusters,
     model::{ClusterRef, Finding, Origin, Rule, SourceFile, secret::Secrets},
@@ -72,6 +73,7 @@ pub struct RenderContext<'a> {
     pub lookup_scope: LookupScope,
     /// For one run of a renderer.
     pub timeout: Duration,
+    pub cache: Option<&'a RenderCache>,
     pub stop: &'a Stop,
 }
 

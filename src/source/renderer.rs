@@ -135,6 +135,14 @@ pub async fn run(
     read_source(Ok(output.stdout.as_slice()), file).map_err(RenderFailure::NoAnswer)
 }
 
+/// What a renderer has printed at another time.
+pub fn as_output(text: String) -> Arc<SourceFile> {
+    Arc::new(SourceFile {
+        text,
+        ..SourceFile::default()
+    })
+}
+
 /// The error says why the program's own answer is missing, or does not count.
 async fn run_to_its_end(
     context: &RenderContext<'_>,

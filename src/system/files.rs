@@ -15,6 +15,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use sha2::{Digest, Sha256};
@@ -64,6 +65,11 @@ pub fn append(path: impl AsRef<Path>, text: &str) -> io::Result<()> {
 pub fn temporary_folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
     fs::create_dir_all(parent)?;
     tempfile::tempdir_in(parent)
+}
+
+/// Marks a file as changed just now.
+pub fn touch(path: &Path) -> io::Result<()> {
+    File::open(path)?.set_modified(SystemTime::now())
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {
@@ -127,7 +133,7 @@ pub fn print_error(printable: &impl Printable) -> io::Result<()> {
     io::stderr().write_all(printable.text().as_bytes())
 }
 
-/// Where kubevet keeps what it has downloaded. A user without a home has no cache.
+/// Where kubevet keeps what it has downloaded or rendered. A user without a home has no cache.
 pub fn cache_dir() -> Option<PathBuf> {
     if let Some(own) = path_in_variable("KUBEVET_CACHE_DIR") {
         return Some(own);

@@ -36,6 +36,7 @@ mod pod_security;
 mod pods;
 mod properties;
 mod rehearsal;
+mod render_cache;
 mod renderer_guards;
 mod rendering;
 mod report_paths;

@@ -89,6 +89,10 @@ pub struct CheckOptions {
     #[arg(default_value = "2m", value_parser = parse::duration)]
     pub render_timeout: Duration,
 
+    /// Render everything anew, and keep nothing of it
+    #[arg(long, value_parser = BoolishValueParser::new(), help_heading = "Sources")]
+    pub no_render_cache: bool,
+
     /// The folder that no path of the change may leave [default: git's top level, else the path]
     #[arg(long, value_name = "DIR", help_heading = "Sources")]
     pub repo_root: Option<PathBuf>,

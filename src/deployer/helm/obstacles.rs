@@ -4,15 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    ApplyMethod, HelmDeploy, HelmUser,
-    history::Standing,
-    hooks::Operation,
-    revision::{MAX_STORED_BYTES, excessive_size},
-};
+use super::{ApplyMethod, HelmDeploy, HelmUser, history::Standing, hooks::Operation};
 use crate::{
     model::{Effect, Finding, Kinds, Manifest, Object, Resource, Rule, list_some},
-    source::helm::HelmVersion,
+    source::helm::{HelmVersion, MAX_STORED_BYTES},
 };
 
 const MOST_KINDS_SHOWN: usize = 5;
@@ -110,9 +105,8 @@ pub fn of_the_last_manifest(
     Some(Finding::error(Rule::ReleaseBlocked, message).hint(hint))
 }
 
-/// `revision` is the JSON that Helm stores.
-pub fn of_the_size(revision: &str) -> Option<Finding> {
-    let size = excessive_size(revision)?;
+pub fn of_the_size(excessive_size: Option<usize>) -> Option<Finding> {
+    let size = excessive_size?;
     let message = format!(
         "the release is too large to store: zipped, its chart and manifest take {size} bytes, \
          and a Secret holds {MAX_STORED_BYTES}"

@@ -182,7 +182,7 @@ impl<'a> Planning<'a> {
         let dry_run = staged.upgrade(situation).await?;
         // A post-renderer may need its slot.
         drop(staged);
-        self.report(plan, obstacles::of_the_size(&dry_run.revision.text));
+        self.report(plan, obstacles::of_the_size(dry_run.excessive_size));
         self.report(plan, on_placeholders(&dry_run.placeholders));
         deploy.placeholders = dry_run.placeholders;
         plan.contents.findings.extend(dry_run.contents.findings);

@@ -1,12 +1,9 @@
 //! One revision of a release, as Helm stores it.
 
-use std::{
-    env,
-    io::{Read, Write},
-};
+use std::{env, io::Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::read::GzDecoder;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,9 +13,6 @@ use crate::{
     model::{Object, Resource},
     yaml::MAX_FILE_BYTES,
 };
-
-/// What a Secret or a ConfigMap can hold.
-pub const MAX_STORED_BYTES: usize = 1 << 20;
 
 /// Where the revisions of a release are.
 pub struct Storage {
@@ -108,30 +102,9 @@ impl StoredRevision {
     }
 }
 
-/// The size of a revision once it is zipped and in base64, if that is more than can be stored.
-pub fn excessive_size(json: &str) -> Option<usize> {
-    let in_base64 = |bytes: usize| bytes.div_ceil(3) * 4;
-    if in_base64(json.len()) <= MAX_STORED_BYTES {
-        return None;
-    }
-
-    let mut zip = GzEncoder::new(Vec::new(), Compression::best());
-    zip.write_all(json.as_bytes()).ok()?;
-    Some(in_base64(zip.finish().ok()?.len())).filter(|size| *size > MAX_STORED_BYTES)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn size_counts_only_once_it_is_zipped() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let noise: String = (0..1_200_000).map(|_| random.alphanumeric()).collect();
-
-        assert_eq!(excessive_size(&"x".repeat(noise.len())), None);
-        assert!(excessive_size(&noise).is_some());
-    }
 
     #[test]
     fn what_is_no_revision_is_not_decoded() {

@@ -152,6 +152,7 @@ impl<'a> Discovery<'a> {
                 allowed_hosts: &options.allowed_hosts,
                 lookup_scope: options.lookup_scope,
                 timeout: options.render_timeout,
+                cache: options.render_cache.as_ref(),
                 stop: self.loader.stop,
             },
         }

@@ -77,6 +77,7 @@ impl Discovery<'_> {
             allowed_hosts: &self.loader.options.allowed_hosts,
             lookup_scope: self.loader.options.lookup_scope,
             timeout: self.loader.options.render_timeout,
+            cache: self.loader.options.render_cache.as_ref(),
             stop: self.loader.stop,
         };
 

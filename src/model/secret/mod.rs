@@ -31,7 +31,7 @@ use self::{
 pub use self::{
     parts::{credentials_in, names_a_credential},
     placeholders::{Placeholders, Swapped, has_placeholder},
-    recognize::{is_meant_as_secret, may_hold_secrets, names_a_kind},
+    recognize::{holds_a_secret, is_meant_as_secret, may_hold_secrets, names_a_kind},
     words::is_made_of_words,
 };
 use super::{FieldPath, Object, ObjectKey, pattern};

@@ -33,6 +33,21 @@ pub fn is_meant_as_secret(object: &Value) -> bool {
     has_key("data") && (resembles_secret(object.kind()) || object.text("type") == "Opaque")
 }
 
+/// The same for the object or any within it. A reference to a Secret has no values.
+pub fn holds_a_secret(object: &Value) -> bool {
+    let has_values = object.get("metadata").is_some()
+        || object.get("data").is_some()
+        || object.get("stringData").is_some();
+    if has_values && is_meant_as_secret(object) {
+        return true;
+    }
+    match object {
+        Value::Object(map) => map.values().any(holds_a_secret),
+        Value::Array(items) => items.iter().any(holds_a_secret),
+        _ => false,
+    }
+}
+
 /// This goes by the text, which may be broken, a template, a patch, or a List with a Secret in it.
 pub fn may_hold_secrets(text: &str) -> bool {
     ONLY_IN_SECRETS.is_match(text) || kinds_in(text).any(resembles_secret)

@@ -14,6 +14,7 @@ mod explain;
 mod local_chart;
 mod remote_chart;
 mod secrets;
+mod size;
 mod staged;
 mod trace;
 mod upgrade;
@@ -29,12 +30,13 @@ pub use self::{
     assignment::{Assignment, BadAssignment, Typing},
     endpoint::LookupScope,
     remote_chart::RemoteChart,
+    size::MAX_STORED_BYTES,
     upgrade::{Brought, Situation, in_doubt},
     values::{SetFile, Values},
     version::HelmVersion,
 };
 use self::{local_chart::LocalChart, staged::StagedChart};
-use super::{Input, RenderContext, Rendered, Source};
+use super::{Input, RenderContext, Rendered, Source, renderer};
 use crate::{
     model::{
         Finding, Origin, SourceFile,
@@ -141,11 +143,7 @@ impl Helm {
 
     /// The objects in a `text` that Helm has rendered, now or for an earlier revision.
     pub fn objects_in(&self, text: String, declared_at: Option<&Origin>) -> Contents {
-        let file = Arc::new(SourceFile {
-            text,
-            ..SourceFile::default()
-        });
-        trace::trace(&file, &self.chart, declared_at)
+        trace::trace(&renderer::as_output(text), &self.chart, declared_at)
     }
 
     /// A finding with no better place points to a local chart's `Chart.yaml`.

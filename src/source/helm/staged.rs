@@ -13,6 +13,7 @@ use crate::{
     model::{Finding, SourceFile},
     source::{
         RenderContext,
+        cache::CacheEntry,
         confinement::Allowance,
         not_rendered,
         renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
@@ -150,9 +151,29 @@ impl StagedChart<'_> {
             .args(more_options);
         self.add_release(&mut command, chart);
 
+        let entry = self.cache_entry(&command, &[]).await;
+        if let Some(text) = entry.as_ref().and_then(CacheEntry::read) {
+            return Ok(release.objects_in(text, context.declared_at));
+        }
+
         let output = self.run(command, &[]).await;
         let output = output.map_err(|failure| self.finding_of(failure))?;
-        Ok(trace(&output, &release.chart, context.declared_at))
+        let contents = trace(&output, &release.chart, context.declared_at);
+        if let Some(entry) = entry {
+            entry.keep(&output.text, &contents);
+        }
+        Ok(contents)
+    }
+
+    /// `besides` is what Helm learns other than from its files and arguments.
+    pub(super) async fn cache_entry(
+        &self,
+        command: &Command,
+        besides: &[&str],
+    ) -> Option<CacheEntry<'_>> {
+        let cache = self.context.cache?;
+        let version = self.printed_version().await.ok()?;
+        cache.entry(&self.scratch, command, &[&[version], besides].concat())
     }
 
     pub(super) fn command(&self, subcommand: &str) -> Command {
@@ -185,15 +206,18 @@ impl StagedChart<'_> {
     }
 
     pub(super) fn finding_of(&self, failure: RenderFailure) -> Finding {
+        self.release.placed(self.unplaced_finding_of(failure))
+    }
+
+    pub(super) fn unplaced_finding_of(&self, failure: RenderFailure) -> Finding {
         let scratch = self.scratch.path();
-        let finding = match failure {
+        match failure {
             RenderFailure::NoAnswer(finding) => *finding,
             RenderFailure::Refused(message) => match values_schema::refused_link(&message, scratch)
             {
                 Some(why) => not_rendered(why),
                 None => explain(&without_folder(&message, scratch), &self.release.chart),
             },
-        };
-        self.release.placed(finding)
+        }
     }
 }

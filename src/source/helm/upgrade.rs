@@ -5,27 +5,26 @@
 //! history is a file for its `memory` driver. With that driver it also leaves the rendered objects
 //! alone, so that a kind which is not served yet hides no other.
 
-use std::{
-    slice,
-    sync::{Arc, LazyLock},
-};
+use std::{slice, sync::LazyLock};
 
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{
     StagedChart,
     endpoint::{HelmEndpoint, Lookups},
+    size::excessive_size,
 };
 use crate::{
     cluster::LiveCluster,
     model::{
-        Finding, Resource, Rule, SourceFile, pattern,
+        Finding, Object, Resource, Rule, pattern,
         secret::{Placeholders, has_placeholder},
     },
     source::{
+        cache::CacheEntry,
         not_rendered,
         renderer::{RenderFailure, staging_failed},
     },
@@ -81,10 +80,17 @@ pub struct Brought<'a> {
 pub struct DryRun {
     /// The manifest in the order in which Helm sends it, and then the hooks of all events.
     pub contents: Contents,
-    /// The JSON that Helm would store.
-    pub revision: Arc<SourceFile>,
+    /// That of the revision, if Helm could not store it.
+    pub excessive_size: Option<usize>,
     /// Those of the situation, and those that `lookup` has handed out.
     pub placeholders: Placeholders,
+}
+
+/// What is needed of Helm's output. The rest has the chart's files and values, and is never cached.
+#[derive(Deserialize, Serialize)]
+struct RenderedRevision {
+    text: String,
+    excessive_size: Option<usize>,
 }
 
 /// What `--output=json` prints, which is also what Helm stores.
@@ -101,12 +107,49 @@ struct PrintedHook {
     manifest: String,
 }
 
+impl Situation<'_> {
+    /// Those are the cluster's, and may be secret.
+    fn has_earlier_values(&self) -> bool {
+        self.last_revision.as_ref().is_some_and(|revision| {
+            let mut values = revision
+                .entries("config")
+                .chain(revision.entries("chart.values"));
+            values.next().is_some()
+        })
+    }
+}
+
 impl StagedChart<'_> {
     pub async fn upgrade(&self, situation: Situation<'_>) -> Result<DryRun, Box<Finding>> {
         let endpoint = HelmEndpoint::open(&situation, self.context.lookup_scope).await;
         let endpoint = endpoint.map_err(staging_failed)?;
-        let command = self.upgrade_command(&situation, &endpoint.url)?;
+        let command = self.upgrade_command(&situation)?;
 
+        let mut entry = None;
+        if !situation.has_earlier_values() {
+            entry = self.cache_entry(&command, &[&endpoint.description()]).await;
+        }
+        if let Some(revision) = entry.as_ref().and_then(CacheEntry::read) {
+            return Ok(self.dry_run_of(&revision, endpoint.into_lookups()));
+        }
+
+        let (revision, lookups) = self.run_against(endpoint, command).await?;
+        let has_looked_up = lookups.were_made;
+        let dry_run = self.dry_run_of(&revision, lookups);
+        if let Some(entry) = entry
+            && !has_looked_up
+        {
+            entry.keep(&revision, &dry_run.contents);
+        }
+        Ok(dry_run)
+    }
+
+    async fn run_against(
+        &self,
+        endpoint: HelmEndpoint<'_>,
+        command: Command,
+    ) -> Result<(RenderedRevision, Lookups), Box<Finding>> {
+        self.stage_json("kubeconfig", &kubeconfig_for(&endpoint.url))?;
         let output = tokio::select! {
             output = self.run(command, slice::from_ref(&endpoint.url)) => output,
             error = endpoint.serve() => return Err(staging_failed(error)),
@@ -121,27 +164,25 @@ impl StagedChart<'_> {
         let output = output.map_err(|failure| self.failure_of_upgrade(failure, &lookups))?;
         let printed: PrintedRelease = serde_json::from_str(&output.text)
             .map_err(|_| not_rendered("helm has printed no release".into()))?;
-        Ok(DryRun {
-            contents: self
-                .release
-                .objects_in(printed.into_text(), self.context.declared_at),
-            revision: output,
-            placeholders: lookups.placeholders,
-        })
+        let revision = RenderedRevision {
+            text: printed.into_text(),
+            excessive_size: excessive_size(&output.text),
+        };
+        Ok((revision, lookups))
     }
 
-    fn upgrade_command(
-        &self,
-        situation: &Situation<'_>,
-        url: &str,
-    ) -> Result<Command, Box<Finding>> {
-        let stage = |name: &str, contents: Value| {
-            let path = self.scratch.path().join(name);
-            let written = files::replace(&path, contents.to_string().as_bytes(), files::PRIVATE);
-            written.map_err(staging_failed)
-        };
-        stage("kubeconfig", kubeconfig_for(url))?;
-        stage("history", json!(situation.last_revision.as_slice()))?;
+    fn dry_run_of(&self, revision: &RenderedRevision, lookups: Lookups) -> DryRun {
+        DryRun {
+            contents: self
+                .release
+                .objects_in(revision.text.clone(), self.context.declared_at),
+            excessive_size: revision.excessive_size,
+            placeholders: lookups.placeholders,
+        }
+    }
+
+    fn upgrade_command(&self, situation: &Situation<'_>) -> Result<Command, Box<Finding>> {
+        self.stage_json("history", &json!(situation.last_revision.as_slice()))?;
 
         let mut command = self.command("upgrade");
         command
@@ -162,6 +203,12 @@ impl StagedChart<'_> {
             .args(&situation.flags);
         self.add_release(&mut command, &self.path);
         Ok(command)
+    }
+
+    fn stage_json(&self, name: &str, contents: &Value) -> Result<(), Box<Finding>> {
+        let path = self.scratch.path().join(name);
+        let written = files::replace(&path, contents.to_string().as_bytes(), files::PRIVATE);
+        written.map_err(staging_failed)
     }
 
     /// It is an error only if the template has seen all that it will see in the deploy.

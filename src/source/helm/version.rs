@@ -18,18 +18,25 @@ pub enum HelmVersion {
 }
 
 impl StagedChart<'_> {
-    /// Helm is asked once in a run.
     pub async fn helm_version(&self) -> Result<HelmVersion, Box<Finding>> {
-        static VERSION: OnceCell<HelmVersion> = OnceCell::const_new();
+        let printed = self.printed_version().await?;
+        HelmVersion::of(printed).map_err(|why| not_rendered(why).into())
+    }
+
+    /// Helm is asked once in a run.
+    pub(super) async fn printed_version(&self) -> Result<&'static str, Box<Finding>> {
+        static VERSION: OnceCell<Result<String, Finding>> = OnceCell::const_new();
 
         let ask = async || {
             let mut command = self.command("version");
             command.arg("--short");
-            let printed = self.run(command, &[]).await;
-            let printed = printed.map_err(|failure| self.finding_of(failure))?;
-            HelmVersion::of(printed.text.trim()).map_err(|why| Box::new(not_rendered(why)))
+            match self.run(command, &[]).await {
+                Ok(printed) => Ok(printed.text.trim().to_owned()),
+                Err(failure) => Err(self.unplaced_finding_of(failure)),
+            }
         };
-        VERSION.get_or_try_init(ask).await.copied()
+        let printed = VERSION.get_or_init(ask).await.as_deref();
+        printed.map_err(|finding| self.release.placed(finding.clone()).into())
     }
 }
 

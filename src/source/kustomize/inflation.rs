@@ -32,6 +32,8 @@ const WITHHELD_FUNCTIONS: [&str; 3] = ["env", "expandenv", "getHostByName"];
 /// In the scratch folder. Kustomize's own error would not tell this from an error of Helm's.
 const OBSTACLE_FILE: &str = "not-inflated";
 
+/// In the scratch folder too, and empty.
+const STARTED_FILE: &str = "inflation-started";
 /// In the scratch folder too, with one option in each line.
 const OPTIONS_FILE: &str = "template-options";
 
@@ -63,6 +65,11 @@ pub fn obstacle(scratch: &Scratch) -> Option<String> {
     files::read_text(scratch.path().join(OBSTACLE_FILE)).ok()
 }
 
+/// Whether the build in `scratch` has called Helm.
+pub fn has_happened(scratch: &Scratch) -> bool {
+    scratch.path().join(STARTED_FILE).exists()
+}
+
 /// Kustomize's `message` without the command line, if it is an error of Helm's.
 pub fn helms_error(message: &str) -> Option<String> {
     if !HELM_COMMAND.is_match(message) {
@@ -74,6 +81,7 @@ pub fn helms_error(message: &str) -> Option<String> {
 /// Does what Kustomize asks of helm. This runs in a process of its own, which Kustomize starts.
 pub async fn run_helm(arguments: &[OsString]) -> Result<ExitCode> {
     let scratch = env::home_dir().context("there is no home")?;
+    files::write(&scratch.join(STARTED_FILE), "")?;
     let output = match vet_and_run(arguments, &scratch).await {
         Ok(output) => output,
         Err(why) => {

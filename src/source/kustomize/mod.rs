@@ -4,6 +4,7 @@ mod closure;
 mod edit;
 mod explain;
 pub(super) mod inflation;
+mod installed;
 pub mod kustomization;
 mod secrets;
 mod trace;
@@ -18,24 +19,23 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde_json::Value;
 use tokio::process::Command;
 
-use self::{closure::Closure, explain::explain};
+use self::{closure::Closure, explain::explain, installed::InstalledKustomize};
 pub use self::{
     edit::{Edits, edit},
     kustomization::{file_in, read},
 };
 use super::{
     Input, RenderContext, Rendered, Source,
+    cache::CacheEntry,
     confinement::{Allowance, ssh},
     not_rendered,
-    renderer::{self, RenderFailure, Scratch, not_installed, staging_failed, without_folder},
+    renderer::{self, RenderFailure, Scratch, staging_failed, without_folder},
 };
 use crate::{
     model::{Finding, SourceFile, secret::Secrets},
     repo::{Tree, url},
     system::{files, program},
 };
-
-const INSTALL_PAGE: &str = "https://kubectl.docs.kubernetes.io/installation/kustomize/";
 
 /// One `kustomize build`.
 pub struct Kustomize {
@@ -148,8 +148,24 @@ impl Kustomize {
         .map_err(staging_failed)?;
         ssh::route(&mut command, &scratch).map_err(staging_failed)?;
 
+        let entry = self
+            .cache_entry(context, &installed, &scratch, &command)
+            .await;
+        if let Some(text) = entry.as_ref().and_then(CacheEntry::read) {
+            return Ok(self.trace(&renderer::as_output(text)));
+        }
+
         match renderer::run(context, "kustomize", command, &self.allowance(&scratch)).await {
-            Ok(output) => Ok(self.trace(&output)),
+            Ok(output) => {
+                let rendered = self.trace(&output);
+                // The key knows nothing of Helm, nor of what that fetches.
+                if let Some(entry) = entry
+                    && !inflation::has_happened(&scratch)
+                {
+                    entry.keep(&output.text, &rendered.contents);
+                }
+                Ok(rendered)
+            }
             Err(RenderFailure::NoAnswer(finding)) => Err(finding),
             Err(RenderFailure::Refused(message)) => {
                 if let Some(why) = inflation::obstacle(&scratch) {
@@ -159,6 +175,22 @@ impl Kustomize {
                 Err(explain(&message, self.flags, &self.closure).into())
             }
         }
+    }
+
+    /// What is remote can change under the same name, and so is never cached.
+    async fn cache_entry<'a>(
+        &self,
+        context: &RenderContext<'a>,
+        installed: &InstalledKustomize,
+        scratch: &Scratch,
+        command: &Command,
+    ) -> Option<CacheEntry<'a>> {
+        let cache = context.cache?;
+        if self.closure.has_unseen_parts || !self.closure.remotes.is_empty() {
+            return None;
+        }
+        let version = installed.version(context, scratch).await?;
+        cache.entry(scratch, command, &[version])
     }
 
     async fn template_options(&self, context: &RenderContext<'_>) -> Vec<String> {
@@ -238,31 +270,5 @@ impl Kustomize {
     fn at_kustomization(&self, mut finding: Box<Finding>) -> Box<Finding> {
         finding.place = self.file().map(|file| self.tree.place(&file));
         finding
-    }
-}
-
-/// Kustomize itself, or the copy that is built into kubectl.
-struct InstalledKustomize {
-    program: PathBuf,
-    subcommand: &'static str,
-}
-
-impl InstalledKustomize {
-    fn find() -> Result<Self, Box<Finding>> {
-        for (name, subcommand) in [("kustomize", "build"), ("kubectl", "kustomize")] {
-            if let Some(program) = program::find(name) {
-                return Ok(Self {
-                    program,
-                    subcommand,
-                });
-            }
-        }
-        Err(not_installed("kustomize", INSTALL_PAGE))
-    }
-
-    fn build_command(&self, scratch: &Scratch) -> Command {
-        let mut command = scratch.sealed_command(&self.program);
-        command.arg(self.subcommand);
-        command
     }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::{Kinds, Resource};
 
 /// What a cluster serves, by `apiVersion`.
+#[derive(Serialize)]
 pub struct DiscoveryDocuments(BTreeMap<String, Vec<Value>>);
 
 impl DiscoveryDocuments {

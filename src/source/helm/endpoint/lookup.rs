@@ -45,6 +45,7 @@ pub struct Lookups {
     /// For the first that got no true answer.
     pub refusal: Option<Finding>,
     pub has_missed_in_a_sandbox: bool,
+    pub were_made: bool,
     count: usize,
     lists: usize,
 }
@@ -60,6 +61,7 @@ impl Lookups {
 
 impl HelmEndpoint<'_> {
     pub(super) async fn look_up(&self, call: &LookupCall) -> EndpointReply {
+        self.lookups.borrow_mut().were_made = true;
         let served = self.situation.cluster.target.kinds.all();
         let mut kinds = served.chain(&self.situation.new_kinds);
         let Some(resource) = kinds.find(|resource| call.is_about(resource)) else {
@@ -100,6 +102,7 @@ impl HelmEndpoint<'_> {
 
     /// For a version that discovery does not list.
     pub(super) fn reply_for_unserved(&self, api_version: &str) -> EndpointReply {
+        self.lookups.borrow_mut().were_made = true;
         let unavailable = &self.situation.cluster.target.kinds.unavailable;
         if !unavailable.iter().any(|version| version == api_version) {
             return self.missed();

@@ -78,6 +78,11 @@ impl<'a> HelmEndpoint<'a> {
         }
     }
 
+    /// All that it tells Helm without a `lookup`.
+    pub fn description(&self) -> String {
+        json!([self.situation.cluster.target.version, self.discovery]).to_string()
+    }
+
     pub fn into_lookups(self) -> Lookups {
         self.lookups.into_inner()
     }
