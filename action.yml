@@ -121,6 +121,13 @@ runs:
         path: ~/.cache/kubevet/sandbox
         key: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-
         restore-keys: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-
+    # GitHub shows what a pull request saves to that request alone.
+    - if: inputs.cache == 'true'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ~/.cache/kubevet/renders
+        key: kubevet-renders-${{ runner.os }}-${{ runner.arch }}-
+        restore-keys: kubevet-renders-${{ runner.os }}-${{ runner.arch }}-
     - id: check
       shell: bash
       run: '"$GITHUB_ACTION_PATH/scripts/action/check"'
@@ -158,3 +165,8 @@ runs:
       with:
         path: ~/.cache/kubevet/sandbox
         key: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-${{ steps.check.outputs.new-sandbox }}
+    - if: always() && inputs.cache == 'true' && steps.check.outputs.new-renders != ''
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ~/.cache/kubevet/renders
+        key: kubevet-renders-${{ runner.os }}-${{ runner.arch }}-${{ steps.check.outputs.new-renders }}

@@ -162,6 +162,25 @@ fn the_action_checks_comments_annotates_and_sets_its_outputs() {
     assert!(!leftovers.contains("kubeconfig"), "{leftovers}");
 }
 
+#[test]
+fn the_action_saves_renderings_only_when_there_are_new_ones() {
+    let project = Project::new();
+    project.write("kustomization.yaml", "resources: [a.yaml]");
+    project.write("a.yaml", &config_map("a", "{}")).commit();
+    let mut runner = ActionRunner::new(&project);
+    runner.input("binary", BINARY);
+
+    let mut saves = || {
+        runner.run().exits(0);
+        runner
+            .expressions
+            .remove("steps.check.outputs.new-renders")
+            .is_some()
+    };
+
+    assert_eq!([saves(), saves()], [true, false]);
+}
+
 fn release_archive() -> Vec<u8> {
     tar_gz(&[("kubevet", b"#!/bin/sh\necho from the release\n")])
 }
