@@ -8,34 +8,35 @@
     reason = "a benchmark sets up its own files and programs, and prints its figures"
 )]
 
+mod cost;
+mod delay;
 #[expect(
     dead_code,
     unused_imports,
     reason = "only the control plane is shared with the tests"
 )]
-#[path = "../tests/cli/support/mod.rs"]
+#[path = "../../tests/cli/support/mod.rs"]
 mod support;
 
 use std::{
     env, fs,
-    io::Read,
-    net::{Shutdown, TcpStream},
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::mpsc,
-    thread,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use futures_util::{StreamExt, stream};
-use support::{ControlPlane, Value, http, json, plane::kubeconfig, project::BINARY};
 
-const ROUND_TRIP: Duration = Duration::from_millis(30);
+use self::{
+    cost::{measure, median},
+    delay::{ROUND_TRIP, delay_proxy},
+    support::{ControlPlane, Value, json, plane::kubeconfig, project::BINARY},
+};
+
 const RUNS: usize = 5;
 const RUNS_OF_SLOW_STEPS: usize = 3;
 const OBJECTS_PER_APPLICATION: usize = 4;
 const FLOOR_CONCURRENCY: usize = 64;
-const MEMORY_POLL: Duration = Duration::from_millis(20);
 
 const CHECK: [&str; 2] = ["check", "--server-side"];
 
@@ -301,113 +302,4 @@ fn application(number: usize) -> [Value; OBJECTS_PER_APPLICATION] {
             json!(false),
         ),
     ]
-}
-
-struct Cost {
-    seconds: f64,
-    /// Zero where the system does not tell.
-    peak_kilobytes: u64,
-}
-
-/// The median time and the highest memory of several runs.
-fn measure(runs: usize, command: &mut Command, proof: &str) -> Cost {
-    let mut peak_kilobytes = 0;
-    let seconds = median(runs, || {
-        let cost = measure_once(command, proof);
-        peak_kilobytes = peak_kilobytes.max(cost.peak_kilobytes);
-        cost.seconds
-    });
-    Cost {
-        seconds,
-        peak_kilobytes,
-    }
-}
-
-/// A run counts only if it succeeds and prints `proof`.
-fn measure_once(command: &mut Command, proof: &str) -> Cost {
-    let started = Instant::now();
-    let child = command.spawn().unwrap();
-    let id = child.id();
-    let watcher = thread::spawn(move || watch_memory(id));
-    let output = child.wait_with_output().unwrap();
-    let seconds = started.elapsed().as_secs_f64();
-
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        output.status.success() && printed.contains(proof),
-        "{printed}"
-    );
-    Cost {
-        seconds,
-        peak_kilobytes: watcher.join().unwrap(),
-    }
-}
-
-/// Returns the peak in kB, when the process has ended.
-fn watch_memory(process: u32) -> u64 {
-    let mut peak = 0;
-    while let Some(so_far) = high_water_mark(process) {
-        peak = peak.max(so_far);
-        thread::sleep(MEMORY_POLL);
-    }
-    peak
-}
-
-fn high_water_mark(process: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let (_, rest) = status.split_once("VmHWM:")?;
-    rest.split_whitespace().next()?.parse().ok()
-}
-
-fn median(runs: usize, mut seconds_of_one: impl FnMut() -> f64) -> f64 {
-    let mut seconds: Vec<_> = (0..runs).map(|_| seconds_of_one()).collect();
-    seconds.sort_by(f64::total_cmp);
-    seconds[runs / 2]
-}
-
-/// Returns its port. A new connection is held for a whole round trip, as TCP's handshake would be.
-fn delay_proxy(upstream: u16) -> u16 {
-    http::listen(move |client| {
-        thread::sleep(ROUND_TRIP);
-        let server = TcpStream::connect(("127.0.0.1", upstream)).unwrap();
-
-        let to_client = client.try_clone().unwrap();
-        let from_server = server.try_clone().unwrap();
-        thread::spawn(move || relay(from_server, to_client));
-        relay(client, server);
-    })
-}
-
-/// Bytes on their way.
-struct Delayed {
-    due: Instant,
-    bytes: Vec<u8>,
-}
-
-/// Holds every chunk for half the round trip, and reads on meanwhile.
-fn relay(mut from: TcpStream, to: TcpStream) {
-    const CHUNK_BYTES: usize = 256 * 1024;
-
-    let (queue, queued) = mpsc::channel();
-    thread::spawn(move || deliver(queued, to));
-
-    let mut chunk = vec![0; CHUNK_BYTES];
-    while let Ok(size @ 1..) = from.read(&mut chunk) {
-        let due = Instant::now() + ROUND_TRIP / 2;
-        queue
-            .send(Delayed {
-                due,
-                bytes: chunk[..size].to_vec(),
-            })
-            .ok();
-    }
-}
-
-fn deliver(queued: mpsc::Receiver<Delayed>, mut to: TcpStream) {
-    to.set_nodelay(true).unwrap();
-    for delayed in queued {
-        thread::sleep(delayed.due.saturating_duration_since(Instant::now()));
-        http::send(&mut to, &delayed.bytes);
-    }
-    to.shutdown(Shutdown::Write).ok();
 }
