@@ -157,13 +157,21 @@ impl Kyverno<'_> {
 
         // Its errors may quote a live object, and so are not passed on.
         let printed = String::from_utf8_lossy(&output.stdout);
-        let last = printed.lines().rfind(|line| line.starts_with('{'));
-        match last.and_then(|line| serde_json::from_str::<PolicyReport>(line).ok()) {
-            Some(report) => Ok(report.results),
-            None => Err(format!(
+
+        // For policies of a namespace, there is a report for each object.
+        let lines = printed.lines();
+        let reports: Vec<PolicyReport> = lines
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect();
+        if reports.is_empty() {
+            return Err(format!(
                 "{PROGRAM} gives no report, as for a policy that it cannot load"
-            )),
+            ));
         }
+        Ok(reports
+            .into_iter()
+            .flat_map(|report| report.results)
+            .collect())
     }
 
     fn stage(&self, folder: &Path, objects: &[&Value]) -> io::Result<()> {

@@ -189,7 +189,7 @@ metadata: {name: old, namespace: $NS}
     let run = project.check(&["--cluster-state=state", "--as=dev", "k8s"]);
 
     // The role `admin` does not reach to nodes.
-    run.exits(1).finds(&["no-access", "quota-exceeded"]);
+    run.exits(1).finds(&["quota-exceeded", "no-access"]);
 }
 
 /// Takes a snapshot twice, of a cluster that only this test changes, and commits the first.
