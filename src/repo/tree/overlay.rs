@@ -273,12 +273,12 @@ mod tests {
 
         for path in PATHS.map(Path::new) {
             let view_of = |tree: &Tree| {
-                let is_dir = tree.is_dir(path);
+                let is_listed = tree.is_dir(path) && !tree.is_symlink(path);
                 (
-                    (is_dir, tree.is_file(path), tree.is_symlink(path)),
+                    (tree.is_dir(path), tree.is_file(path), tree.is_symlink(path)),
                     tree.read_bytes(path).ok(),
                     tree.resolve(Path::new(""), path).unwrap().real,
-                    is_dir
+                    is_listed
                         .then(|| [Listing::All, Listing::TopLevel].map(|how| tree.list(path, how))),
                 )
             };

@@ -62,7 +62,7 @@ impl InstalledKustomize {
                 folder: Some(scratch.path()),
                 ..Allowance::default()
             };
-            let printed = renderer::run(context, "kustomize", command, &allowance).await;
+            let printed = renderer::run(context, "`kustomize version`", command, &allowance).await;
             Some(printed.ok()?.text.clone())
         };
         VERSION.get_or_init(ask).await.as_deref()
