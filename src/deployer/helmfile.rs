@@ -151,12 +151,12 @@ impl Drafter<'_> {
             id: self.id_of(&release),
             label: self.label(format!("release {qualifier}{}", release.name)),
             namespace: namespace.map(Into::into),
-            depends_on,
             cascades: true,
             installed_as: Some(release.name.clone()),
             declared_at: Some(release.origin),
             ..Unit::default()
         });
+        draft.depends_on = depends_on;
         draft.spec = Some(release.description);
 
         match release.action {

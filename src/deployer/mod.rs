@@ -15,6 +15,7 @@ pub mod helm;
 pub mod helmfile;
 pub mod kubectl;
 mod overrides;
+mod precedence;
 mod request;
 pub mod spinnaker;
 mod takeover;
@@ -32,6 +33,7 @@ pub use self::{
         LiveDeclarations, Plan, Planner, Setup, SuspendSwitch, UnitDraft,
     },
     overrides::Overrides,
+    precedence::{Precedence, Predecessors},
     request::{as_create, body_for_create, needs_schema, request, spare_name, transition},
     takeover::predict,
     unit::{Requirement, Unit, implied_namespace},

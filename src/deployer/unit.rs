@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Deployer, Overrides, auto::Auto};
+use super::{Deployer, Overrides, Predecessors, auto::Auto};
 use crate::model::{Manifest, Object, ObjectKey, Origin, Role, UnitId, bare_namespace};
 
 /// What one sync or one apply deploys.
@@ -19,8 +19,7 @@ pub struct Unit {
     pub deployer: Arc<dyn Deployer>,
     /// Overrides the deployer's own field manager.
     pub field_manager: Option<String>,
-    /// The units that are fully deployed before this one starts.
-    pub depends_on: Vec<UnitId>,
+    pub predecessors: Predecessors,
     /// Whether objects that leave the repository are deleted from the cluster.
     pub prunes: bool,
     /// Whether its objects are deleted when the unit itself is.
@@ -65,7 +64,7 @@ impl Default for Unit {
             create_namespace: false,
             deployer: Arc::new(Auto),
             field_manager: None,
-            depends_on: Vec::new(),
+            predecessors: Predecessors::default(),
             prunes: false,
             cascades: false,
             is_generator: false,

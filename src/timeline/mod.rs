@@ -20,6 +20,7 @@ mod viewpoint;
 use std::{
     collections::{BTreeMap, HashMap},
     iter,
+    ops::Range,
 };
 
 use serde_json::Value;
@@ -58,6 +59,9 @@ pub struct Timeline<'a> {
     /// The steps from which an operator makes a Secret.
     by_promised_secret: HashMap<ObjectKey, Vec<usize>>,
     deletions_by_key: HashMap<ObjectKey, Vec<usize>>,
+    deletions_by_namespace: HashMap<String, Vec<usize>>,
+    deletions_by_unit: HashMap<&'a UnitId, Range<usize>>,
+    parents: HashMap<&'a UnitId, &'a UnitId>,
     /// The core group's steps, by kind and namespace.
     by_place: HashMap<(String, String), Vec<usize>>,
     crds: step::CrdIndex<'a>,
@@ -94,6 +98,10 @@ impl<'a> Timeline<'a> {
     ) -> Self {
         let mut timeline = Self {
             crds: step::CrdIndex::of(&units),
+            parents: units
+                .iter()
+                .filter_map(|unit| Some((&unit.id, unit.parent.as_ref()?)))
+                .collect(),
             units,
             steps: Vec::new(),
             losses,
@@ -112,6 +120,8 @@ impl<'a> Timeline<'a> {
             by_key: HashMap::new(),
             by_promised_secret: HashMap::new(),
             deletions_by_key: HashMap::new(),
+            deletions_by_namespace: HashMap::new(),
+            deletions_by_unit: HashMap::new(),
             by_place: HashMap::new(),
         };
 
@@ -166,6 +176,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn add_deletions(&mut self, loss: &'a Loss, default_namespace: &str) {
+        let first = self.deletions.len();
         for leaving in &loss.objects {
             let deletion = Deletion::new(loss, leaving, self.kinds, default_namespace);
             // Only the cluster can tell that a kind has no namespace, and so that the object stays.
@@ -177,16 +188,19 @@ impl<'a> Timeline<'a> {
             }
             let indices = self.deletions_by_key.entry(deletion.key.clone());
             indices.or_default().push(self.deletions.len());
+            if let Some(namespace) = &deletion.key.namespace {
+                let indices = self.deletions_by_namespace.entry(namespace.clone());
+                indices.or_default().push(self.deletions.len());
+            }
             self.deletions.push(deletion);
         }
+        self.deletions_by_unit
+            .insert(&loss.unit.id, first..self.deletions.len());
     }
 
     pub fn deletions_of(&self, loss: &Loss) -> &[Deletion<'a>] {
-        let mut of_each = self
-            .deletions
-            .chunk_by(|one, other| one.loss.unit.id == other.loss.unit.id);
-        let found = of_each.find(|deletions| deletions[0].loss.unit.id == loss.unit.id);
-        found.unwrap_or_default()
+        let range = self.deletions_by_unit.get(&loss.unit.id);
+        &self.deletions[range.cloned().unwrap_or_default()]
     }
 
     /// The deletions of this object, whatever their fate.
@@ -198,13 +212,10 @@ impl<'a> Timeline<'a> {
     /// Whether the unit starts only when the other is ready. For those that merely deploy its
     /// declaration, it does not wait.
     pub fn waits_for(&self, unit: &Unit, other: &UnitId) -> bool {
-        let parent_of = |id: &&UnitId| {
-            let unit = self.units.iter().find(|unit| unit.id == **id)?;
-            unit.parent.as_ref()
-        };
+        let parent_of = |id: &&UnitId| self.parents.get(id).copied();
         let mut ancestors =
             iter::successors(unit.parent.as_ref(), parent_of).take(self.units.len());
-        unit.depends_on.contains(other) && !ancestors.any(|ancestor| ancestor == other)
+        unit.predecessors.contains(other) && !ancestors.any(|ancestor| ancestor == other)
     }
 
     /// The steps that are to be judged, without those that are only their context.
@@ -261,11 +272,13 @@ impl<'a> Timeline<'a> {
         &'t self,
         namespace: &'t str,
     ) -> impl Iterator<Item = &'t Deletion<'t>> {
-        let certain = self
-            .deletions
-            .iter()
-            .filter(|deletion| deletion.is_certain());
-        certain.filter(move |deletion| deletion.key.namespace.as_deref() == Some(namespace))
+        let indices = self
+            .deletions_by_namespace
+            .get(namespace)
+            .into_iter()
+            .flatten();
+        let deletions = indices.map(|index| &self.deletions[*index]);
+        deletions.filter(|deletion| deletion.is_certain())
     }
 
     /// The step's object as the cluster has it before the deploy.

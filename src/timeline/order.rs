@@ -35,9 +35,9 @@ impl Order {
         let unit = event.unit();
         if unit.id == needer.unit.id {
             Self::within_a_unit(event.position(conduct), needer.position(conduct), conduct)
-        } else if needer.unit.depends_on.contains(&unit.id) {
+        } else if needer.unit.predecessors.contains(&unit.id) {
             Self::Before
-        } else if conduct.waits_for_dependencies && unit.depends_on.contains(&needer.unit.id) {
+        } else if conduct.waits_for_dependencies && unit.predecessors.contains(&needer.unit.id) {
             Self::Never
         } else {
             Self::Sibling

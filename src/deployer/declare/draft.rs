@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Consulted, DeclareContext, Planner};
 use crate::{
     deployer::Unit,
-    model::{FieldPath, Finding, ObjectKey, Provenance, Rule},
+    model::{FieldPath, Finding, ObjectKey, Provenance, Rule, UnitId},
     repo::Obstacle,
     source::{Input, Rendered, Source, not_rendered, source_missing},
     yaml,
@@ -18,6 +18,8 @@ use crate::{
 #[derive(Default)]
 pub struct UnitDraft {
     pub unit: Unit,
+    /// The units that it names, to be fully deployed before it starts.
+    pub depends_on: Vec<UnitId>,
     pub sources: Vec<Rc<dyn Source>>,
     pub planner: Option<Box<dyn Planner>>,
     pub post_render: Option<Box<dyn PostRender>>,

@@ -128,7 +128,6 @@ pub fn place(
 
         let field = FieldPath::of("spec.dependsOn").index(index);
         draft
-            .unit
             .depends_on
             .push(UnitId::declared(cluster.clone(), key.clone()));
         draft.waits_for.push(Dependency { key, field });

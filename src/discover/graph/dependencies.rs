@@ -1,6 +1,6 @@
 //! A unit that waits for one which does not exist, or for itself, is never deployed.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::{Discovery, Node, NodeId};
 use crate::{
@@ -17,15 +17,18 @@ struct Declared<'a> {
 impl Discovery<'_> {
     pub(super) async fn report_endless_waits(&mut self) {
         let declared = Declared::of(self);
+        let in_or_behind_a_cycle = declared.in_or_behind_a_cycle();
 
         let mut findings = Vec::new();
         for (id, node) in self.nodes.iter().filter(|(_, node)| !node.is_dropped) {
             for dependency in &node.draft.waits_for {
                 let home = self.nodes.home_of(node);
-                let finding = if declared.find(home, &dependency.key).is_some() {
-                    declared.cycle_through(id, dependency)
-                } else {
-                    self.if_not_live(node, dependency).await
+                let finding = match declared.find(home, &dependency.key) {
+                    Some(awaited) if in_or_behind_a_cycle.contains(&awaited) => {
+                        declared.cycle_through(id, dependency)
+                    }
+                    Some(_) => None,
+                    None => self.if_not_live(node, dependency).await,
                 };
                 if let Some(finding) = finding {
                     findings.push(node.draft.placed(finding.field(dependency.field.clone())));
@@ -85,6 +88,34 @@ impl<'a> Declared<'a> {
             .clone()
             .find(|id| home_of(id) == home)
             .or_else(|| unmapped.find(|id| [home, home_of(id)].contains(&&ClusterRef::Default)))
+    }
+
+    /// What is left when each node that waits for no other is taken away, again and again.
+    fn in_or_behind_a_cycle(&self) -> HashSet<NodeId> {
+        let nodes = &self.discovery.nodes;
+        let mut waiters_of = HashMap::<_, Vec<_>>::new();
+        let mut open_waits = HashMap::<_, usize>::new();
+        for (id, node) in nodes.iter() {
+            for dependency in &node.draft.waits_for {
+                if let Some(awaited) = self.find(nodes.home_of(node), &dependency.key) {
+                    waiters_of.entry(awaited).or_default().push(id);
+                    *open_waits.entry(id).or_default() += 1;
+                }
+            }
+        }
+
+        let mut free = Vec::from_iter(nodes.ids().filter(|id| !open_waits.contains_key(id)));
+        while let Some(id) = free.pop() {
+            for waiter in waiters_of.remove(&id).unwrap_or_default() {
+                let waits = open_waits.entry(waiter).or_default();
+                *waits -= 1;
+                if *waits == 0 {
+                    open_waits.remove(&waiter);
+                    free.push(waiter);
+                }
+            }
+        }
+        open_waits.into_keys().collect()
     }
 
     /// Searches breadth first, so that the shortest cycle is the one to be named.

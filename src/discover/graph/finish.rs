@@ -1,10 +1,10 @@
 //! From the finished graph to its units and findings.
 
-use std::{collections::HashSet, mem, ptr};
+use std::{collections::HashSet, mem, ptr, sync::Arc};
 
 use super::{Discovery, Node, NodeId, Progress, node::Lineage, twins};
 use crate::{
-    deployer::{Overrides, Requirement, Unit},
+    deployer::{Overrides, Precedence, Predecessors, Requirement, Unit},
     discover::Loaded,
     model::{Effect, Finding, ObjectKey, Role, UnitId},
 };
@@ -12,7 +12,7 @@ use crate::{
 /// A node's edges, by the identities of units.
 struct Relatives {
     parent: Option<UnitId>,
-    depends_on: Vec<UnitId>,
+    predecessors: Predecessors,
 }
 
 impl Discovery<'_> {
@@ -33,7 +33,12 @@ impl Discovery<'_> {
             ..Loaded::default()
         };
 
-        let relatives: Vec<_> = self.nodes.ids().map(|id| self.relatives_of(id)).collect();
+        let precedence = Arc::new(self.nodes.precedence());
+        let relatives: Vec<_> = self
+            .nodes
+            .ids()
+            .map(|id| self.relatives_of(id, &precedence))
+            .collect();
         let mut units = Vec::new();
         for (node, relatives) in self.nodes.into_vec().into_iter().zip(relatives) {
             if is_unit(&node) {
@@ -166,12 +171,11 @@ impl Discovery<'_> {
         unknown
     }
 
-    fn relatives_of(&self, id: NodeId) -> Relatives {
+    fn relatives_of(&self, id: NodeId, precedence: &Arc<Precedence>) -> Relatives {
         let id_of = |id: NodeId| self.nodes[id].draft.unit.id.clone();
-        let dependencies = self.nodes.dependencies_of(id).into_iter();
         Relatives {
             parent: self.nodes[id].parent().map(id_of),
-            depends_on: dependencies.map(id_of).collect(),
+            predecessors: Predecessors::of(precedence, id.position()),
         }
     }
 }
@@ -197,7 +201,7 @@ fn into_unit(node: Node, relatives: Relatives) -> Unit {
         unit.overrides = Overrides::new(unit.declared_at.clone(), files.collect());
     }
     unit.parent = relatives.parent;
-    unit.depends_on = relatives.depends_on;
+    unit.predecessors = relatives.predecessors;
     if let Lineage::Declared { by, .. } = &node.lineage {
         unit.declared_by = Some(ObjectKey::of(by));
         unit.is_opaque = node.progress != Progress::Rendered;

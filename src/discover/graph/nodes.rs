@@ -9,7 +9,7 @@ use std::{
 
 use super::Node;
 use crate::{
-    deployer::Holder,
+    deployer::{Holder, Precedence},
     model::{ClusterRef, Provenance, UnitId},
 };
 
@@ -20,6 +20,11 @@ pub struct NodeId(usize);
 impl NodeId {
     pub fn of(holder: Holder) -> Self {
         Self(holder.unit)
+    }
+
+    /// Its position in a [`Precedence`].
+    pub fn position(self) -> usize {
+        self.0
     }
 }
 
@@ -104,6 +109,16 @@ impl Nodes {
         &holder.draft.unit.id.cluster
     }
 
+    /// For whoever asks about the dependencies of many nodes.
+    pub fn precedence(&self) -> Precedence {
+        let mut precedence = Precedence::default();
+        for (id, node) in self.iter() {
+            let direct = self.direct_dependencies_of(id).into_iter();
+            precedence.add(&node.draft.unit.id, direct.map(NodeId::position).collect());
+        }
+        precedence
+    }
+
     /// The nodes that are deployed before this one.
     pub fn dependencies_of(&self, id: NodeId) -> BTreeSet<NodeId> {
         let mut dependencies = self.dependencies_of_all([id]);
@@ -128,7 +143,7 @@ impl Nodes {
     fn direct_dependencies_of(&self, id: NodeId) -> Vec<NodeId> {
         let node = &self[id];
         let mut direct = Vec::from_iter(node.parent());
-        for unit_id in &node.draft.unit.depends_on {
+        for unit_id in &node.draft.depends_on {
             for &named in self.declared_as(unit_id) {
                 if !self[named].is_dropped {
                     self.add_with_awaited(named, &mut direct);

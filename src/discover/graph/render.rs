@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 
 use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
 use crate::{
-    deployer::{Plan, Unit},
+    deployer::{Plan, Precedence, Unit},
     model::{Effect, Finding, Manifest},
     source::{RenderContext, Rendered},
     yaml::Contents,
@@ -24,29 +24,35 @@ enum Rendering {
 
 impl Discovery<'_> {
     pub(super) async fn render_batch(&mut self, batch: BTreeSet<NodeId>) {
+        let precedence = self.nodes.precedence();
+        let positions: BTreeSet<_> = batch.iter().map(|id| id.position()).collect();
+
         // A plan goes by the units before it. Each of those has fewer such units than it has.
         let mut rounds = BTreeMap::<_, BTreeSet<_>>::new();
-        for &id in &batch {
+        for id in batch {
             let mut awaited = 0;
             if self.nodes[id].draft.planner.is_some() {
-                awaited = self.nodes.dependencies_of(id).intersection(&batch).count();
+                awaited = precedence
+                    .before(id.position())
+                    .intersection(&positions)
+                    .count();
             }
             rounds.entry(awaited).or_default().insert(id);
         }
 
         for round in rounds.into_values() {
-            self.render_side_by_side(round).await;
+            self.render_side_by_side(round, &precedence).await;
         }
     }
 
-    async fn render_side_by_side(&mut self, batch: BTreeSet<NodeId>) {
+    async fn render_side_by_side(&mut self, batch: BTreeSet<NodeId>, precedence: &Precedence) {
         let outputs = join_all(batch.iter().map(|id| self.render_sources(*id))).await;
 
         // A unit that reads objects comes after those that may hold them.
         let mut rendered: Vec<_> = batch.into_iter().zip(outputs).collect();
         rendered.sort_by_cached_key(|(id, _)| {
             let reads_objects = !self.nodes[*id].post_render_reads().is_empty();
-            (reads_objects, self.nodes.dependencies_of(*id).len())
+            (reads_objects, precedence.before(id.position()).len())
         });
 
         for (id, rendering) in rendered {

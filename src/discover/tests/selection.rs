@@ -139,11 +139,16 @@ async fn a_unit_depends_on_its_parent_and_on_all_that_its_dependencies_do() {
 
     let loaded = scenario.changing(&[]).load().await;
 
-    let mut depends_on = unit(&loaded, "flux-system/c").depends_on.clone();
-    depends_on.dedup();
-    let expected = ["files", "flux-system/a", "flux-system/b"];
-    let expected = expected.map(|label| unit(&loaded, label).id.clone());
-    assert_eq!(depends_on, expected);
+    let labels = ["files", "flux-system/a", "flux-system/b", "flux-system/c"];
+    let comes_before = |later| {
+        labels.map(|label| {
+            unit(&loaded, later)
+                .predecessors
+                .contains(&unit(&loaded, label).id)
+        })
+    };
+    assert_eq!(comes_before("flux-system/c"), [true, true, true, false]);
+    assert_eq!(comes_before("flux-system/a"), [true, false, false, false]);
 }
 
 #[tokio::test]

@@ -133,7 +133,7 @@ impl<'r, 'a> Performance<'r, 'a> {
         steps.sort_by_cached_key(|step| {
             let conduct = self.runner.plan(step).write.conduct;
             (
-                step.unit.depends_on.len(),
+                step.unit.predecessors.count(),
                 step.position(conduct),
                 step.index,
             )

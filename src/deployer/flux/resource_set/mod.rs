@@ -214,7 +214,7 @@ impl AwaitedObject {
         if self.ready && declares_units(&object) {
             let key = ObjectKey::of(&object);
             let awaited = UnitId::declared(draft.unit.id.cluster.clone(), key.clone());
-            draft.unit.depends_on.push(awaited);
+            draft.depends_on.push(awaited);
             draft.waits_for.push(Dependency { key, field });
         }
     }
