@@ -63,6 +63,18 @@ impl<'a> Alteration<'a> {
         Some(Self { step, kind })
     }
 
+    /// The one outside which it affects nothing, if there is such.
+    pub fn namespace(&self) -> Option<&'a str> {
+        match self.kind {
+            RuleKind::NamespaceLabels => Some(&self.step.key.name),
+            RuleKind::Quota | RuleKind::LimitRange => self.step.namespace(),
+            RuleKind::Webhooks
+            | RuleKind::Policy
+            | RuleKind::PolicyBinding
+            | RuleKind::PolicyParameter => None,
+        }
+    }
+
     /// Whether it is in force, and may matter, by the time that `other` or its Pods are admitted.
     pub fn affects(&self, timeline: &Timeline<'_>, other: &Step<'_>, conduct: &Conduct) -> bool {
         if other.key.group == ADMISSION || other.index == self.step.index {

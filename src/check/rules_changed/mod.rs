@@ -6,13 +6,16 @@ mod labels;
 mod limits;
 mod policies;
 
+use std::collections::HashMap;
+
 use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::Reads,
+    dry_run::Review,
     k8s::quota::Quota,
     model::{Action, Checker, Finding, Lookup, Rule, count},
     timeline::{
-        Timeline,
+        Step, Timeline,
         alterations::{Alteration, RuleKind},
     },
 };
@@ -36,11 +39,26 @@ impl Check for RulesChanged {
     }
 
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
+        // Every step is listed under `None`, and under its namespace.
+        let mut within = HashMap::<_, Vec<_>>::new();
+        for (step, review) in context.reviewed() {
+            within.entry(None).or_default().push((step, review));
+            if step.namespace().is_some() {
+                within
+                    .entry(step.namespace())
+                    .or_default()
+                    .push((step, review));
+            }
+        }
+
         for alteration in &context.reviews.alterations {
             if is_harmless(context.timeline, alteration) {
                 continue;
             }
-            let unjudged = judge_affected(context, alteration, findings);
+            let in_reach = within
+                .get(&alteration.namespace())
+                .map_or(&[][..], Vec::as_slice);
+            let unjudged = judge_affected(context.timeline, alteration, in_reach, findings);
 
             let hint = match alteration.kind {
                 RuleKind::Webhooks => "deploy this on its own first to have the rest judged by it",
@@ -80,15 +98,15 @@ fn is_harmless(timeline: &Timeline<'_>, alteration: &Alteration<'_>) -> bool {
 
 /// Returns how many of the affected steps have met only the old rules.
 fn judge_affected(
-    context: &CheckContext<'_>,
+    timeline: &Timeline<'_>,
     alteration: &Alteration<'_>,
+    in_reach: &[(&Step<'_>, &Review)],
     findings: &mut Findings,
 ) -> usize {
-    let timeline = context.timeline;
     let policies = policies::brought_into_force(timeline, alteration);
 
     let mut unjudged = 0;
-    for (step, review) in context.reviewed() {
+    for &(step, review) in in_reach {
         // What was checked client-side has met no rules, old or new.
         if review.checker() == Some(Checker::Client)
             || !alteration.affects(timeline, step, review.conduct())
