@@ -20,7 +20,7 @@ use super::{
 use crate::{
     deployer::{
         argocd::patterns::{self, Syntax},
-        go_template::normalize,
+        go_template::{limits::SetLimit, normalize},
     },
     model::merge,
     repo::{Listing, Obstacle, Tree},
@@ -30,16 +30,26 @@ use crate::{
 /// Matching a path is cheap beside making a value.
 const FILES_PER_STEP: usize = 16;
 
-/// The files of each tree. A matrix asks for them again for each of its rows.
+/// The paths of each tree. A matrix asks for them again for each of its rows.
 #[derive(Default)]
-pub struct Listings(RefCell<HashMap<*const Tree, Rc<[String]>>>);
+pub struct Listings(RefCell<HashMap<*const Tree, Rc<TreePaths>>>);
+
+/// Each in the order of their texts.
+struct TreePaths {
+    files: Vec<String>,
+    folders: Vec<String>,
+}
 
 impl Listings {
-    fn of(&self, tree: &Tree) -> Rc<[String]> {
+    fn of(&self, tree: &Tree) -> Rc<TreePaths> {
         let mut listings = self.0.borrow_mut();
         let listing = listings.entry(tree).or_insert_with(|| {
             let files = tree.list(Path::new(""), Listing::Committable).into_iter();
-            files.map(|file| file.display().to_string()).collect()
+            let mut files: Vec<_> = files.map(|file| file.display().to_string()).collect();
+            files.sort();
+
+            let folders = folders_of(&files).into_iter().map(Into::into).collect();
+            Rc::new(TreePaths { files, folders })
         });
         listing.clone()
     }
@@ -49,13 +59,11 @@ impl Generators<'_> {
     pub(super) fn git(&self, generator: &GitGenerator) -> Generated {
         let revision = &generator.revision;
         let tree = self.context.tree_at(&generator.repo_url, revision)?;
-        let files = self.listings.of(&tree);
-        self.templates
-            .meter
-            .charge_set(files.len() / FILES_PER_STEP)?;
+        let paths = self.listings.of(&tree);
 
         if !generator.directories.is_empty() {
-            return self.rows_of_folders(generator, &tree, &files);
+            let folders = self.candidates(&paths.folders, &generator.directories)?;
+            return self.rows_of_folders(generator, &tree, folders);
         }
         if generator.files.is_empty() {
             let why = "a git generator needs `directories` or `files`";
@@ -64,21 +72,49 @@ impl Generators<'_> {
 
         let wanted = PathFilter::new(&generator.files, Syntax::Pathspec);
         let mut rows = Vec::new();
-        for file in files.iter().filter(|file| wanted.takes(file)) {
-            rows.extend(self.rows_of_file(generator, &tree, file)?);
+        for file in self.candidates(&paths.files, &generator.files)? {
+            if wanted.takes(file) {
+                rows.extend(self.rows_of_file(generator, &tree, file)?);
+            }
         }
         Ok(rows)
+    }
+
+    /// Those of the sorted `paths` that start as one of the patterns does.
+    fn candidates<'p>(
+        &self,
+        paths: &'p [String],
+        patterns: &[PathPattern],
+    ) -> Result<Vec<&'p str>, SetLimit> {
+        let mut found = Vec::new();
+        for pattern in patterns.iter().filter(|pattern| !pattern.exclude) {
+            let start = literal_start(&pattern.path);
+            let from_there = paths[paths.partition_point(|path| path.as_str() < start)..].iter();
+
+            let before = found.len();
+            found.extend(
+                from_there
+                    .map(String::as_str)
+                    .take_while(|path| path.starts_with(start)),
+            );
+            self.templates
+                .meter
+                .charge_set((found.len() - before) / FILES_PER_STEP)?;
+        }
+        found.sort();
+        found.dedup();
+        Ok(found)
     }
 
     fn rows_of_folders(
         &self,
         generator: &GitGenerator,
         tree: &Tree,
-        files: &[String],
+        folders: Vec<&str>,
     ) -> Generated {
         let wanted = PathFilter::new(&generator.directories, Syntax::GoPath);
         let mut rows = Vec::new();
-        for folder in folders_of(files) {
+        for folder in folders {
             if wanted.takes(folder) && !is_hidden(folder) {
                 let parameters = self.path_parameters(generator, folder, None);
                 rows.push(self.row(parameters, generator.values.as_ref())?);
@@ -150,6 +186,13 @@ fn folders_of(files: &[String]) -> BTreeSet<&str> {
         }
     }
     folders
+}
+
+fn literal_start(pattern: &str) -> &str {
+    let mut parts = pattern
+        .trim_start_matches("./")
+        .split(['*', '?', '[', '\\']);
+    parts.next().unwrap_or_default().trim_end_matches('/')
 }
 
 fn is_hidden(folder: &str) -> bool {
