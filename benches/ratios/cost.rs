@@ -10,28 +10,35 @@ use std::{
 const MEMORY_POLL: Duration = Duration::from_millis(20);
 
 /// What one run takes.
+#[derive(Clone, Copy)]
 pub struct Cost {
     pub seconds: f64,
+    /// With that of all that it starts.
+    pub cpu_seconds: f64,
     /// Zero where the system does not tell.
     pub peak_kilobytes: u64,
 }
 
-/// The median time and the highest memory of several runs.
+/// The median times and the highest memory of several runs.
 pub fn measure(runs: usize, command: &mut Command, proof: &str) -> Cost {
-    let mut peak_kilobytes = 0;
-    let seconds = median(runs, || {
-        let cost = measure_once(command, proof);
-        peak_kilobytes = peak_kilobytes.max(cost.peak_kilobytes);
-        cost.seconds
-    });
-    Cost {
-        seconds,
-        peak_kilobytes,
+    Cost::typical_of(&Vec::from_iter(
+        (0..runs).map(|_| measure_once(command, proof)),
+    ))
+}
+
+impl Cost {
+    pub fn typical_of(costs: &[Self]) -> Self {
+        Self {
+            seconds: median_of(costs.iter().map(|cost| cost.seconds)),
+            cpu_seconds: median_of(costs.iter().map(|cost| cost.cpu_seconds)),
+            peak_kilobytes: costs.iter().map(|cost| cost.peak_kilobytes).max().unwrap(),
+        }
     }
 }
 
 /// A run counts only if it succeeds and prints `proof`.
 pub fn measure_once(command: &mut Command, proof: &str) -> Cost {
+    let cpu_before = cpu_seconds_of_ended_children();
     let started = Instant::now();
     let child = command.spawn().unwrap();
     let id = child.id();
@@ -46,6 +53,7 @@ pub fn measure_once(command: &mut Command, proof: &str) -> Cost {
     );
     Cost {
         seconds,
+        cpu_seconds: cpu_seconds_of_ended_children() - cpu_before,
         peak_kilobytes: watcher.join().unwrap(),
     }
 }
@@ -66,8 +74,23 @@ fn high_water_mark(process: u32) -> Option<u64> {
     rest.split_whitespace().next()?.parse().ok()
 }
 
-pub fn median(runs: usize, mut seconds_of_one: impl FnMut() -> f64) -> f64 {
-    let mut seconds: Vec<_> = (0..runs).map(|_| seconds_of_one()).collect();
+/// Zero where the system does not tell.
+fn cpu_seconds_of_ended_children() -> f64 {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    /// From the process's name to `cutime`, which `cstime` follows.
+    const FIELDS_BEFORE: usize = 13;
+
+    let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let (_, fields) = stat.rsplit_once(')').unwrap_or_default();
+    let ticks = fields.split_whitespace().skip(FIELDS_BEFORE).take(2);
+    ticks
+        .map(|ticks| ticks.parse::<f64>().unwrap())
+        .sum::<f64>()
+        / TICKS_PER_SECOND
+}
+
+pub fn median_of(seconds: impl IntoIterator<Item = f64>) -> f64 {
+    let mut seconds = Vec::from_iter(seconds);
     seconds.sort_by(f64::total_cmp);
-    seconds[runs / 2]
+    seconds[seconds.len() / 2]
 }

@@ -10,6 +10,7 @@
 
 mod cost;
 mod delay;
+mod monorepo;
 #[expect(
     dead_code,
     unused_imports,
@@ -19,7 +20,7 @@ mod delay;
 mod support;
 
 use std::{
-    env, fs,
+    array, env, fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Instant,
@@ -28,7 +29,7 @@ use std::{
 use futures_util::{StreamExt, stream};
 
 use self::{
-    cost::{measure, median},
+    cost::{measure, measure_once, median_of},
     delay::{ROUND_TRIP, delay_proxy},
     support::{ControlPlane, Value, json, plane::kubeconfig, project::BINARY},
 };
@@ -58,6 +59,9 @@ fn main() {
     if is_chosen("changed") {
         changed(&bench);
     }
+    if is_chosen("monorepo") {
+        monorepo::measure_all(&bench);
+    }
     if is_chosen("rehearsal") {
         rehearsal(&bench);
     }
@@ -78,16 +82,27 @@ fn speed(bench: &Bench) {
         let mut apply = bench.command("kubectl", port, &folder);
         let kubectl = measure(kubectl_runs, apply.args(APPLY), "(server dry run)").seconds;
 
-        let floor = median(RUNS, || bench.floor(port, OBJECTS));
-
-        let mut check = bench.command(BINARY, port, &folder);
-        let kubevet = measure(RUNS, check.args(CHECK), "1000 accepted").seconds;
+        // They take turns, so that a slow minute of the machine slows all three.
+        let mut with_probes = bench.command(BINARY, port, &folder);
+        with_probes.args(CHECK);
+        let mut without_probes = bench.command(BINARY, port, &folder);
+        without_probes.args(CHECK).arg("--no-pod-probes");
+        let rounds: [_; RUNS] = array::from_fn(|_| {
+            [
+                bench.floor(port, OBJECTS),
+                measure_once(&mut with_probes, "1000 accepted").seconds,
+                measure_once(&mut without_probes, "1000 accepted").seconds,
+            ]
+        });
+        let [floor, kubevet, unprobed] =
+            array::from_fn(|which| median_of(rounds.map(|round| round[which])));
 
         println!(
-            "1,000 objects, {name}: kubectl {kubectl:.2} s, floor {floor:.2} s, \
-             kubevet {kubevet:.2} s: {:.1}x kubectl, {:.2}x the floor",
+            "1,000 objects, {name}: kubectl {kubectl:.2} s, floor {floor:.2} s, kubevet {kubevet:.2} s: \
+             {:.1}x kubectl, {:.2}x the floor, and {:.2}x without probes",
             kubectl / kubevet,
-            kubevet / floor
+            kubevet / floor,
+            unprobed / floor
         );
     }
 }
@@ -115,17 +130,8 @@ fn scale(bench: &Bench) {
 }
 
 fn changed(bench: &Bench) {
-    const COMMIT_AND_EDIT: &str = "
-        git init --quiet
-        git add .
-        git -c user.name=a -c user.email=a@example.invalid commit --quiet --message=a
-        echo '# edited' >>7.yaml";
     let folder = bench.repository("changed", 10_000);
-    let status = Command::new("sh")
-        .args(["-ec", COMMIT_AND_EDIT])
-        .current_dir(&folder)
-        .status();
-    assert!(status.unwrap().success());
+    commit_and_then(&folder, "echo '# edited' >>7.yaml");
 
     let mut check = bench.command(BINARY, bench.far_port, &folder);
     check.args(CHECK).arg("--changed-since=HEAD");
@@ -137,8 +143,21 @@ fn changed(bench: &Bench) {
     );
 }
 
+fn commit_and_then(folder: &Path, edit: &str) {
+    const COMMIT: &str = "
+        git init --quiet
+        git add .
+        git -c user.name=a -c user.email=a@example.invalid commit --quiet --message=a";
+    let mut shell = Command::new("sh");
+    shell
+        .arg("-ec")
+        .arg(format!("{COMMIT}\n{edit}"))
+        .current_dir(folder);
+    assert!(shell.status().unwrap().success());
+}
+
 fn rehearsal(bench: &Bench) {
-    let start = median(RUNS_OF_SLOW_STEPS, seconds_to_start_a_control_plane);
+    let start = median_of((0..RUNS_OF_SLOW_STEPS).map(|_| seconds_to_start_a_control_plane()));
 
     let folder = bench.repository("rehearsal", 52);
     let mut check = bench.command(BINARY, bench.plane.port, &folder);
