@@ -15,6 +15,9 @@ const LIST_FACTOR: usize = 4;
 /// A list would fetch Secrets that are none of our business, and CRDs of a megabyte each.
 const NEVER_LISTED: [&str; 2] = ["Secret", "CustomResourceDefinition"];
 
+/// So many of those take more than one round trip.
+const COSTLY_FROM: usize = 32;
+
 /// One thing to find out about a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Read {
@@ -57,12 +60,14 @@ impl Reads {
             }
         }
 
+        // Before many are read one by one, it pays to learn whether their namespace exists.
+        let (mut costly, groups): (Groups<'_>, Groups<'_>) =
+            groups.into_iter().partition(|((resource, _), keys)| {
+                is_never_listed(resource) && keys.len() >= COSTLY_FROM
+            });
+
         let (grouped, existing, listed) = tokio::join!(
-            join_all(
-                groups
-                    .iter()
-                    .map(|((resource, _), keys)| read_group(target, resource, keys))
-            ),
+            read_groups(target, &groups),
             join_all(
                 existences
                     .iter()
@@ -75,16 +80,31 @@ impl Reads {
             ),
         );
 
-        for (((resource, _), keys), lookups) in groups.into_iter().zip(grouped) {
-            for (key, lookup) in keys.into_iter().zip(lookups) {
-                facts.record_object(resource, key, lookup);
-            }
+        for (resource, key, lookup) in grouped {
+            facts.record_object(resource, key, lookup);
         }
         for ((_, key), lookup) in existences.into_iter().zip(existing) {
             facts.record_existence(key, lookup);
         }
         for ((resource, namespace), objects) in lists.into_iter().zip(listed) {
             facts.record_list(resource, namespace, objects);
+        }
+
+        let is_lacking = |namespace: &Option<String>| {
+            namespace
+                .as_deref()
+                .is_some_and(|name| facts.lacks_namespace(name))
+        };
+        let nowhere: Groups<'_> = costly
+            .extract_if(.., |(_, namespace), _| is_lacking(namespace))
+            .collect();
+        for ((resource, _), keys) in nowhere {
+            for key in keys {
+                facts.record_object(resource, key, Lookup::Absent);
+            }
+        }
+        for (resource, key, lookup) in read_groups(target, &costly).await {
+            facts.record_object(resource, key, lookup);
         }
     }
 
@@ -135,6 +155,32 @@ struct Listed {
     is_complete: bool,
 }
 
+/// The keys that are wanted, by kind and namespace.
+type Groups<'a> = BTreeMap<(&'a Resource, &'a Option<String>), Vec<&'a ObjectKey>>;
+
+async fn read_groups<'a>(
+    target: &Target,
+    groups: &Groups<'a>,
+) -> Vec<(&'a Resource, &'a ObjectKey, Lookup<LiveObject>)> {
+    let reads = groups
+        .iter()
+        .map(|((resource, _), keys)| read_group(target, resource, keys));
+
+    let mut found = Vec::new();
+    for (((resource, _), keys), lookups) in groups.iter().zip(join_all(reads).await) {
+        found.extend(
+            keys.iter()
+                .zip(lookups)
+                .map(|(key, lookup)| (*resource, *key, lookup)),
+        );
+    }
+    found
+}
+
+fn is_never_listed(resource: &Resource) -> bool {
+    NEVER_LISTED.contains(&resource.kind.as_str())
+}
+
 /// The keys are of one kind and namespace.
 async fn read_group(
     target: &Target,
@@ -163,7 +209,7 @@ async fn read_group(
 
 async fn list_if_cheaper(target: &Target, resource: &Resource, keys: &[&ObjectKey]) -> Listed {
     let mut listed = Listed::default();
-    if keys.len() < LIST_FROM || NEVER_LISTED.contains(&resource.kind.as_str()) {
+    if keys.len() < LIST_FROM || is_never_listed(resource) {
         return listed;
     }
 

@@ -368,3 +368,21 @@ fn completions_know_the_flags(#[values("bash", "zsh", "fish")] shell: &str) {
 
     run.exits(0).says("stand-in-namespace");
 }
+
+#[test]
+fn many_secrets_of_a_new_namespace_are_not_looked_for_there() {
+    let mut project = Project::without_namespace();
+    let secrets = (0..40).map(|number| object("v1", "Secret", &format!("name: s{number}"), ""));
+    project.write_all("a.yaml", &Vec::from_iter(secrets));
+    let traffic = project.record();
+
+    let run = project.check(&["--create-namespace"]).exits(0);
+
+    assert_eq!(run.count("fell_back"), 40);
+    let requests = traffic.take();
+    assert!(
+        requests
+            .iter()
+            .all(|(request, _)| !request.path().contains("/secrets/"))
+    );
+}
