@@ -7,6 +7,7 @@ mod connection;
 mod credentials;
 mod dialling;
 mod discovery;
+mod early;
 mod facts;
 mod live;
 mod openapi;

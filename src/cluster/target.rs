@@ -23,6 +23,7 @@ use super::{
     call::{Call, Expected},
     connection::Connection,
     discovery,
+    early::EarlyAnswers,
     facts::LiveObject,
     openapi::Schemas,
     paths,
@@ -45,6 +46,7 @@ const LIST_OF_METADATA: &str = "application/json;as=PartialObjectMetadataList;g=
 pub struct Target {
     connection: Connection,
     schemas: Schemas,
+    pub early_answers: EarlyAnswers,
     /// Absent unless the credential is one that `kubevet rbac` prints.
     reach: OnceCell<Option<Reach>>,
     pub info: ClusterInfo,
@@ -118,13 +120,21 @@ impl Target {
             server: endpoint.server(),
             default_namespace: endpoint.dialling.config.default_namespace.clone(),
             schemas: Schemas::new(endpoint),
+            early_answers: EarlyAnswers::default(),
             reach: OnceCell::new(),
             connection,
         })
     }
 
     pub async fn dry_run(&self, request: &Request) -> Response {
-        self.connection.response(&paths::dry_run(request)).await
+        let call = paths::dry_run(request);
+        if let Some(response) = self.early_answers.take(&call) {
+            return response;
+        }
+
+        let response = self.connection.response(&call).await;
+        self.early_answers.note(&call, &response);
+        response
     }
 
     pub async fn dry_run_deletion(&self, resource: &Resource, key: &ObjectKey) -> Response {

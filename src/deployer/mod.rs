@@ -29,7 +29,7 @@ use serde_json::Value;
 pub use self::{
     conduct::{Advice, Conduct, Duplicates, Position},
     declare::{
-        Catalog, DeclareContext, Declarer, Dependency, FileDeclarer, Holder, HoldsBack,
+        Catalog, Consulted, DeclareContext, Declarer, Dependency, FileDeclarer, Holder, HoldsBack,
         LiveDeclarations, Plan, Planner, Setup, SuspendSwitch, UnitDraft,
     },
     overrides::Overrides,

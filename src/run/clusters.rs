@@ -12,12 +12,12 @@ use tokio::{sync::OnceCell, task::JoinHandle};
 
 use super::{Settings, stand_alone::StandAlone};
 use crate::{
-    cluster::{Access, Capabilities, Endpoint, LiveCluster, LiveClusters, Target},
+    cluster::{Access, Capabilities, Endpoint, Facts, LiveCluster, LiveClusters, Target},
     deployer::Unit,
     model::{ClusterRef, Effect, Failure, Finding, Lookup, ObjectKey, Role, Rule, Unread},
     sandbox::broke_down,
     system::stop::Stop,
-    timeline::{Ground, Timeline},
+    timeline::{Ground, Timeline, delta::Loss},
 };
 
 /// The error is why the cluster cannot be asked.
@@ -26,6 +26,8 @@ pub type Connected<T> = Result<T, Box<Finding>>;
 /// A cluster that can be asked.
 pub struct Cluster {
     pub target: Rc<Target>,
+    /// What was read of it while units were still rendering.
+    pub early_facts: RefCell<Facts>,
     /// Under `--sandbox`, what the target really is.
     stand_alone: Option<Rc<StandAlone>>,
 }
@@ -60,10 +62,27 @@ pub(super) fn cannot_use(what: &str, failure: &Failure) -> Box<Finding> {
 }
 
 impl Cluster {
-    pub fn ground(&self) -> Ground {
-        self.stand_alone
-            .as_ref()
-            .map_or(Ground::Cluster, |sandbox| sandbox.ground)
+    fn new(target: Target, stand_alone: Option<Rc<StandAlone>>) -> Self {
+        Self {
+            target: target.into(),
+            early_facts: RefCell::default(),
+            stand_alone,
+        }
+    }
+
+    /// It takes over what was read early.
+    pub fn timeline_of<'a>(&'a self, units: &'a [Unit], losses: &'a [Loss]) -> Timeline<'a> {
+        let (target, sandbox) = (&self.target, self.stand_alone.as_ref());
+        let ground = sandbox.map_or(Ground::Cluster, |sandbox| sandbox.ground);
+        let mut timeline = Timeline::new(
+            units.iter().collect(),
+            losses,
+            &target.kinds,
+            &target.default_namespace,
+            ground,
+        );
+        timeline.facts = self.early_facts.take();
+        timeline
     }
 
     pub fn inactive_webhooks(&self) -> &[Value] {
@@ -200,13 +219,8 @@ impl<'a> Clusters<'a> {
             .map_err(|error| broke_down(&error))?;
 
         if adds_kinds {
-            let reconnected = Cluster {
-                target: sandbox
-                    .connect(&self.settings.access, self.stop)
-                    .await?
-                    .into(),
-                stand_alone: Some(sandbox.clone()),
-            };
+            let target = sandbox.connect(&self.settings.access, self.stop).await?;
+            let reconnected = Cluster::new(target, Some(sandbox.clone()));
             let connection = OnceCell::from(Ok(Rc::new(reconnected)));
             self.connections
                 .borrow_mut()
@@ -222,10 +236,7 @@ impl<'a> Clusters<'a> {
         if let Some(wanted) = &self.settings.sandbox {
             let sandbox = StandAlone::start(wanted, self.settings, self.stop).await?;
             let target = sandbox.connect(&self.settings.access, self.stop).await?;
-            return Ok(Cluster {
-                target: target.into(),
-                stand_alone: Some(sandbox.into()),
-            });
+            return Ok(Cluster::new(target, Some(sandbox.into())));
         }
 
         let early = if context.is_none() {
@@ -239,10 +250,7 @@ impl<'a> Clusters<'a> {
                 .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?,
             None => connect(self.settings.access.clone(), context, self.stop.clone()).await?,
         };
-        Ok(Cluster {
-            target: target.into(),
-            stand_alone: None,
-        })
+        Ok(Cluster::new(target, None))
     }
 
     /// A default context that is unusable is reported by whatever is deployed to it.

@@ -2,6 +2,7 @@
 
 mod base_as_live;
 mod clusters;
+mod early;
 mod existing;
 mod one_cluster;
 mod scope;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, mem};
 
 use futures_util::future::join_all;
 use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
+use tokio::sync::mpsc::Sender;
 
 pub use self::{
     clusters::{Clusters, connect},
@@ -49,7 +51,8 @@ pub async fn check(
     };
     mask::learn_from(settings.review.canaries.iter().map(|canary| &canary.object));
 
-    let Sides { head, mut base } = scope.load(run).await;
+    let loading = async |ready: Option<&Sender<_>>| scope.load(run, ready).await;
+    let Sides { head, mut base } = early::while_asking(run, loading).await;
     // A diff shows what the merge base has.
     learn_secrets_of(&mut base);
     let losses = delta::losses(&base.units, &head.units, &head.unknown_units);
@@ -95,14 +98,12 @@ pub async fn render(
     clusters: &Clusters<'_>,
     stop: &Stop,
 ) -> Loaded {
-    let mut loaded = scope
-        .load(Run {
-            settings,
-            clusters,
-            stop,
-        })
-        .await
-        .head;
+    let run = Run {
+        settings,
+        clusters,
+        stop,
+    };
+    let mut loaded = scope.load(run, None).await.head;
 
     learn_secrets_of(&mut loaded);
 

@@ -90,13 +90,7 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
     let canary_namespace = given_namespace.unwrap_or(&target.default_namespace);
     let canaries = |moment| check_canaries(target, &options.canaries, canary_namespace, moment);
 
-    let mut timeline = Timeline::new(
-        deploy.units.iter().collect(),
-        &deploy.losses,
-        &target.kinds,
-        &target.default_namespace,
-        cluster.ground(),
-    );
+    let mut timeline = cluster.timeline_of(&deploy.units, &deploy.losses);
     let mut findings = cluster.prepare_for(&timeline).await;
 
     let (failed_reads, mut canary_failures) = tokio::join!(
@@ -148,7 +142,7 @@ async fn check_connected(run: Run<'_>, cluster: &Cluster, deploy: &Deploy) -> Cl
 }
 
 /// Reads what the dry runs and the checks need. Returns the findings for the reads that failed.
-async fn survey(
+pub(super) async fn survey(
     target: &Target,
     timeline: &mut Timeline<'_>,
     options: &ReviewOptions,

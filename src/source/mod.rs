@@ -78,7 +78,7 @@ pub struct RenderContext<'a> {
 }
 
 /// What a source renders to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rendered {
     pub contents: Contents,
     /// Each manifest as the renderer printed it, where a deployer goes on to edit that text.

@@ -11,7 +11,7 @@ use crate::model::{Finding, Manifest, Object, SourceFile};
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
 /// What was read from some files, and what was wrong with the rest.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Contents {
     pub manifests: Vec<Manifest>,
     pub findings: Vec<Finding>,

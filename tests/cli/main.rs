@@ -19,6 +19,7 @@ mod deadline;
 mod deployers;
 mod diff;
 mod discovery;
+mod early;
 mod evidence;
 mod faults;
 mod field_managers;

@@ -45,6 +45,6 @@ impl Discovery<'_> {
             }
         }
         // Until a unit is rendered, it may hold anything.
-        self.render_batch(without_objects).await;
+        self.render_batch(without_objects, None).await;
     }
 }

@@ -14,6 +14,7 @@ mod no_effect;
 mod node;
 mod nodes;
 mod preview;
+mod ready;
 mod render;
 mod schedule;
 mod select;
@@ -25,6 +26,8 @@ mod widen;
 
 use std::path::PathBuf;
 
+use tokio::sync::mpsc::Sender;
+
 use self::{
     follow::PendingDeclaration,
     node::{Node, Progress},
@@ -33,7 +36,7 @@ use self::{
 };
 use super::{Loaded, Loader, Start, bare};
 use crate::{
-    deployer::{Catalog, DeclareContext},
+    deployer::{Catalog, DeclareContext, Unit},
     model::{Finding, Origin, secret::Secrets},
     source::RenderContext,
 };
@@ -51,6 +54,8 @@ pub struct Discovery<'a> {
     unlisted: Vec<PathBuf>,
     /// Those in the sources of a failed rendering.
     secrets: Secrets,
+    knows_all_units: bool,
+    ready: Option<&'a Sender<Unit>>,
 }
 
 impl<'a> Discovery<'a> {
@@ -71,12 +76,20 @@ impl<'a> Discovery<'a> {
             files_passed_over: found.passed_over,
             unlisted: found.unlisted,
             secrets: Secrets::default(),
+            knows_all_units: false,
+            ready: None,
         };
         discovery.follow_declaring_files(found.declaring).await;
         if discovery.loader.options.apps_from_cluster {
             discovery.add_live_declarations().await;
         }
         discovery
+    }
+
+    /// `ready` gets a copy of units that will be checked, while others still render. Of two
+    /// revisions the merge base announces them, since that is rendered last.
+    pub fn announcing_to(self, ready: Option<&'a Sender<Unit>>) -> Self {
+        Self { ready, ..self }
     }
 
     /// Whether the paths hold anything but plain files that declare nothing.

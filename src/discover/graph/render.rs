@@ -9,21 +9,26 @@ use futures_util::future::join_all;
 
 use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
 use crate::{
-    deployer::{Plan, Precedence, Unit},
+    deployer::{Consulted, Plan, Precedence, Unit},
     model::{Effect, Finding, Manifest},
+    repo::Obstacle,
     source::{RenderContext, Rendered},
     yaml::Contents,
 };
 
 /// What a unit's sources give.
-enum Rendering {
+pub(super) enum Rendering {
     /// One output for each.
     Plain(Vec<Rendered>),
     Planned(Box<Plan>),
 }
 
 impl Discovery<'_> {
-    pub(super) async fn render_batch(&mut self, batch: BTreeSet<NodeId>) {
+    pub(super) async fn render_batch(
+        &mut self,
+        batch: BTreeSet<NodeId>,
+        other: Option<&Discovery<'_>>,
+    ) {
         let precedence = self.nodes.precedence();
         let positions: BTreeSet<_> = batch.iter().map(|id| id.position()).collect();
 
@@ -41,15 +46,26 @@ impl Discovery<'_> {
         }
 
         for round in rounds.into_values() {
-            self.render_side_by_side(round, &precedence).await;
+            let renderings = join_all(round.iter().map(|id| self.render(*id, other))).await;
+            self.take_in_all(round.into_iter().zip(renderings).collect(), &precedence)
+                .await;
         }
     }
 
-    async fn render_side_by_side(&mut self, batch: BTreeSet<NodeId>, precedence: &Precedence) {
-        let outputs = join_all(batch.iter().map(|id| self.render_sources(*id))).await;
+    async fn render(&self, id: NodeId, other: Option<&Discovery<'_>>) -> Rendering {
+        let rendering = self.render_sources(id).await;
+        if self.nodes[id].is_touched {
+            self.announce(id, &rendering, other).await;
+        }
+        rendering
+    }
 
+    async fn take_in_all(
+        &mut self,
+        mut rendered: Vec<(NodeId, Rendering)>,
+        precedence: &Precedence,
+    ) {
         // A unit that reads objects comes after those that may hold them.
-        let mut rendered: Vec<_> = batch.into_iter().zip(outputs).collect();
         rendered.sort_by_cached_key(|(id, _)| {
             let reads_objects = !self.nodes[*id].post_render_reads().is_empty();
             (reads_objects, precedence.before(id.position()).len())
@@ -60,7 +76,11 @@ impl Discovery<'_> {
                 Rendering::Plain(outputs) => outputs,
                 Rendering::Planned(plan) => vec![self.adopt(id, *plan)],
             };
-            self.post_render(id, &mut outputs).await;
+            let mut consulted = mem::take(&mut self.nodes[id].draft.consulted);
+            for obstacle in self.post_render(id, &mut outputs, &mut consulted).await {
+                self.nodes[id].draft.obstruct(obstacle);
+            }
+            self.nodes[id].draft.consulted = consulted;
             let manifests = self.take_in(id, outputs);
 
             let holder = self.nodes.as_holder(id);
@@ -123,27 +143,28 @@ impl Discovery<'_> {
         plan.contents.into()
     }
 
-    async fn post_render(&mut self, id: NodeId, outputs: &mut [Rendered]) {
-        let mut consulted = mem::take(&mut self.nodes[id].draft.consulted);
-        let mut obstacles = Vec::new();
-
+    /// An output that meets an obstacle is left without manifests.
+    pub(super) async fn post_render(
+        &self,
+        id: NodeId,
+        outputs: &mut [Rendered],
+        consulted: &mut Consulted,
+    ) -> Vec<Obstacle> {
         let node = &self.nodes[id];
-        if let Some(post_render) = &node.draft.post_render {
-            let declared_at = node.draft.unit.declared_at.as_ref();
-            let context = self.context(node.parent().unwrap_or(id), declared_at);
-            for output in outputs {
-                if let Err(obstacle) = post_render.apply(output, &context, &mut consulted).await {
-                    output.contents.manifests.clear();
-                    obstacles.push(obstacle);
-                }
+        let Some(post_render) = &node.draft.post_render else {
+            return Vec::new();
+        };
+        let declared_at = node.draft.unit.declared_at.as_ref();
+        let context = self.context(node.parent().unwrap_or(id), declared_at);
+
+        let mut obstacles = Vec::new();
+        for output in outputs {
+            if let Err(obstacle) = post_render.apply(output, &context, consulted).await {
+                output.contents.manifests.clear();
+                obstacles.push(obstacle);
             }
         }
-
-        let node = &mut self.nodes[id];
-        node.draft.consulted = consulted;
-        for obstacle in obstacles {
-            node.draft.obstruct(obstacle);
-        }
+        obstacles
     }
 
     /// Returns the unit's manifests, and keeps its findings.

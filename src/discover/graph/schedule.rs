@@ -24,6 +24,7 @@ impl Discovery<'_> {
         let undeployed = coverage::drop_covered(&mut self.nodes);
         self.files_passed_over += undeployed.count;
         self.unlisted.extend(undeployed.unlisted);
+        self.knows_all_units = true;
     }
 
     /// Returns whether there was anything to render.
@@ -45,7 +46,8 @@ impl Discovery<'_> {
             }
             match self.next_turn(self.waiting(&is_wanted)) {
                 Turn::Render(batch) => {
-                    self.render_batch(self.with_dependencies(batch)).await;
+                    self.render_batch(self.with_dependencies(batch), other)
+                        .await;
                     has_rendered = true;
                 }
                 Turn::Follow => self.follow_pending().await,

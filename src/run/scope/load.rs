@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio::sync::mpsc::Sender;
 
 use super::{Checkout, Comparison, Scope};
 use crate::{
+    deployer::Unit,
     discover::{Changed, Discovery, Loaded, Loader, Start},
     model::{Finding, Provenance, Rule},
     repo::{Git, GitSources, Tree},
@@ -30,10 +32,10 @@ pub struct Sides {
 }
 
 impl Scope {
-    pub(in crate::run) async fn load(&self, run: Run<'_>) -> Sides {
+    pub(in crate::run) async fn load(&self, run: Run<'_>, ready: Option<&Sender<Unit>>) -> Sides {
         let mut sides = Sides::default();
         for repository in &self.repositories {
-            let Sides { head, base } = self.load_repository(run, repository).await;
+            let Sides { head, base } = self.load_repository(run, repository, ready).await;
             sides.head.extend(head);
             sides.base.extend(base);
 
@@ -71,15 +73,20 @@ impl Scope {
         whole
     }
 
-    async fn load_repository(&self, run: Run<'_>, repository: &Checkout) -> Sides {
+    async fn load_repository(
+        &self,
+        run: Run<'_>,
+        repository: &Checkout,
+        ready: Option<&Sender<Unit>>,
+    ) -> Sides {
         let head = self.start(run, repository, repository.tree.clone()).await;
         let Some(comparison) = &repository.comparison else {
-            return Sides::without_base(head.load().await);
+            return Sides::without_base(head.announcing_to(ready).load().await);
         };
 
         match self.start_base(run, repository, comparison, &head).await {
             Ok(base) => {
-                let (mut head, base) = head.load_against(base).await;
+                let (mut head, base) = head.load_against(base.announcing_to(ready)).await;
                 for finding in &base.findings {
                     if FAILED_READS.contains(&finding.rule) {
                         head.findings.push(finding.clone());
