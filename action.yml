@@ -121,7 +121,6 @@ runs:
         path: ~/.cache/kubevet/sandbox
         key: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-
         restore-keys: kubevet-sandbox-${{ runner.os }}-${{ runner.arch }}-${{ inputs.kube-version }}-
-    # GitHub shows what a pull request saves to that request alone.
     - if: inputs.cache == 'true'
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:

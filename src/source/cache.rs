@@ -99,20 +99,27 @@ impl CacheEntry<'_> {
     }
 }
 
-/// Where git tracks a file, a change could bring entries of its own making.
+/// Where git tracks a file, or a symlink on the way, a change could bring entries of its own making.
 fn vet(folder: &Path) -> Option<PathBuf> {
-    std::fs::create_dir_all(folder).ok()?;
-    let real = folder.canonicalize().ok()?;
-    if let Some(git) = Git::around(&real)
-        && git.tracks(&real).unwrap_or(true)
-    {
+    let folder = std::path::absolute(folder).ok()?;
+    let links = folder.ancestors().filter(|part| part.is_symlink());
+    let mut places: Vec<_> = links
+        .filter_map(|link| Some(link.parent()?.canonicalize().ok()?.join(link.file_name()?)))
+        .collect();
+    places.extend(folder.canonicalize());
+
+    let is_tracked = |path: &PathBuf| {
+        let git = path.parent().and_then(Git::around);
+        git.is_some_and(|git| git.tracks(path).unwrap_or(true))
+    };
+    if places.iter().any(is_tracked) {
         tracing::warn!(
             "nothing is cached in {}, since git tracks files there",
-            real.display()
+            folder.display()
         );
         return None;
     }
-    Some(real)
+    Some(folder)
 }
 
 fn key_of(scratch: &Path, command: &Command, besides: &[&str]) -> io::Result<String> {
@@ -180,7 +187,10 @@ impl CacheKey<'_> {
 
 fn prune(folder: &Path, most_bytes: u64) -> io::Result<()> {
     let mut entries = Vec::new();
-    for path in files::list(folder)? {
+    for path in files::list(folder)?
+        .into_iter()
+        .filter(|path| is_an_entry(path))
+    {
         let metadata = path.metadata()?;
         entries.push((metadata.modified()?, metadata.len(), path));
     }
@@ -194,6 +204,11 @@ fn prune(folder: &Path, most_bytes: u64) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn is_an_entry(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    name.len() == 2 * Sha256::output_size() && name.iter().all(u8::is_ascii_hexdigit)
 }
 
 #[cfg(test)]
@@ -228,19 +243,20 @@ mod tests {
     }
 
     #[test]
-    fn what_was_used_longest_ago_goes_first() {
+    fn the_entry_that_was_used_longest_ago_goes_first() {
         let folder = tempfile::tempdir().unwrap();
-        for (name, second) in [("a", 1), ("b", 2), ("c", 3)] {
-            let file = files::create(&folder.path().join(name)).unwrap();
+        let [a, b, c, other] =
+            ["a", "b", "c", "x"].map(|digit| folder.path().join(digit.repeat(64)));
+        for (path, second) in [&other, &a, &b, &c].into_iter().zip(1..) {
+            let file = files::create(path).unwrap();
             file.set_len(10).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second))
                 .unwrap();
         }
-        files::touch(&folder.path().join("a")).unwrap();
+        files::touch(&a).unwrap();
 
         prune(folder.path(), 20).unwrap();
 
-        let kept = ["a", "c"].map(|name| folder.path().join(name));
-        assert_eq!(files::list(folder.path()).unwrap(), kept);
+        assert_eq!(files::list(folder.path()).unwrap(), [a, c, other]);
     }
 }

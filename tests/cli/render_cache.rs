@@ -24,7 +24,7 @@ fn with_sources() -> Project {
     project
 }
 
-fn entries(project: &Project) -> Vec<PathBuf> {
+pub fn entries(project: &Project) -> Vec<PathBuf> {
     let folder = fs::read_dir(project.outside.join(".cache/kubevet/renders"));
     let entries = folder.into_iter().flatten();
     entries.map(|entry| entry.unwrap().path()).collect()
@@ -166,4 +166,19 @@ fn a_reference_to_a_secret_is_kept() {
     project.check(&["app"]).exits(0);
 
     assert_eq!(entries(&project).len(), 1);
+}
+
+#[test]
+fn a_symlink_of_the_repository_does_not_lead_the_cache_elsewhere() {
+    let mut project = with_sources();
+    let elsewhere = project.outside.join("elsewhere");
+    fs::create_dir_all(elsewhere.join("renders")).unwrap();
+    project
+        .run("ln", &["-s", elsewhere.to_str().unwrap(), ".cache"], "")
+        .exits(0);
+    project.set("KUBEVET_CACHE_DIR", ".cache").commit();
+
+    render(&project, "app", &[]);
+
+    assert_eq!(fs::read_dir(elsewhere.join("renders")).unwrap().count(), 0);
 }

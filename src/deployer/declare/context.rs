@@ -74,6 +74,8 @@ pub struct Consulted {
     pub failures: BTreeMap<ObjectKey, Finding>,
     /// Why their cluster could not be asked at all.
     pub not_connected: Option<Finding>,
+    /// Values or variables are those of a ConfigMap that only the cluster has.
+    pub has_live_values: bool,
     /// Which version it got of each that the repository has.
     digests: BTreeMap<ObjectKey, u64>,
 }
@@ -122,6 +124,20 @@ impl<'a> DeclareContext<'a> {
                 Referent::Unknown
             }
         }
+    }
+
+    /// For a ConfigMap whose data goes into what is rendered.
+    pub async fn find_values<T: DeserializeOwned>(
+        &self,
+        key: &ObjectKey,
+        consequence: &str,
+        consulted: &mut Consulted,
+    ) -> Referent<T> {
+        let referent = self.find(key, consequence, consulted).await;
+        if matches!(referent, Referent::Found(_)) && self.in_repository(key).is_none() {
+            consulted.has_live_values = true;
+        }
+        referent
     }
 
     /// For an object that the checker is not expected to read, so that a missing right is the

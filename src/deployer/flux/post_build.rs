@@ -127,7 +127,7 @@ impl PostBuild {
                 consulted.optional.insert(key.clone());
             }
             let consequence = "its variables were not substituted";
-            match context.find(&key, consequence, consulted).await {
+            match context.find_values(&key, consequence, consulted).await {
                 Referent::Found(ConfigMapData { data }) => {
                     let field = FieldPath::of("spec.postBuild.substituteFrom").index(index);
                     for name in data.keys().filter(|name| !is_valid_name(name)) {

@@ -42,6 +42,8 @@ const GIT_REPOSITORY: ObjectKind = ObjectKind::new(GROUP, "GitRepository");
 const ARTIFACT_GENERATOR: ObjectKind =
     ObjectKind::new("source.extensions.fluxcd.io", "ArtifactGenerator");
 
+const NOT_RENDERED: &str = "what depends on it was not rendered";
+
 /// `flux bootstrap` gives this name to the repository that it is run on.
 const BOOTSTRAPPED: &str = "flux-system";
 
@@ -145,9 +147,14 @@ impl SourceController<'_> {
     }
 
     /// An object without which the unit cannot be rendered.
-    pub async fn find<T: DeserializeOwned>(&mut self, key: &ObjectKey) -> Referent<T> {
-        let consequence = "what depends on it was not rendered";
-        self.context.find(key, consequence, self.consulted).await
+    async fn find<T: DeserializeOwned>(&mut self, key: &ObjectKey) -> Referent<T> {
+        self.context.find(key, NOT_RENDERED, self.consulted).await
+    }
+
+    pub async fn find_values<T: DeserializeOwned>(&mut self, key: &ObjectKey) -> Referent<T> {
+        self.context
+            .find_values(key, NOT_RENDERED, self.consulted)
+            .await
     }
 
     async fn required_repository(

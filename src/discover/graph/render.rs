@@ -7,12 +7,12 @@ use std::{
 
 use futures_util::future::join_all;
 
-use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
+use super::{Discovery, NodeId, Progress, follow::PendingDeclaration, node::Lineage};
 use crate::{
     deployer::{Consulted, Plan, Precedence, Unit},
     model::{Effect, Finding, Manifest},
     repo::Obstacle,
-    source::{RenderContext, Rendered},
+    source::{RenderCache, RenderContext, Rendered},
     yaml::Contents,
 };
 
@@ -103,7 +103,7 @@ impl Discovery<'_> {
             allowed_hosts: &self.loader.options.allowed_hosts,
             lookup_scope: self.loader.options.lookup_scope,
             timeout: self.loader.options.render_timeout,
-            cache: self.loader.options.render_cache.as_ref(),
+            cache: self.cache_for(id),
             stop: self.loader.stop,
         };
 
@@ -117,6 +117,17 @@ impl Discovery<'_> {
             .into_iter()
             .map(|result| result.unwrap_or_else(|finding| Contents::from(*finding).into()));
         Rendering::Plain(outputs.collect())
+    }
+
+    /// A cache may be shared with those who have no access to the cluster.
+    fn cache_for(&self, id: NodeId) -> Option<&RenderCache> {
+        let mut lineage = self.nodes.ancestors(id).map(|id| &self.nodes[id]);
+        if lineage.any(|node| {
+            node.draft.consulted.has_live_values || matches!(node.lineage, Lineage::Cluster)
+        }) {
+            return None;
+        }
+        self.loader.options.render_cache.as_ref()
     }
 
     /// Those that are deployed to its cluster before it.

@@ -172,6 +172,10 @@ impl StagedChart<'_> {
         besides: &[&str],
     ) -> Option<CacheEntry<'_>> {
         let cache = self.context.cache?;
+        // Placeholders leave the keys and switches of a Secret, and links have this scratch's name.
+        if !self.release.placeholders.is_empty() || values_schema::has_copies(self.scratch.path()) {
+            return None;
+        }
         let version = self.printed_version().await.ok()?;
         cache.entry(&self.scratch, command, &[&[version], besides].concat())
     }
@@ -206,18 +210,15 @@ impl StagedChart<'_> {
     }
 
     pub(super) fn finding_of(&self, failure: RenderFailure) -> Finding {
-        self.release.placed(self.unplaced_finding_of(failure))
-    }
-
-    pub(super) fn unplaced_finding_of(&self, failure: RenderFailure) -> Finding {
         let scratch = self.scratch.path();
-        match failure {
+        let finding = match failure {
             RenderFailure::NoAnswer(finding) => *finding,
             RenderFailure::Refused(message) => match values_schema::refused_link(&message, scratch)
             {
                 Some(why) => not_rendered(why),
                 None => explain(&without_folder(&message, scratch), &self.release.chart),
             },
-        }
+        };
+        self.release.placed(finding)
     }
 }

@@ -25,18 +25,17 @@ impl StagedChart<'_> {
 
     /// Helm is asked once in a run.
     pub(super) async fn printed_version(&self) -> Result<&'static str, Box<Finding>> {
-        static VERSION: OnceCell<Result<String, Finding>> = OnceCell::const_new();
+        static VERSION: OnceCell<String> = OnceCell::const_new();
 
         let ask = async || {
             let mut command = self.command("version");
             command.arg("--short");
             match self.run(command, &[]).await {
                 Ok(printed) => Ok(printed.text.trim().to_owned()),
-                Err(failure) => Err(self.unplaced_finding_of(failure)),
+                Err(failure) => Err(Box::new(self.finding_of(failure))),
             }
         };
-        let printed = VERSION.get_or_init(ask).await.as_deref();
-        printed.map_err(|finding| self.release.placed(finding.clone()).into())
+        VERSION.get_or_try_init(ask).await.map(String::as_str)
     }
 }
 

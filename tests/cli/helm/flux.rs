@@ -3,7 +3,7 @@
 use rstest::rstest;
 
 use super::{lookup::assert_kept_secret, write_chart};
-use crate::{credentials::use_printed_credential, gitops_flux, support::*};
+use crate::{credentials::use_printed_credential, gitops_flux, render_cache, support::*};
 
 const PASSWORD: &str = "Quetzalcoatl";
 const FROM_GIT: &str =
@@ -246,4 +246,32 @@ fn a_template_sees_what_its_dependency_brings() {
 
     project.edit("release.yaml", "dependsOn: [{name: base}]", "");
     project.check(&[]).exits(1).says("no queues");
+}
+
+#[rstest]
+#[case::of_the_repository("ConfigMap", "data", false, 1)]
+#[case::of_a_live_config_map("ConfigMap", "data", true, 0)]
+#[case::of_a_secret("Secret", "stringData", false, 0)]
+fn a_release_is_cached_only_with_values_that_anyone_may_see(
+    #[case] kind: &str,
+    #[case] field: &str,
+    #[case] is_live: bool,
+    #[case] cached: usize,
+) {
+    let project = with_release(NEEDS_A_PASSWORD, &ONE_VALUE.replace("Secret", kind));
+    let values = object(
+        "v1",
+        kind,
+        "name: values, namespace: $NS",
+        &format!("{field}: {{password: a}}"),
+    );
+    if is_live {
+        project.apply(&[], &values);
+    } else {
+        project.write("values.yaml", &values);
+    }
+
+    project.check(&[]).exits(0);
+
+    assert_eq!(render_cache::entries(&project).len(), cached);
 }

@@ -64,7 +64,7 @@ impl MergedValues {
         }
 
         let text = match kind.as_str() {
-            "ConfigMap" => match controller.find(&key).await {
+            "ConfigMap" => match controller.find_values(&key).await {
                 Referent::Found(ConfigMapData { data }) => data
                     .get(reference.values_key())
                     .map(|text| text.to_string()),

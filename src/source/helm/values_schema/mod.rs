@@ -66,6 +66,11 @@ pub async fn confine(
     schemas.fetch_linked(allowed_hosts).await
 }
 
+/// Whether links were made to lead into `scratch`.
+pub fn has_copies(scratch: &Path) -> bool {
+    scratch.join(COPIES_FOLDER).exists()
+}
+
 /// Why Helm could not follow a link, if its `error` is that it misses a copy in `scratch`.
 pub fn refused_link(error: &str, scratch: &Path) -> Option<String> {
     for name in NAME_OF_COPY.captures_iter(error) {
