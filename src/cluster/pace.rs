@@ -17,7 +17,7 @@ pub struct Pace {
     pub limit: usize,
     cap: usize,
     was_throttled: bool,
-    /// The mean time for an answer, when the limit last was the usual one or less.
+    /// The mean time for an answer, at best, since the limit last was the usual one or less.
     usual_time: Duration,
     rounds_at_this_limit: usize,
     answers_of_the_round: u32,
@@ -42,6 +42,11 @@ impl Pace {
         self.set_limit(self.limit / 2);
     }
 
+    /// For a request that got no answer.
+    pub fn note_failure(&mut self) {
+        self.set_limit(self.limit.min(USUAL_LIMIT));
+    }
+
     /// For an answer that took `time`, while all that the limit allows were in flight.
     pub fn note_answer(&mut self, time: Duration) {
         self.answers_of_the_round += 1;
@@ -55,7 +60,7 @@ impl Pace {
 
     fn end_round(&mut self, mean: Duration) {
         self.rounds_at_this_limit += 1;
-        if self.limit <= USUAL_LIMIT {
+        if self.limit <= USUAL_LIMIT || mean < self.usual_time {
             self.usual_time = mean;
         }
 
@@ -117,6 +122,16 @@ mod tests {
         run(&mut pace, 1000, 1000);
 
         assert_eq!(run(&mut pace, 8, 1000), 48);
+    }
+
+    #[test]
+    fn a_request_without_an_answer_undoes_all_growth() {
+        let mut pace = Pace::up_to(100);
+        run(&mut pace, 1000, 1000);
+
+        pace.note_failure();
+
+        assert_eq!(pace.limit, USUAL_LIMIT);
     }
 
     #[test]

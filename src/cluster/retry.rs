@@ -101,6 +101,10 @@ impl Attempt {
     pub fn server_load(&self) -> ServerLoad {
         match self {
             Self::Throttled { .. } => ServerLoad::Throttling,
+            Self::Broken(_) | Self::TimedOut(_) => ServerLoad::Failing,
+            Self::Status(status) if wording::lifespan(status) != Lifespan::Lasting => {
+                ServerLoad::Failing
+            }
             _ => ServerLoad::Answering,
         }
     }

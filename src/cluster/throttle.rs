@@ -40,6 +40,7 @@ pub struct Slot<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ServerLoad {
     Answering,
+    Failing,
     Throttling,
 }
 
@@ -89,6 +90,7 @@ impl Throttle {
         if slot.started >= state.changed_at {
             match load {
                 ServerLoad::Throttling => state.pace.note_throttling(),
+                ServerLoad::Failing => state.pace.note_failure(),
                 ServerLoad::Answering if slot.is_under_load => {
                     state.pace.note_answer(slot.started.elapsed());
                 }
