@@ -1,5 +1,5 @@
 //! The answers to dry runs that were sent ahead of the check. Each stands in once for the very same
-//! request, so what was asked early can save time, and can never change a verdict.
+//! request, so the check gets no answer that it would not have got itself.
 
 use std::{
     collections::HashMap,

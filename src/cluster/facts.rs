@@ -128,6 +128,15 @@ impl Facts {
         self.lists.insert(list_key(resource, namespace), listed);
     }
 
+    /// So that those reads are made again.
+    pub fn forget_failures(&mut self) {
+        self.objects
+            .retain(|_, lookup| !matches!(lookup, Lookup::Unknown(_)));
+        self.existence
+            .retain(|_, lookup| !matches!(lookup, Lookup::Unknown(_)));
+        self.lists.retain(|_, listed| listed.is_ok());
+    }
+
     fn unparsed(&self, resource: &Resource, key: &ObjectKey) -> Lookup<&LiveObject> {
         match self.objects.get(&object_key(resource, key)) {
             Some(lookup) => {

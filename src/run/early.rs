@@ -86,5 +86,7 @@ async fn ask_cluster(run: Run<'_>, cluster: &Cluster, units: &[Unit]) {
         run.stop,
     );
     target.early_answers.collect(runner.ask_all()).await;
+
+    timeline.facts.forget_failures();
     cluster.early_facts.replace(timeline.facts);
 }

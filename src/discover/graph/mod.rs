@@ -121,6 +121,7 @@ impl<'a> Discovery<'a> {
             self.render_touched(Some(&base)).await;
         }
 
+        base.ready = None;
         self.select_what_differs(&base);
         base.select_touched();
         self.widen(&mut base).await;
@@ -165,7 +166,7 @@ impl<'a> Discovery<'a> {
                 allowed_hosts: &options.allowed_hosts,
                 lookup_scope: options.lookup_scope,
                 timeout: options.render_timeout,
-                cache: options.render_cache.as_ref(),
+                cache: None,
                 stop: self.loader.stop,
             },
         }

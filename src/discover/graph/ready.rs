@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::{
     Discovery, NodeId, Progress,
+    node::Lineage,
     render::{Rendering, has_failure},
 };
 use crate::{
@@ -22,6 +23,11 @@ impl Discovery<'_> {
     ) {
         // Until all units are known, a bare one may turn out to be deployed to another cluster.
         if !self.knows_all_units || self.nodes[id].is_left_out(self.loader.options) {
+            return;
+        }
+        // A live declaration may turn out to repeat one of the repository.
+        let mut lineage = self.nodes.ancestors(id);
+        if lineage.any(|id| matches!(self.nodes[id].lineage, Lineage::Cluster)) {
             return;
         }
         // Whatever finds no room is asked about with the rest.
