@@ -40,8 +40,16 @@ struct OverlayEntry {
 impl Overlay {
     pub fn of(git: &Git, commit: &str, differing: HashSet<PathBuf>) -> Result<Self> {
         let committed = git.files_of(commit)?;
-        let is_exported =
-            |file: &Committed| file.kind != CommittedKind::File || differing.contains(&file.path);
+        // Other attributes can make the same contents other bytes, as with line endings.
+        let attributes = differing
+            .iter()
+            .filter(|path| path.ends_with(".gitattributes"));
+        let rewritten: Vec<_> = attributes.filter_map(|path| path.parent()).collect();
+        let is_exported = |file: &Committed| {
+            file.kind != CommittedKind::File
+                || differing.contains(&file.path)
+                || rewritten.iter().any(|folder| file.path.starts_with(folder))
+        };
         let export = git.export(&committed, &is_exported)?;
 
         let exported = Tree::checkout(export.path());
