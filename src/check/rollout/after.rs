@@ -5,6 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use k8s_openapi::api::core::v1::Node;
 use serde_json::Value;
 
+use super::makers::may_make_objects;
 use crate::{
     check::{CheckContext, Findings},
     cluster::{Facts, Read, Reads},
@@ -28,6 +29,8 @@ pub struct ClusterAfter<'a> {
     pub images: BTreeMap<ImageName, ImageAnswer>,
     /// The steps that are sent.
     by_namespace: BTreeMap<&'a str, Vec<&'a Step<'a>>>,
+    /// Those of them that may make other objects.
+    makers: BTreeMap<&'a str, Vec<&'a Step<'a>>>,
 }
 
 /// Where Pods can run.
@@ -41,11 +44,15 @@ pub struct Hosts {
 impl<'a> ClusterAfter<'a> {
     pub fn new(context: &'a CheckContext<'a>) -> Self {
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+        let mut makers = BTreeMap::<_, Vec<_>>::new();
         for step in &context.timeline.steps {
             let review = context.reviews.get(step);
             if review.map_or_else(|| step.is_sent(), Review::deployer_sends_it) {
                 let namespace = step.namespace().unwrap_or_default();
                 by_namespace.entry(namespace).or_default().push(step);
+                if may_make_objects(step) {
+                    makers.entry(namespace).or_default().push(step);
+                }
             }
         }
         Self {
@@ -54,14 +61,15 @@ impl<'a> ClusterAfter<'a> {
             facts: Facts::default(),
             images: BTreeMap::new(),
             by_namespace,
+            makers,
         }
     }
 
     /// Each step that is sent and alters its object, whether or not it is admitted.
     pub(super) fn changes(&self) -> impl Iterator<Item = (&'a Step<'a>, &'a Review)> + use<'a> {
-        self.context.reviewed().filter(|(_, review)| {
-            review.deployer_sends_it() && review.impact.action != Action::Unchanged
-        })
+        self.context
+            .reviewed()
+            .filter(|(_, review)| is_a_change(review))
     }
 
     /// Those that are sent, also if they are only context.
@@ -72,6 +80,15 @@ impl<'a> ClusterAfter<'a> {
     pub(super) fn steps_in(&self, namespace: Option<&str>) -> &[&'a Step<'a>] {
         let steps = self.by_namespace.get(namespace.unwrap_or_default());
         steps.map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn makers_in(&self, namespace: Option<&str>) -> &[&'a Step<'a>] {
+        let steps = self.makers.get(namespace.unwrap_or_default());
+        steps.map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn is_changed(&self, step: &Step<'_>) -> bool {
+        self.context.reviews.get(step).is_some_and(is_a_change)
     }
 
     /// One for each step that starts some, as admission leaves it.
@@ -295,4 +312,8 @@ impl<'a> ClusterAfter<'a> {
         }
         &self.facts
     }
+}
+
+fn is_a_change(review: &Review) -> bool {
+    review.deployer_sends_it() && review.impact.action != Action::Unchanged
 }

@@ -27,12 +27,12 @@ const ONLY_CONFIGURATION: [&str; 11] = [
 impl ClusterAfter<'_> {
     /// Whether Pods may come to the namespace that no template of the deploy shows.
     pub(super) fn has_an_operator_in(&self, namespace: Option<&str>) -> bool {
-        let mut steps = self.steps_in(namespace).iter();
+        let mut steps = self.makers_in(namespace).iter();
         steps.any(|step| may_bring_workloads(&step.key))
     }
 
     pub(super) fn has_a_maker_for(&self, target: &ObjectKey) -> bool {
-        let mut steps = self.steps_in(target.namespace.as_deref()).iter();
+        let mut steps = self.makers_in(target.namespace.as_deref()).iter();
         steps.any(|step| may_be_made_from(target, step) || is_a_claim_of(target, step))
     }
 
@@ -43,16 +43,25 @@ impl ClusterAfter<'_> {
         target: &ObjectKey,
         user: &Step<'_>,
     ) -> bool {
-        let steps = self.steps_in(target.namespace.as_deref());
-        let all = steps.iter().chain(self.steps_in(None));
-        let objects: Vec<_> = all.map(|step| step.object()).collect();
+        let namespace = target.namespace.as_deref();
+        let makers = self.makers_in(namespace).iter();
+        let mut jobs = makers.filter(|step| step.key.is("batch", "Job")).peekable();
+        if jobs.peek().is_none() {
+            return false;
+        }
 
-        let mut jobs = steps.iter().filter(|step| step.key.is("batch", "Job"));
+        let all = self.steps_in(namespace).iter().chain(self.steps_in(None));
+        let objects: Vec<_> = all.map(|step| step.object()).collect();
         jobs.any(|job| {
             let account = job.object().text("spec.template.spec.serviceAccountName");
             job.index != user.index && may_do(account, verb, target, &objects)
         })
     }
+}
+
+pub fn may_make_objects(step: &Step<'_>) -> bool {
+    let key = &step.key;
+    is_for_an_operator(key) || key.is("batch", "Job") || key.is("apps", "StatefulSet")
 }
 
 pub fn may_bring_workloads(key: &ObjectKey) -> bool {

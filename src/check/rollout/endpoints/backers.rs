@@ -8,6 +8,7 @@ use k8s_openapi::api::{
 };
 use serde_json::Value;
 
+use super::selectors::Selectors;
 use crate::{
     check::rollout::ClusterAfter,
     cluster::Reads,
@@ -16,7 +17,7 @@ use crate::{
         service::selector_of,
         workload::{containers_of, is_kept_running, is_lasting, pod_in},
     },
-    model::{Object, Resource, plain},
+    model::{Object, ObjectKey, Resource, plain},
 };
 
 /// Controllers give each Pod its own, so a template may come to have any value.
@@ -87,8 +88,8 @@ impl Backers {
             are_all_known: true,
         };
 
-        // The live workloads whose Pods go, each with the template that takes their place.
-        let mut replaced = Vec::new();
+        // The live workloads whose Pods go, and the templates that take their place.
+        let (mut replaced, mut successors) = (Vec::new(), HashMap::new());
         for resource in workload_kinds() {
             for live in backers.listed(after, &resource, namespace) {
                 let key = resource.key(Some(namespace), live.name());
@@ -96,16 +97,20 @@ impl Backers {
                     backers.pods.push(Backer::of(live.at("spec.template")));
                 } else {
                     let step = after.timeline.writing(&key).last();
-                    replaced.push((live, step.and_then(|step| template_of(step.object()))));
+                    replaced.push(live);
+                    successors.insert(
+                        ObjectKey::of(live),
+                        step.and_then(|step| template_of(step.object())),
+                    );
                 }
             }
         }
 
+        let replaced = Selectors::of(replaced, "spec.selector.matchLabels");
         for pod in backers.listed(after, &Resource::of::<Pod>(), namespace) {
-            let owner = replaced
-                .iter()
-                .find(|(live, _)| selects(live.at("spec.selector"), pod));
-            match owner {
+            let mut candidates = replaced.candidates_for(pod).into_iter();
+            let owner = candidates.find(|live| selects(live.at("spec.selector"), pod));
+            match owner.map(|live| (live, successors[&ObjectKey::of(live)])) {
                 _ if !is_lasting(pod) => {}
                 None => backers.pods.push(Backer::of(pod)),
                 Some((live, Some(new))) => {

@@ -2,13 +2,17 @@
 //! may bring such Pods, so that is only a warning.
 
 mod backers;
+mod selectors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::api::core::v1::Service;
 use serde_json::Value;
 
-use self::backers::{Backers, Coverage, Side, template_of};
+use self::{
+    backers::{Backers, Coverage, Side, template_of},
+    selectors::Selectors,
+};
 use super::{ClusterAfter, RolloutCheck, makers::may_bring_workloads};
 use crate::{
     check::Findings,
@@ -100,9 +104,13 @@ fn suspects_by_namespace<'a>(
         }
     }
 
+    let mut services_in = HashMap::new();
     for (key, old) in dwindling_templates(after) {
-        let services = after.list(&Resource::of::<Service>(), key.namespace.as_deref());
-        for service in services.unwrap_or_default() {
+        let services = services_in.entry(key.namespace.clone()).or_insert_with(|| {
+            let services = after.list(&Resource::of::<Service>(), key.namespace.as_deref());
+            Selectors::of(services.unwrap_or_default(), "spec.selector")
+        });
+        for service in services.candidates_for(&old) {
             if selects_pod(service, &old) {
                 add(TouchedService {
                     service,
@@ -227,9 +235,10 @@ impl TouchedService<'_> {
 
     /// The Pods of a custom resource that is new or changed are not known.
     fn has_a_changing_operator(&self, after: &ClusterAfter<'_>) -> bool {
-        after.changes().any(|(step, _)| {
-            step.key.namespace == self.cause.namespace
-                && may_bring_workloads(&step.key)
+        let mut makers = after.makers_in(self.cause.namespace.as_deref()).iter();
+        makers.any(|step| {
+            may_bring_workloads(&step.key)
+                && after.is_changed(step)
                 && template_of(step.object()).is_none()
         })
     }
