@@ -162,6 +162,8 @@ impl<'a> DryRunner<'a> {
             }
         }
 
+        reviews.alterations.sort_by_key(Alteration::namespace);
+
         // The sandbox starts as soon as one step needs it, while the rest are still being asked.
         let asking = async {
             self.review_each(others, &mut reviews).await;

@@ -39,7 +39,7 @@ struct WriteSummary {
 pub struct Reviews<'a> {
     /// By a step's index. A step that gets no result has none.
     by_step: Vec<Option<Review>>,
-    /// The steps that really alter the rules for others.
+    /// The steps that really alter the rules for others, in the order of their namespaces.
     pub alterations: Vec<Alteration<'a>>,
     pub were_rehearsed: bool,
     /// Those that belong to no one step.

@@ -1,8 +1,6 @@
 //! A kind that neither the cluster serves nor a CRD of the change defines. That is an error, unless
 //! something may still install it.
 
-use std::{collections::HashMap, iter};
-
 use serde_json::{Value, json};
 
 use crate::{
@@ -53,15 +51,10 @@ pub fn not_served(object: &Value) -> Finding {
 /// The units that the step's own waits for, or that those lead to, whose contents are not known.
 pub fn opaque_units_before(timeline: &Timeline<'_>, step: &Step<'_>) -> Option<String> {
     let is_awaited = |id: &UnitId| timeline.waits_for(step.unit, id);
-    let units = timeline.units.iter();
-    let parents: HashMap<_, _> = units
-        .filter_map(|unit| Some((&unit.id, unit.parent.as_ref()?)))
-        .collect();
 
     let mut labels = Vec::new();
     for unit in timeline.units.iter().filter(|unit| unit.is_opaque) {
-        let lineage = iter::successors(Some(&unit.id), |id| parents.get(id).copied());
-        if lineage.take(timeline.units.len()).any(is_awaited) {
+        if timeline.lineage_of(unit).any(is_awaited) {
             labels.push(unit.label.as_str());
         }
     }

@@ -75,6 +75,16 @@ impl<'a> Alteration<'a> {
         }
     }
 
+    /// Those that can affect the step, of `all` in the order of their namespaces.
+    pub fn around<'s>(step: &Step<'_>, all: &'s [Self]) -> impl Iterator<Item = &'s Self> {
+        let with_namespace = |namespace: Option<&str>| {
+            let from_there = &all[all.partition_point(|one| one.namespace() < namespace)..];
+            &from_there[..from_there.partition_point(|one| one.namespace() == namespace)]
+        };
+        let own = step.namespace().map(|name| with_namespace(Some(name)));
+        with_namespace(None).iter().chain(own.unwrap_or_default())
+    }
+
     /// Whether it is in force, and may matter, by the time that `other` or its Pods are admitted.
     pub fn affects(&self, timeline: &Timeline<'_>, other: &Step<'_>, conduct: &Conduct) -> bool {
         if other.key.group == ADMISSION || other.index == self.step.index {

@@ -56,6 +56,7 @@ pub struct Timeline<'a> {
     pub ground: Ground,
     pub kyverno: KyvernoUse,
     by_key: HashMap<ObjectKey, Vec<usize>>,
+    by_namespace: HashMap<String, Vec<usize>>,
     /// The steps from which an operator makes a Secret.
     by_promised_secret: HashMap<ObjectKey, Vec<usize>>,
     deletions_by_key: HashMap<ObjectKey, Vec<usize>>,
@@ -118,6 +119,7 @@ impl<'a> Timeline<'a> {
                 KyvernoUse::None
             },
             by_key: HashMap::new(),
+            by_namespace: HashMap::new(),
             by_promised_secret: HashMap::new(),
             deletions_by_key: HashMap::new(),
             deletions_by_namespace: HashMap::new(),
@@ -156,6 +158,10 @@ impl<'a> Timeline<'a> {
                     let place = (step.key.kind.clone(), namespace.clone());
                     self.by_place.entry(place).or_default().push(step.index);
                 }
+            }
+            if let Some(namespace) = step.namespace() {
+                let indices = self.by_namespace.entry(namespace.into());
+                indices.or_default().push(step.index);
             }
             for secret in promised_secrets(step.object(), step.namespace()) {
                 self.by_promised_secret
@@ -212,15 +218,22 @@ impl<'a> Timeline<'a> {
     /// Whether the unit starts only when the other is ready. For those that merely deploy its
     /// declaration, it does not wait.
     pub fn waits_for(&self, unit: &Unit, other: &UnitId) -> bool {
+        unit.predecessors.contains(other) && !self.lineage_of(unit).skip(1).any(|id| id == other)
+    }
+
+    /// The unit itself, then the one that deploys its declaration, and so on.
+    pub fn lineage_of<'t>(&'t self, unit: &'t Unit) -> impl Iterator<Item = &'t UnitId> {
         let parent_of = |id: &&UnitId| self.parents.get(id).copied();
-        let mut ancestors =
-            iter::successors(unit.parent.as_ref(), parent_of).take(self.units.len());
-        unit.predecessors.contains(other) && !ancestors.any(|ancestor| ancestor == other)
+        iter::successors(Some(&unit.id), parent_of).take(self.units.len() + 1)
     }
 
     /// The steps that are to be judged, without those that are only their context.
     pub fn checked_steps(&self) -> impl Iterator<Item = &Step<'a>> {
         self.steps.iter().filter(|step| step.is_checked())
+    }
+
+    pub fn steps_in(&self, namespace: &str) -> impl Iterator<Item = &Step<'a>> + use<'_, 'a> {
+        self.at(self.by_namespace.get(namespace))
     }
 
     /// The steps that write this object.

@@ -241,17 +241,15 @@ fn takes_others_along(timeline: &Timeline<'_>, gap: &Gap<'_>) -> Option<Finding>
     };
     let object = &deletion.leaving.manifest.object;
 
-    let mut steps: Vec<_> = timeline.steps.iter().collect();
-    if object.is_crd() {
-        steps.retain(|step| {
-            step.key
-                .is(object.text("spec.group"), object.text("spec.names.kind"))
-        });
+    let mut steps: Vec<_> = if object.is_crd() {
+        let (group, kind) = (object.text("spec.group"), object.text("spec.names.kind"));
+        let all = timeline.steps.iter();
+        all.filter(|step| step.key.is(group, kind)).collect()
     } else if object.is("", "Namespace") {
-        steps.retain(|step| step.namespace() == Some(object.name()));
+        timeline.steps_in(object.name()).collect()
     } else {
         return None;
-    }
+    };
     steps.retain(|step| is_still_deployed(timeline, step));
     if steps.is_empty() {
         return None;

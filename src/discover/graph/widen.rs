@@ -1,6 +1,6 @@
 //! Widens the selection to what the change governs in units that it leaves alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -37,8 +37,9 @@ impl Discovery<'_> {
 
         // At the merge base too, to tell which of their failures are old.
         let mut counterparts = BTreeSet::new();
+        let selecting = by_namespace(&influences);
         for id in candidates {
-            self.nodes[id].governed = governed_in(&self.nodes[id], &influences);
+            self.nodes[id].governed = governed_in(&self.nodes[id], &selecting);
             if !self.nodes[id].governed.is_empty() {
                 counterparts.extend(self.counterpart_id(id, base));
             }
@@ -153,13 +154,34 @@ fn text_of(node: &Node) -> String {
     text
 }
 
-fn governed_in(node: &Node, influences: &Influences) -> BTreeSet<usize> {
+/// The influences that can select an object. Under `None` are those that are not for one namespace.
+type Selecting<'a> = HashMap<(&'a ClusterRef, Option<&'a str>), Vec<&'a Influence>>;
+
+fn by_namespace(influences: &Influences) -> Selecting<'_> {
+    let mut selecting = Selecting::new();
+    for (cluster, influence) in influences {
+        let namespace = match influence {
+            Influence::Users { .. } => continue,
+            Influence::Namespace(name) => name.as_deref(),
+            Influence::Versions { .. } | Influence::Admission(_) | Influence::Kinds(_) => None,
+        };
+        selecting
+            .entry((cluster, namespace))
+            .or_default()
+            .push(influence);
+    }
+    selecting
+}
+
+fn governed_in(node: &Node, selecting: &Selecting<'_>) -> BTreeSet<usize> {
     let unit = &node.draft.unit;
 
     let mut governed = BTreeSet::new();
     for (index, manifest) in unit.manifests.iter().enumerate() {
         let namespace = unit.likely_key_of(&manifest.object).namespace;
-        let mut influences = influences_on(node, influences);
+        let places =
+            [None, namespace.as_deref()].map(|name| selecting.get(&(&unit.id.cluster, name)));
+        let mut influences = places.into_iter().flatten().flatten();
         if manifest.role == Role::Check
             && influences.any(|influence| influence.selects(&manifest.object, namespace.as_deref()))
         {

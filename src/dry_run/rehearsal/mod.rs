@@ -73,7 +73,7 @@ impl DryRunner<'_> {
         conduct: &Conduct,
         alterations: &[Alteration<'a>],
     ) -> Vec<Alteration<'a>> {
-        let mut alterations = alterations.to_vec();
+        let mut alterations = Vec::from_iter(Alteration::around(step, alterations).copied());
         alterations.retain(|alteration| {
             alteration.kind != RuleKind::Webhooks
                 && alteration.affects(self.timeline, step, conduct)
