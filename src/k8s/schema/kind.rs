@@ -1,6 +1,9 @@
 //! Where the schema of a kind comes from: the cluster's OpenAPI documents, or a CRD.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -12,15 +15,14 @@ const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
 /// The schemas of one group and version, as `/openapi/v3` serves them.
 pub struct OpenApiDocument {
-    /// By name, such as `io.k8s.api.apps.v1.Deployment`.
-    schemas: Arc<Value>,
-    /// The kinds with a Go type. They are known by taking a strategic merge patch.
-    built_in_kinds: Vec<Value>,
+    /// By group, version and kind.
+    kinds: HashMap<[String; 3], KindSchema>,
 }
 
 /// The schema of one kind in one version, with all that it refers to.
 #[derive(Clone)]
 pub struct KindSchema {
+    /// By name, such as `io.k8s.api.apps.v1.Deployment`.
     schemas: Arc<Value>,
     /// Its key in `schemas`. A CRD's schema refers to no other, and is all of `schemas`.
     name: Option<String>,
@@ -63,41 +65,42 @@ impl OpenApiDocument {
     pub fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
         let root: OpenApiRoot = serde_json::from_slice(bytes)?;
 
-        let mut built_in_kinds = Vec::new();
+        // The kinds with a Go type are known by taking a strategic merge patch.
+        let mut built_in_kinds = HashSet::new();
         for path in root.paths.into_values() {
             if let Some(patch) = path.patch
                 && let Some(body) = &patch.body
                 && body.content.contains_key(STRATEGIC_MERGE_PATCH)
             {
-                built_in_kinds.push(patch.kind);
+                built_in_kinds.insert(identity_of(&patch.kind));
             }
         }
 
-        Ok(Self {
-            schemas: Arc::new(root.components.schemas),
-            built_in_kinds,
-        })
-    }
-
-    pub fn kind(&self, group: &str, version: &str, kind: &str) -> Option<KindSchema> {
-        let is_wanted = |candidate: &Value| {
-            candidate["group"] == group
-                && candidate["version"] == version
-                && candidate["kind"] == kind
-        };
-
-        for (name, schema) in self.schemas.entries("") {
-            let kinds = schema.list("x-kubernetes-group-version-kind");
-            if kinds.iter().any(is_wanted) {
-                return Some(KindSchema {
-                    schemas: Arc::clone(&self.schemas),
+        let schemas = Arc::new(root.components.schemas);
+        let mut kinds = HashMap::new();
+        for (name, schema) in schemas.entries("") {
+            for kind in schema.list("x-kubernetes-group-version-kind") {
+                let identity = identity_of(kind);
+                let built_in = built_in_kinds.contains(&identity);
+                kinds.entry(identity).or_insert_with(|| KindSchema {
+                    schemas: Arc::clone(&schemas),
                     name: Some(name.clone()),
-                    built_in: self.built_in_kinds.iter().any(is_wanted),
+                    built_in,
                 });
             }
         }
-        None
+        Ok(Self { kinds })
     }
+
+    pub fn kind(&self, group: &str, version: &str, kind: &str) -> Option<KindSchema> {
+        self.kinds
+            .get(&[group, version, kind].map(String::from))
+            .cloned()
+    }
+}
+
+fn identity_of(kind: &Value) -> [String; 3] {
+    ["group", "version", "kind"].map(|key| kind.text(key).into())
 }
 
 impl KindSchema {

@@ -38,7 +38,7 @@ const OPTIONAL_AFTER_ALL: &[(&str, &str)] = &[
 ];
 
 /// Of one object's violations. Each item of a long list may quote a long `enum`.
-const MAX_REPORTED_BYTES: usize = 4 << 20;
+const MAX_REPORTED_BYTES: usize = 8 << 20;
 /// What a violation takes besides its field and its detail.
 const VIOLATION_BYTES: usize = 256;
 

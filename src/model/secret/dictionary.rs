@@ -37,7 +37,10 @@ impl Dictionary {
         }
     }
 
-    pub fn extend(&mut self, other: Self) {
+    pub fn extend(&mut self, mut other: Self) {
+        if other.entries.len() > self.entries.len() {
+            std::mem::swap(self, &mut other);
+        }
         self.entries.extend(other.entries);
         self.openings.extend(other.openings);
         self.has_entry_without_opening |= other.has_entry_without_opening;
