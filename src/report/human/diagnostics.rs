@@ -59,10 +59,11 @@ fn the_rest(
         .iter()
         .any(|other| other.finding.message != last.finding.message)
     {
-        let names = if last.object.is_some() {
-            &subjects
+        // Of many faults of one object, its name says nothing.
+        let names = if last.object.is_some() && subjects.first() != last.subject().as_ref() {
+            subjects.as_slice()
         } else {
-            &group.variants
+            &group.variants[group.variants.len().saturating_sub(others.len())..]
         };
         return Some(format!(
             "the like for {}; -v shows each",
