@@ -14,7 +14,7 @@ use super::{
 use crate::{
     forge::Platform,
     model::{Effect, Finding, HintedError, Rule},
-    repo::{Git, Heading, Tree},
+    repo::{Change, Focus, Git, Heading, Tree},
     report::Detail,
     run::{self, Revisions, Scope, Settings},
 };
@@ -157,8 +157,8 @@ fn findings_of_ci(
     // happens to reach the base.
     if since.is_none()
         && let Some(config) = tree.holding(config_path)
-        && let Some(changed) = files_of_the_request(platform, git)
-        && changed.contains(&config)
+        && let Some(change) = change_of_the_request(platform, git, Focus::around([&config]))
+        && change.touches(&config)
     {
         findings.push(run::config_changed().at(tree.place(&config)));
     }
@@ -169,10 +169,10 @@ fn findings_of_ci(
     findings
 }
 
-fn files_of_the_request(platform: &Platform, git: &Git) -> Option<Vec<PathBuf>> {
+fn change_of_the_request(platform: &Platform, git: &Git, focus: Focus) -> Option<Change> {
     let base = automatic_base(Some(platform), git)?;
     let merge_base = git.merge_base(&base, "HEAD").ok()?;
-    git.changed_files(&merge_base, None).ok()
+    Change::since(git, merge_base, None, focus).ok()
 }
 
 fn request_not_checked_out(since: Option<&str>) -> Finding {

@@ -14,7 +14,6 @@ mod tests;
 mod walk;
 
 use std::{
-    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -30,7 +29,7 @@ use crate::{
     cluster::LiveClusters,
     deployer::{Setup, Unit, clusters::Mapping},
     model::SourceFile,
-    repo::{GitSources, Heading, SourceRules, Tree},
+    repo::{Change, GitSources, Heading, SourceRules, Tree},
     source::{RenderCache, helm::LookupScope},
     system::stop::Stop,
 };
@@ -41,7 +40,7 @@ pub struct Loader<'a> {
     pub tree: Arc<Tree>,
     pub git_sources: &'a GitSources,
     /// Without it, everything is checked.
-    pub changed: Option<&'a Changed>,
+    pub changed: Option<&'a Change>,
     pub clusters: &'a dyn LiveClusters,
     pub stop: &'a Stop,
 }
@@ -91,29 +90,4 @@ pub enum Start {
     Path(PathBuf),
     /// Standard input or a pipe, read already.
     Stream(Arc<SourceFile>),
-}
-
-/// The files that differ from the merge base.
-pub struct Changed {
-    files: Vec<PathBuf>,
-    /// With every folder above them.
-    touched: HashSet<PathBuf>,
-}
-
-impl Changed {
-    pub fn new(files: &[PathBuf]) -> Self {
-        let paths = files.iter().flat_map(|file| file.ancestors());
-        Self {
-            files: files.to_vec(),
-            touched: paths.map(Path::to_owned).collect(),
-        }
-    }
-
-    pub fn files(&self) -> &[PathBuf] {
-        &self.files
-    }
-
-    pub fn touches(&self, path: &Path) -> bool {
-        self.touched.contains(path)
-    }
 }

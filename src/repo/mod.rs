@@ -4,6 +4,7 @@
 //! every path inside the repository.
 
 mod branches;
+mod change;
 mod git;
 pub mod glob;
 mod obstacle;
@@ -15,6 +16,7 @@ pub mod url;
 pub mod versions;
 
 pub use branches::Heading;
+pub use change::{Change, Focus};
 pub use git::{Git, LOCAL_VARIABLES};
 pub use obstacle::Obstacle;
 pub use sources::{GitSources, SourceRules};

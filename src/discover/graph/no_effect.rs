@@ -25,7 +25,7 @@ impl Discovery<'_> {
             }
         }
 
-        for file in changed.files() {
+        for file in changed.files_so_far() {
             if may_have_effect.get(file) == Some(&false)
                 && self.loader.tree.is_file(file)
                 && !is_document(file)

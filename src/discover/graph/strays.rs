@@ -94,7 +94,7 @@ impl Discovery<'_> {
             .loader
             .changed
             .iter()
-            .flat_map(|changed| changed.files())
+            .flat_map(|changed| changed.all_files())
         {
             if !read.contains(file) && !is_document(file) && !exclusions.cover(file) {
                 files.push(self.loader.tree.shown(file));

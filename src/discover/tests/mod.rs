@@ -18,7 +18,7 @@ use futures_util::{
 };
 use serde_json::Value;
 
-use super::{Changed, Discovery, Loaded, Loader, Options, Start, bare};
+use super::{Change, Discovery, Loaded, Loader, Options, Start, bare};
 use crate::{
     cluster::{Capabilities, LiveClusters},
     deployer::Unit,
@@ -108,7 +108,7 @@ impl Scenario {
             ..self.options.clone()
         };
         let paths = self.before.iter().flatten().map(|(path, _)| path.into());
-        let changed = Changed::new(&paths.collect::<Vec<_>>());
+        let changed = Change::of_files(&paths.collect::<Vec<_>>());
         let git_sources = options.git_sources(Heading::default());
         let stop = Stop::on_signal_or_after(Duration::from_secs(600)).unwrap();
 

@@ -4,7 +4,6 @@
 //! which a commit could hide a file.
 
 use std::{
-    ffi::OsStr,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -12,7 +11,8 @@ use std::{
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{Git, records, run, stdout_of};
+use super::{Git, path_of, records, run, stdout_of};
+use crate::repo::Focus;
 
 /// A path of a commit.
 pub struct Committed {
@@ -31,8 +31,8 @@ pub enum CommittedKind {
 }
 
 impl Git {
-    pub fn files_of(&self, commit: &str) -> Result<Vec<Committed>> {
-        let listed = stdout_of(run(self.command(&["ls-tree", "-r", "-z", commit]), &[])?)?;
+    pub fn files_of(&self, commit: &str, focus: &Focus) -> Result<Vec<Committed>> {
+        let listed = self.list(&["ls-tree", "-r", "-z", commit], focus)?;
         Ok(records(&listed).filter_map(Committed::parse).collect())
     }
 
@@ -79,9 +79,11 @@ impl Git {
             return Ok(());
         };
         let export = || match submodule.find_commit(commit)? {
-            Some(commit) => {
-                submodule.export_into(&folder.join(path), &submodule.files_of(&commit)?, &|_| true)
-            }
+            Some(commit) => submodule.export_into(
+                &folder.join(path),
+                &submodule.files_of(&commit, &Focus::default())?,
+                &|_| true,
+            ),
             None => Ok(()),
         };
         export().with_context(|| format!("cannot read the submodule {}", path.display()))
@@ -142,7 +144,7 @@ impl Committed {
             _ => CommittedKind::File,
         };
         Some(Self {
-            path: OsStr::from_bytes(&record[tab + 1..]).into(),
+            path: path_of(&record[tab + 1..]),
             kind,
             description: description.into(),
         })

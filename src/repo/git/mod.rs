@@ -19,6 +19,7 @@ pub use self::{
     export::{Committed, CommittedKind},
     fetch::{Refs, Remote},
 };
+use super::Focus;
 use crate::{
     model::HintedError,
     system::{children::Watched, program},
@@ -114,30 +115,36 @@ impl Git {
 
     /// Both names of a renamed file count. Without `head`, the work tree is compared, untracked
     /// files included.
-    pub fn changed_files(&self, base: &str, head: Option<&str>) -> Result<Vec<PathBuf>> {
+    pub(super) fn changed_files(
+        &self,
+        base: &str,
+        head: Option<&str>,
+        focus: &Focus,
+    ) -> Result<Vec<PathBuf>> {
         if let Some(head) = head {
-            return self.diff(&[base, head]);
+            return self.diff(&[base, head], focus);
         }
 
-        let mut changed = self.diff(&[base])?;
-        let untracked = self.paths(&["ls-files", "--others", "--exclude-standard", "-z"])?;
-        changed.extend(untracked);
+        let mut changed = self.diff(&[base], focus)?;
+        let untracked = self.list(&["ls-files", "--others", "--exclude-standard", "-z"], focus)?;
+        changed.extend(records(&untracked).map(path_of));
         Ok(changed)
     }
 
     /// The files that differ between two commits, or between one and the work tree.
-    pub(super) fn diff(&self, commits: &[&str]) -> Result<Vec<PathBuf>> {
+    pub(super) fn diff(&self, commits: &[&str], focus: &Focus) -> Result<Vec<PathBuf>> {
         let diff = ["diff", "--name-only", "--no-renames", "--no-ext-diff", "-z"];
-        self.paths(&[&diff[..], commits, &["--"]].concat())
+        let listed = self.list(&[&diff[..], commits].concat(), focus)?;
+        Ok(records(&listed).map(path_of).collect())
     }
 
     /// The files that git takes for unchanged without looking, as those outside a sparse checkout.
-    pub(super) fn unwatched_files(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn unwatched_files(&self, focus: &Focus) -> Result<Vec<PathBuf>> {
         const WATCHED: &[u8] = b"H ";
-        let listed = stdout_of(run(self.command(&["ls-files", "-v", "-z"]), &[])?)?;
+        let listed = self.list(&["ls-files", "-v", "-z"], focus)?;
         let unwatched = records(&listed).filter(|record| !record.starts_with(WATCHED));
         let paths = unwatched.filter_map(|record| record.get(WATCHED.len()..));
-        Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())
+        Ok(paths.map(path_of).collect())
     }
 
     /// Whether `path` is committed or staged, in any case of letters, since a disk may ignore that.
@@ -218,8 +225,14 @@ impl Git {
     /// The paths that a command prints with `-z`.
     fn paths(&self, arguments: &[&str]) -> Result<Vec<PathBuf>> {
         let listed = stdout_of(run(self.command(arguments), &[])?)?;
-        let paths = records(&listed).map(|path| OsStr::from_bytes(path).into());
-        Ok(paths.collect())
+        Ok(records(&listed).map(path_of).collect())
+    }
+
+    /// What a command prints for the paths in `focus`.
+    fn list(&self, arguments: &[&str], focus: &Focus) -> Result<Vec<u8>> {
+        let mut command = self.command(&["--literal-pathspecs"]);
+        command.args(arguments).arg("--").args(focus.paths());
+        stdout_of(run(command, &[])?)
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -269,6 +282,10 @@ fn stdout_of(output: Output) -> Result<Vec<u8>> {
 
 fn trimmed(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim().to_owned()
+}
+
+fn path_of(record: &[u8]) -> PathBuf {
+    OsStr::from_bytes(record).into()
 }
 
 /// With `-z`, git ends each record with a zero byte.

@@ -1,6 +1,7 @@
 //! The files of one repository at one revision. Paths are relative to its root, and none may leave
 //! it: a path that the change gives goes through [`Tree::resolve`] before it is read.
 
+mod commit_files;
 mod listing;
 mod names;
 mod overlay;
@@ -24,7 +25,7 @@ pub use self::{
     view::{PathKind, Sieve, View},
 };
 use self::{overlay::Overlay, view::Presence};
-use super::{Git, git::Committed, read_source};
+use super::{Change, Focus, Git, git::Committed, read_source};
 use crate::{
     model::{Finding, SourceFile},
     system::files,
@@ -77,25 +78,23 @@ impl Tree {
 
     /// The same repository at `commit`.
     pub fn at_commit(&self, commit: &str) -> Result<Self> {
-        let git = self.own_git()?;
-        let differing = [git.diff(&[commit])?, git.unwatched_files()?].concat();
-        self.overlaid(commit, differing.into_iter().collect())
+        Ok(self.overlaid(commit, Overlay::at_commit(self.own_git()?, commit)?))
     }
 
-    /// The same, where it is known that only the `changed` files differ from this tree's.
-    pub fn before_change(&self, commit: &str, changed: &[PathBuf]) -> Result<Self> {
-        let mut differing = match &self.overlay {
-            Some(overlay) => overlay.differing.clone(),
-            None => self.own_git()?.unwatched_files()?.into_iter().collect(),
+    /// The same repository at the merge base of the `change` that has led to this tree.
+    pub fn before_change(&self, change: &Arc<Change>) -> Result<Self> {
+        let overlay = match &self.overlay {
+            Some(own) => own.before(change)?,
+            None => Overlay::before_change(self.own_git()?, change)?,
         };
-        differing.extend(changed.iter().cloned());
-        self.overlaid(commit, differing)
+        Ok(self.overlaid(&change.merge_base, overlay))
     }
 
     /// A tree that has only some `paths` of the `commit`.
     pub fn part_of_commit(&self, commit: &str, paths: &[PathBuf]) -> Result<Self> {
-        let paths: HashSet<_> = paths.iter().collect();
-        self.exported_from(self.own_git()?, commit, &|file| paths.contains(&file.path))
+        let wanted: HashSet<_> = paths.iter().collect();
+        let is_wanted = |file: &Committed| wanted.contains(&file.path);
+        self.exported_from(self.own_git()?, commit, &Focus::around(paths), &is_wanted)
     }
 
     /// The same repository at a commit that the change does not touch.
@@ -107,7 +106,7 @@ impl Tree {
 
     /// The same, where only `git` has the commit.
     pub(super) fn pinned_from(&self, git: &Git, commit: &str) -> Result<Self> {
-        let mut tree = self.exported_from(git, commit, &|_| true)?;
+        let mut tree = self.exported_from(git, commit, &Focus::default(), &|_| true)?;
         tree.is_pinned = true;
         Ok(tree)
     }
@@ -125,21 +124,21 @@ impl Tree {
         git.with_context(|| format!("{} is not a git repository", self.checkout.display()))
     }
 
-    fn overlaid(&self, commit: &str, differing: HashSet<PathBuf>) -> Result<Self> {
-        let overlay = Overlay::of(self.own_git()?, commit, differing)?;
-        Ok(Self {
+    fn overlaid(&self, commit: &str, overlay: Overlay) -> Self {
+        Self {
             overlay: Some(overlay),
             ..self.named_as(commit)
-        })
+        }
     }
 
     fn exported_from(
         &self,
         git: &Git,
         commit: &str,
+        focus: &Focus,
         is_wanted: &dyn Fn(&Committed) -> bool,
     ) -> Result<Self> {
-        let folder = git.export(&git.files_of(commit)?, is_wanted)?;
+        let folder = git.export(&git.files_of(commit, focus)?, is_wanted)?;
         Ok(Self {
             root: folder.path().canonicalize()?,
             _temporary: Some(folder),

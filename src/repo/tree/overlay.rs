@@ -4,74 +4,70 @@
 use std::{
     collections::HashSet,
     io,
-    os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
 
 use anyhow::Result;
 use rustix::io::Errno;
-use tempfile::TempDir;
 
-use super::{Listing, PathKind, Tree, view::Presence};
-use crate::repo::{
-    Git,
-    git::{Committed, CommittedKind},
+use super::{
+    Listing, PathKind,
+    commit_files::{CommitEntry, CommitFiles},
+    view::Presence,
 };
+use crate::repo::{Change, Focus, Git, git::CommittedKind};
 
 /// As many as Linux follows in one path.
 const MOST_SYMLINKS: usize = 40;
 
-/// Which paths a commit has, and where each can be read.
+/// One commit.
 pub(super) struct Overlay {
-    /// In the order of their paths' bytes.
-    entries: Vec<OverlayEntry>,
-    export: TempDir,
-    checkout: PathBuf,
-    /// The paths at which the checkout may differ from the commit.
-    pub differing: HashSet<PathBuf>,
-}
-
-struct OverlayEntry {
-    path: PathBuf,
-    kind: CommittedKind,
-    is_exported: bool,
+    git: Git,
+    near: CommitFiles,
+    /// For a merge base, of which `near` has only what is in the focus of this change.
+    change: Option<Arc<Change>>,
+    /// `None` after a failure, which the change reports.
+    all: OnceLock<Option<CommitFiles>>,
 }
 
 impl Overlay {
-    pub fn of(git: &Git, commit: &str, differing: HashSet<PathBuf>) -> Result<Self> {
-        let committed = git.files_of(commit)?;
-        // Other attributes can make the same contents other bytes, as with line endings.
-        let attributes = differing
-            .iter()
-            .filter(|path| path.ends_with(".gitattributes"));
-        let rewritten: Vec<_> = attributes.filter_map(|path| path.parent()).collect();
-        let is_exported = |file: &Committed| {
-            file.kind != CommittedKind::File
-                || differing.contains(&file.path)
-                || rewritten.iter().any(|folder| file.path.starts_with(folder))
-        };
-        let export = git.export(&committed, &is_exported)?;
+    pub fn at_commit(git: &Git, commit: &str) -> Result<Self> {
+        let on_all = Focus::default();
+        let files = with_unwatched(git, commit, &on_all, &git.diff(&[commit], &on_all)?)?;
+        Ok(Self::with(git, files, None))
+    }
 
-        let exported = Tree::checkout(export.path());
-        let mut entries = Vec::new();
-        for file in committed {
-            if file.kind == CommittedKind::Submodule {
-                entries.extend(files_of_submodule(&exported, &file.path));
-            }
-            entries.push(OverlayEntry {
-                is_exported: is_exported(&file),
-                kind: file.kind,
-                path: file.path,
-            });
+    /// The merge base of a change to the checkout.
+    pub fn before_change(git: &Git, change: &Arc<Change>) -> Result<Self> {
+        let files = with_unwatched(
+            git,
+            &change.merge_base,
+            &change.focus,
+            change.files_so_far(),
+        )?;
+        Ok(Self::with(git, files, Some(change.clone())))
+    }
+
+    /// The merge base of a change that has led to this commit.
+    pub fn before(&self, change: &Change) -> Result<Self> {
+        let differing = self.near.differing.iter().chain(change.all_files());
+        let files = CommitFiles::of(
+            &self.git,
+            &change.merge_base,
+            &Focus::default(),
+            differing.cloned().collect(),
+        )?;
+        Ok(Self::with(&self.git, files, None))
+    }
+
+    fn with(git: &Git, near: CommitFiles, change: Option<Arc<Change>>) -> Self {
+        Self {
+            git: git.clone(),
+            near,
+            change,
+            all: OnceLock::new(),
         }
-        entries.sort_by(|one, other| bytes_of(&one.path).cmp(bytes_of(&other.path)));
-
-        Ok(Self {
-            entries,
-            export,
-            checkout: git.root.clone(),
-            differing,
-        })
     }
 
     pub fn presence(&self, path: &Path) -> Presence {
@@ -95,11 +91,7 @@ impl Overlay {
             Presence::Omitted(_) | Presence::Absent => return Err(Errno::NOENT.into()),
         }
 
-        if self.entry(&real).is_some_and(|entry| entry.is_exported) {
-            Ok(self.export.path().join(real))
-        } else {
-            Ok(self.checkout.join(real))
-        }
+        Ok(self.place_of(&real).ok_or(Errno::NOENT)?)
     }
 
     /// As a walk of the folder would give them.
@@ -149,7 +141,7 @@ impl Overlay {
 
             if *followed <= MOST_SYMLINKS && self.is_symlink(&here) {
                 *followed += 1;
-                let target = self.export.path().join(&here).read_link().ok()?;
+                let target = self.place_of(&here)?.read_link().ok()?;
                 here = self.walk(here.parent()?.into(), &target, followed)?;
             }
         }
@@ -168,41 +160,51 @@ impl Overlay {
         }
     }
 
-    fn entry(&self, path: &Path) -> Option<&OverlayEntry> {
-        let entries = &self.entries;
-        let position = entries.binary_search_by(|entry| bytes_of(&entry.path).cmp(bytes_of(path)));
-        Some(&entries[position.ok()?])
+    fn place_of(&self, path: &Path) -> Option<PathBuf> {
+        self.files_around(path)?.on_disk(path)
     }
 
-    fn below(&self, folder: &Path) -> &[OverlayEntry] {
-        let with_slash = folder.join("");
-        let prefix = bytes_of(&with_slash);
+    fn entry(&self, path: &Path) -> Option<&CommitEntry> {
+        // The root is in no focus, and is no entry either.
+        path.file_name()?;
+        self.files_around(path)?.entry(path)
+    }
 
-        let start = self
-            .entries
-            .partition_point(|entry| bytes_of(&entry.path) < prefix);
-        let from_there = &self.entries[start..];
-        &from_there[..from_there.partition_point(|entry| bytes_of(&entry.path).starts_with(prefix))]
+    fn below(&self, folder: &Path) -> &[CommitEntry] {
+        self.files_around(folder)
+            .map_or(&[], |files| files.below(folder))
+    }
+
+    fn files_around(&self, path: &Path) -> Option<&CommitFiles> {
+        let Some(change) = self
+            .change
+            .as_ref()
+            .filter(|change| !change.focus.has(path))
+        else {
+            return Some(&self.near);
+        };
+        let all = self.all.get_or_init(|| {
+            let files = with_unwatched(
+                &self.git,
+                &change.merge_base,
+                &Focus::default(),
+                change.all_files(),
+            );
+            files.map_err(|error| change.note_failure(error)).ok()
+        });
+        all.as_ref()
     }
 }
 
-fn files_of_submodule(exported: &Tree, submodule: &Path) -> Vec<OverlayEntry> {
-    let entry_of = |path: PathBuf| OverlayEntry {
-        kind: if exported.is_symlink(&path) {
-            CommittedKind::Symlink
-        } else {
-            CommittedKind::File
-        },
-        is_exported: true,
-        path,
-    };
-    let paths = exported.list(submodule, Listing::All);
-    paths.into_iter().map(entry_of).collect()
-}
-
-/// These compare far more quickly than paths do.
-fn bytes_of(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes()
+fn with_unwatched(
+    git: &Git,
+    commit: &str,
+    focus: &Focus,
+    changed: &[PathBuf],
+) -> Result<CommitFiles> {
+    let mut differing = HashSet::from_iter(git.unwatched_files(focus)?);
+    differing.extend(changed.iter().cloned());
+    CommitFiles::of(git, commit, focus, differing)
 }
 
 #[cfg(test)]
@@ -210,7 +212,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::system::files;
+    use crate::{repo::Tree, system::files};
 
     const PATHS: [&str; 17] = [
         "",
@@ -271,10 +273,43 @@ mod tests {
         }
     }
 
+    fn before_change(checkout: &Tree) -> (Tree, Arc<Change>) {
+        let focus = Focus::around([&"apps/a".into()]);
+        let change = Change::since(checkout.own_git().unwrap(), "HEAD".into(), None, focus);
+        let change = Arc::new(change.unwrap());
+        (checkout.before_change(&change).unwrap(), change)
+    }
+
     #[test]
-    fn a_commit_reads_as_a_whole_copy_of_it_does() {
+    fn what_is_out_of_focus_is_looked_at_only_when_it_is_needed() {
         let checkout = edited_checkout();
-        let overlay = checkout.at_commit("HEAD").unwrap();
+        let (base, change) = before_change(&checkout);
+        let removed = PathBuf::from("base/removed");
+
+        assert!(base.is_file(Path::new("apps/a")) && change.touches(Path::new("apps/new")));
+        assert!(!change.files_so_far().contains(&removed));
+
+        assert!(change.touches(&removed) && !change.touches(Path::new("apps-old")));
+        assert!(change.files_so_far().contains(&removed));
+    }
+
+    #[test]
+    fn a_late_failure_of_git_is_not_taken_for_an_absent_file() {
+        let checkout = edited_checkout();
+        let (base, change) = before_change(&checkout);
+        files::write(&checkout.root.join(".git/HEAD"), "garbage").unwrap();
+
+        assert!(!base.exists(Path::new("base/removed")));
+
+        assert!(change.failure().is_some());
+    }
+
+    #[rstest]
+    #[case::any(|checkout: &Tree| checkout.at_commit("HEAD").unwrap())]
+    #[case::merge_base(|checkout: &Tree| before_change(checkout).0)]
+    fn a_commit_reads_as_a_whole_copy_of_it_does(#[case] open: fn(&Tree) -> Tree) {
+        let checkout = edited_checkout();
+        let overlay = open(&checkout);
         let copy = checkout
             .pinned_from(checkout.own_git().unwrap(), "HEAD")
             .unwrap();

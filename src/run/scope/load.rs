@@ -8,9 +8,9 @@ use tokio::sync::mpsc::Sender;
 use super::{Checkout, Comparison, Scope};
 use crate::{
     deployer::Unit,
-    discover::{Changed, Discovery, Loaded, Loader, Start},
+    discover::{Discovery, Loaded, Loader, Start},
     model::{Finding, Provenance, Rule},
-    repo::{Git, GitSources, Tree},
+    repo::{Change, Git, GitSources, Tree},
     run::Run,
     timeline::MergeBase,
 };
@@ -92,6 +92,8 @@ impl Scope {
                         head.findings.push(finding.clone());
                     }
                 }
+                head.findings
+                    .extend(comparison.change.failure().map(base_unreadable));
                 comparison.base_of(&base).compare(&mut head.units);
                 Sides { head, base }
             }
@@ -123,10 +125,11 @@ impl Scope {
         comparison: &Comparison,
         head: &Discovery<'_>,
     ) -> Result<Discovery<'a>> {
-        if comparison.changed.is_some() && !head.has_structure() {
-            let tree = repository
-                .tree
-                .part_of_commit(&comparison.merge_base, &comparison.files)?;
+        if !comparison.is_untraceable && !head.has_structure() {
+            let tree = repository.tree.part_of_commit(
+                &comparison.change.merge_base,
+                comparison.change.files_so_far(),
+            )?;
             let base = self.start(run, repository, Arc::new(tree)).await;
             if !base.has_structure() {
                 return Ok(base);
@@ -141,9 +144,7 @@ impl Scope {
         repository: &'a Checkout,
         comparison: &Comparison,
     ) -> Result<Discovery<'a>> {
-        let tree = repository
-            .tree
-            .before_change(&comparison.merge_base, &comparison.files)?;
+        let tree = repository.tree.before_change(&comparison.change)?;
         Ok(self.start(run, repository, Arc::new(tree)).await)
     }
 
@@ -154,7 +155,7 @@ impl Scope {
         tree: Arc<Tree>,
     ) -> Discovery<'a> {
         let comparison = repository.comparison.as_ref();
-        let changed = comparison.and_then(|comparison| comparison.changed.as_ref());
+        let changed = comparison.and_then(Comparison::traceable_change);
 
         let starts: Vec<_> = repository.paths.iter().cloned().map(Start::Path).collect();
         let git_sources = repository
@@ -170,12 +171,17 @@ impl Scope {
 }
 
 impl Comparison {
+    fn traceable_change(&self) -> Option<&Change> {
+        (!self.is_untraceable).then_some(&self.change)
+    }
+
     fn base_of<'a>(&self, base: &'a Loaded) -> MergeBase<'a> {
         MergeBase {
             units: &base.units,
             unknown: &base.unknown_units,
             changed_files: self
-                .files
+                .change
+                .files_so_far()
                 .iter()
                 .map(|file| file.display().to_string())
                 .collect(),
@@ -196,7 +202,7 @@ fn loader<'a>(
     run: Run<'a>,
     tree: Arc<Tree>,
     git_sources: &'a GitSources,
-    changed: Option<&'a Changed>,
+    changed: Option<&'a Change>,
 ) -> Loader<'a> {
     Loader {
         options: &run.settings.load,

@@ -14,9 +14,9 @@ use anyhow::{Context, Result};
 
 pub(super) use self::load::Sides;
 use crate::{
-    discover::{Changed, read_stream},
+    discover::read_stream,
     model::{Finding, Rule, SourceFile},
-    repo::{Git, GitSources, Heading, Tree},
+    repo::{Change, Focus, Git, GitSources, Heading, Tree},
     system::files,
 };
 
@@ -54,10 +54,9 @@ struct Checkout {
 }
 
 struct Comparison {
-    merge_base: String,
-    files: Vec<PathBuf>,
-    /// Absent when the change may affect anything.
-    changed: Option<Changed>,
+    change: Arc<Change>,
+    /// It may affect more than what reads its files.
+    is_untraceable: bool,
 }
 
 impl Scope {
@@ -178,23 +177,20 @@ impl Checkout {
             format!("--changed-since needs a git repository, and {root} is none")
         })?;
         let merge_base = git.merge_base(since, head.unwrap_or("HEAD"))?;
-        let files = git.changed_files(&merge_base, head)?;
+        let config = tree.holding(config);
+        let focus = Focus::around(self.paths.iter().chain(&config));
+        let change = Change::since(git, merge_base, head, focus)?;
 
-        let edited_config = tree.holding(config).filter(|config| files.contains(config));
+        let files = change.files_so_far();
+        let edited_config = config.filter(|config| files.contains(config));
         // What has changed behind a link, or inside a submodule, is not traced.
-        let is_untraceable = files
+        let has_a_link = files
             .iter()
             .any(|file| tree.is_symlink(file) || tree.is_dir(file));
-        let changed = if edited_config.is_some() || is_untraceable {
-            None
-        } else {
-            Some(Changed::new(&files))
-        };
 
         self.comparison = Some(Comparison {
-            merge_base,
-            files,
-            changed,
+            is_untraceable: edited_config.is_some() || has_a_link,
+            change: change.into(),
         });
         Ok(edited_config.map(|config| config_changed().at(tree.place(&config))))
     }
