@@ -38,6 +38,7 @@ impl Pace {
     }
 
     pub fn note_throttling(&mut self) {
+        tracing::debug!("throttled by the server");
         self.was_throttled = true;
         self.set_limit(self.limit / 2);
     }

@@ -64,7 +64,9 @@ fn flux_root() -> Project {
 
 /// The Deployments that are checked, and how often helm and kustomize run.
 fn cost_of_the_change(project: &Project) -> (Vec<String>, [usize; 2]) {
-    let run = project.check(&["--changed-since=HEAD", "-vv"]).exits(0);
+    let run = project
+        .check(&["--changed-since=HEAD", "--no-render-cache", "-vv"])
+        .exits(0);
 
     let mut checked = Vec::new();
     for result in run.results() {

@@ -114,7 +114,9 @@ fn other_section(command: &Command, check: &Command) -> String {
 }
 
 fn is_same(option: &Arg, other: &Arg) -> bool {
-    option.get_long() == other.get_long() && option.get_help() == other.get_help()
+    !option.is_positional()
+        && option.get_long() == other.get_long()
+        && option.get_help() == other.get_help()
 }
 
 fn section_of_keys_without_a_flag(root: &Command) -> String {

@@ -10,6 +10,7 @@ use crate::support::*;
 #[test]
 fn renderers_get_no_token_and_no_kubeconfig() {
     const OVERLAYS_AND_CHARTS: usize = 3;
+    const QUESTIONS_FOR_A_VERSION: usize = 2;
     let mut project = gitops();
     for program in ["helm", "kustomize"] {
         let real = which::which(program).unwrap();
@@ -26,7 +27,7 @@ fn renderers_get_no_token_and_no_kubeconfig() {
     assert!(!seen.contains("sesame"), "{seen}");
     assert_eq!(
         seen.matches("KUBECONFIG=/dev/null").count(),
-        OVERLAYS_AND_CHARTS,
+        OVERLAYS_AND_CHARTS + QUESTIONS_FOR_A_VERSION,
         "{seen}"
     );
 }
