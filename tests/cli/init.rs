@@ -230,3 +230,19 @@ fn init_names_the_programs_that_a_runner_lacks() {
         .kubevet(&["init", "--ci=github"])
         .says("a step that installs kyverno");
 }
+
+#[test]
+fn a_chart_of_applications_is_a_root() {
+    let project = argocd_repository();
+    project.git(&["mv", "argocd", "templates"]);
+    project.write(
+        "root/Chart.yaml",
+        "{apiVersion: v2, name: root, version: 1.0.0}",
+    );
+    project.git(&["mv", "templates", "root"]);
+    project.commit();
+
+    project.kubevet(&["init"]).exits(0);
+
+    assert_has(&project.read(".kubevet.yaml"), "paths: [\"root\"]");
+}

@@ -40,7 +40,7 @@ impl Layout {
     pub fn of(inventory: &Inventory, tree: &Tree, contexts: &[(String, String)]) -> Self {
         let clusters = inventory.unmapped_clusters().into_iter();
         Self {
-            roots: roots_of(inventory),
+            roots: roots_of(inventory, tree),
             repo_urls: Vec::new(),
             clusters: clusters
                 .map(|name| FoundCluster::new(name, tree, contexts))
@@ -173,7 +173,7 @@ fn renderer_in(tree: &Tree, folder: &str) -> Option<&'static str> {
     }
 }
 
-fn roots_of(inventory: &Inventory) -> BTreeSet<PathBuf> {
+fn roots_of(inventory: &Inventory, tree: &Tree) -> BTreeSet<PathBuf> {
     let units = &inventory.0.units;
     let declared: BTreeSet<_> = units
         .iter()
@@ -187,7 +187,7 @@ fn roots_of(inventory: &Inventory) -> BTreeSet<PathBuf> {
     let mut paths = Vec::new();
     for unit in units {
         if !unit.is_declared() {
-            paths.extend(where_it_sets_up_a_deployer(unit));
+            paths.extend(where_it_sets_up_a_deployer(unit, tree));
         } else if unit
             .parent
             .as_ref()
@@ -213,7 +213,7 @@ fn roots_of(inventory: &Inventory) -> BTreeSet<PathBuf> {
 }
 
 /// The files or the folder with which a bare unit declares others, or has what those refer to.
-fn where_it_sets_up_a_deployer(unit: &Unit) -> Vec<PathBuf> {
+fn where_it_sets_up_a_deployer(unit: &Unit, tree: &Tree) -> Vec<PathBuf> {
     let is_for_a_deployer = |object: &Value| {
         let mut kinds = DECLARERS.iter().flat_map(|declarer| declarer.refers_to());
         let is_any_config_map = object.is("", "ConfigMap")
@@ -226,7 +226,7 @@ fn where_it_sets_up_a_deployer(unit: &Unit) -> Vec<PathBuf> {
         .iter()
         .filter(|manifest| is_for_a_deployer(&manifest.object));
     let paths = manifests.filter_map(|manifest| match &unit.id.provenance {
-        Provenance::Folder(folder) | Provenance::Listed(folder, _) => Some(folder.clone()),
+        Provenance::Folder(folder) | Provenance::Listed(folder, _) => tree.holding(folder),
         _ => manifest
             .origin
             .as_ref()?
