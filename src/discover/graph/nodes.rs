@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Node;
+use super::{Node, node::Lineage};
 use crate::{
     deployer::{Holder, Precedence},
     model::{ClusterRef, Provenance, UnitId},
@@ -85,6 +85,11 @@ impl Nodes {
     /// The node itself, then the one that declares it, and so on.
     pub fn ancestors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         iter::successors(Some(id), |id| self[*id].parent())
+    }
+
+    /// Whether a declaration that was read from a cluster leads to it.
+    pub fn stems_from_a_cluster(&self, id: NodeId) -> bool {
+        matches!(self[self.root_of(id)].lineage, Lineage::Cluster)
     }
 
     pub fn root_of(&self, id: NodeId) -> NodeId {

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use super::{
     Discovery, NodeId, Progress,
-    node::Lineage,
     render::{Rendering, has_failure},
 };
 use crate::{
@@ -26,8 +25,7 @@ impl Discovery<'_> {
             return;
         }
         // A live declaration may turn out to repeat one of the repository.
-        let mut lineage = self.nodes.ancestors(id);
-        if lineage.any(|id| matches!(self.nodes[id].lineage, Lineage::Cluster)) {
+        if self.nodes.stems_from_a_cluster(id) {
             return;
         }
         // Whatever finds no room is asked about with the rest.

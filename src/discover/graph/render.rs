@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::future::join_all;
 
-use super::{Discovery, NodeId, Progress, follow::PendingDeclaration, node::Lineage};
+use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
 use crate::{
     deployer::{Consulted, Plan, Precedence, Unit},
     model::{Effect, Finding, Manifest},
@@ -122,9 +122,8 @@ impl Discovery<'_> {
     /// A cache may be shared with those who have no access to the cluster.
     fn cache_for(&self, id: NodeId) -> Option<&RenderCache> {
         let mut lineage = self.nodes.ancestors(id).map(|id| &self.nodes[id]);
-        if lineage.any(|node| {
-            node.draft.consulted.has_live_values || matches!(node.lineage, Lineage::Cluster)
-        }) {
+        let has_live_values = lineage.any(|node| node.draft.consulted.has_live_values);
+        if has_live_values || self.nodes.stems_from_a_cluster(id) {
             return None;
         }
         self.loader.options.render_cache.as_ref()
