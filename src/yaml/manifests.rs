@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Dialect, identity::missing_identity, locate::locate, read::read_documents};
+use super::{Dialect, go_syntax, identity::missing_identity, locate::locate, read::read_documents};
 use crate::model::{Finding, Manifest, Object, SourceFile};
 
 /// Marks an object as input to Kustomize's own functions, which is not deployed.
@@ -37,7 +37,10 @@ impl From<Finding> for Contents {
 pub fn read_manifests(file: &Arc<SourceFile>, dialect: Dialect) -> Contents {
     let mut contents = read_documents(file, dialect);
     for document in std::mem::take(&mut contents.manifests) {
-        add_document(document, dialect, &mut contents);
+        match document.origin.as_ref().and_then(go_syntax::refusal_of) {
+            Some(refusal) => contents.findings.push(refusal),
+            None => add_document(document, dialect, &mut contents),
+        }
     }
     contents
 }

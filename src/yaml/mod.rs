@@ -7,6 +7,7 @@
 mod decode;
 mod document;
 mod go_style;
+mod go_syntax;
 mod identity;
 mod json;
 mod locate;
@@ -18,6 +19,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod verbatim;
+mod written;
 
 use serde_json::Value;
 
