@@ -15,6 +15,7 @@ mod manifests;
 mod number;
 mod read;
 mod scalar;
+mod simple;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ pub use self::{
     locate::{locate, place_findings},
     manifests::{Contents, read_manifests},
     read::{pieces, read_documents, read_value},
+    simple::is_simple,
     verbatim::write_verbatim,
 };
 

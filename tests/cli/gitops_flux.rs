@@ -106,6 +106,24 @@ fn the_objects_equal_those_of_flux_build(
     assert_eq!(ours, theirs);
 }
 
+#[rstest]
+#[case::plain_folder("", 0)]
+#[case::with_an_edit("namePrefix: shop-", 2)]
+fn kustomize_is_needed_only_if_it_has_work_to_do(#[case] more: &str, #[case] exit_code: i32) {
+    let mut project = project();
+    project.write("sync.yaml", &kustomization("apps", more));
+    project.write(
+        "apps/a.yaml",
+        &object("v1", "ConfigMap", "name: a, namespace: $NS", ""),
+    );
+    project.set("PATH", project.expand("$OUTSIDE"));
+
+    let run = project.check(&["sync.yaml"]).exits(exit_code);
+
+    let asks_for_it = run.stdout.contains("`kustomize` is not on PATH");
+    assert_eq!(asks_for_it, exit_code != 0);
+}
+
 /// `apps` depends on `middle`, and that on `base`, which brings the namespace and kind of `apps`.
 fn with_a_chain_of_dependencies() -> Project {
     let project = project();

@@ -51,7 +51,8 @@ fn app_of_apps() -> Project {
 /// The root's path has no kustomization.yaml, and nor has the folder that it leads to.
 fn flux_root() -> Project {
     let project = gitops_flux::project();
-    project.write("sync.yaml", &gitops_flux::kustomization("cluster", ""));
+    let root = gitops_flux::kustomization("cluster", "targetNamespace: $NS");
+    project.write("sync.yaml", &root);
 
     for name in names() {
         let kustomization = gitops_flux::kustomization(&name, "targetNamespace: $NS");

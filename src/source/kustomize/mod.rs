@@ -6,6 +6,7 @@ mod explain;
 pub(super) mod inflation;
 mod installed;
 pub mod kustomization;
+mod plain;
 mod secrets;
 mod trace;
 
@@ -62,6 +63,8 @@ pub struct Flags {
     pub inflates_charts: bool,
     /// The deployer may have plugins, so needing one is not known to be an error.
     pub may_have_plugins: bool,
+    /// The deployer has Kustomize built in, so the one on `PATH` is run only if there is work for it.
+    pub is_built_in: bool,
 }
 
 impl Flags {
@@ -70,11 +73,13 @@ impl Flags {
         reads_above_root: true,
         inflates_charts: true,
         may_have_plugins: true,
+        is_built_in: false,
     };
     pub const FLUX: Self = Self {
         reads_above_root: true,
         inflates_charts: false,
         may_have_plugins: false,
+        is_built_in: true,
     };
 }
 
@@ -97,6 +102,11 @@ impl Source for Kustomize {
         async move {
             if let Some(refusal) = &self.closure.refusal {
                 return Err(refusal.clone());
+            }
+            if self.flags.is_built_in
+                && let Some(contents) = self.plain_manifests()
+            {
+                return Ok(contents.into());
             }
             let built = self.build(context).await;
             built.map_err(|finding| self.at_kustomization(finding))

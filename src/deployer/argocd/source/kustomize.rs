@@ -111,7 +111,7 @@ impl RepoServer<'_> {
         Flags {
             reads_above_root: given.contains("LoadRestrictionsNone"),
             inflates_charts: given.contains("--enable-helm"),
-            may_have_plugins: true,
+            ..Flags::BARE
         }
     }
 }
