@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 
 use super::{Discovery, NodeId, Progress, follow::PendingDeclaration};
 use crate::{
-    deployer::{Consulted, Plan, Precedence, Unit},
+    deployer::{Consulted, Plan, Unit},
     model::{Effect, Finding, Manifest},
     repo::Obstacle,
     source::{RenderCache, RenderContext, Rendered},
@@ -31,23 +31,22 @@ impl Discovery<'_> {
     ) {
         let precedence = self.nodes.precedence();
         let positions: BTreeSet<_> = batch.iter().map(|id| id.position()).collect();
+        let depths = precedence.depths(|_| true);
+        let depths_in_batch = precedence.depths(|position| positions.contains(&position));
 
-        // A plan goes by the units before it. Each of those has fewer such units than it has.
+        // A plan goes by the units before it, so it waits for those of this batch.
         let mut rounds = BTreeMap::<_, BTreeSet<_>>::new();
         for id in batch {
-            let mut awaited = 0;
+            let mut round = 0;
             if self.nodes[id].draft.planner.is_some() {
-                awaited = precedence
-                    .before(id.position())
-                    .intersection(&positions)
-                    .count();
+                round = depths_in_batch[id.position()];
             }
-            rounds.entry(awaited).or_default().insert(id);
+            rounds.entry(round).or_default().insert(id);
         }
 
         for round in rounds.into_values() {
             let renderings = join_all(round.iter().map(|id| self.render(*id, other))).await;
-            self.take_in_all(round.into_iter().zip(renderings).collect(), &precedence)
+            self.take_in_all(round.into_iter().zip(renderings).collect(), &depths)
                 .await;
         }
     }
@@ -60,15 +59,11 @@ impl Discovery<'_> {
         rendering
     }
 
-    async fn take_in_all(
-        &mut self,
-        mut rendered: Vec<(NodeId, Rendering)>,
-        precedence: &Precedence,
-    ) {
+    async fn take_in_all(&mut self, mut rendered: Vec<(NodeId, Rendering)>, depths: &[usize]) {
         // A unit that reads objects comes after those that may hold them.
         rendered.sort_by_cached_key(|(id, _)| {
             let reads_objects = !self.nodes[*id].post_render_reads().is_empty();
-            (reads_objects, precedence.before(id.position()).len())
+            (reads_objects, depths[id.position()])
         });
 
         for (id, rendering) in rendered {
