@@ -1,5 +1,7 @@
 //! What kustomize-controller sends for one object: always a forced server-side apply.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::{
@@ -42,7 +44,26 @@ pub struct Flux {
     pub(super) decrypting: Decrypting,
     /// It is ready only once all its objects are, or else those of `health_checks`.
     pub(super) waits: bool,
-    pub(super) health_checks: Vec<Dependency>,
+    pub(super) health_checks: HealthCheckList,
+}
+
+/// A Kustomization's `healthChecks`.
+#[derive(Debug, Default)]
+pub(super) struct HealthCheckList {
+    all: Vec<Dependency>,
+    kinds_and_names: HashSet<[String; 2]>,
+}
+
+impl From<Vec<Dependency>> for HealthCheckList {
+    fn from(all: Vec<Dependency>) -> Self {
+        let keys = all.iter().map(|check| &check.key);
+        Self {
+            kinds_and_names: keys
+                .map(|key| [key.kind.clone(), key.name.clone()])
+                .collect(),
+            all,
+        }
+    }
 }
 
 impl Deployer for Flux {
@@ -87,7 +108,11 @@ impl Deployer for Flux {
     }
 
     fn health_checks(&self) -> &[Dependency] {
-        if self.waits { &[] } else { &self.health_checks }
+        if self.waits {
+            &[]
+        } else {
+            &self.health_checks.all
+        }
     }
 
     fn dialect(&self) -> Dialect {
@@ -97,8 +122,8 @@ impl Deployer for Flux {
 
 impl Flux {
     fn checks_health_of(&self, object: &Value) -> bool {
-        let mut checks = self.health_checks.iter().map(|check| &check.key);
-        self.waits || checks.any(|check| check.kind == object.kind() && check.name == object.name())
+        let kind_and_name = [object.kind(), object.name()].map(String::from);
+        self.waits || self.health_checks.kinds_and_names.contains(&kind_and_name)
     }
 
     fn label(&self, object: &mut Value, live: Option<&Value>) {

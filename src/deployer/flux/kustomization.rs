@@ -167,7 +167,7 @@ fn configure_unit(
             None => Decrypting::Off,
         },
         waits: spec.wait,
-        health_checks: spec.health_checks(),
+        health_checks: spec.health_checks().into(),
     });
     unit.prunes = spec.prune;
     unit.cascades = match spec.deletion_policy.as_deref() {

@@ -1,6 +1,7 @@
 //! A chart's folder with its `file://` dependencies, each file vetted to stay in the repository.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -22,7 +23,9 @@ const MAX_FOLDERS: usize = 200;
 pub struct LocalChart {
     pub tree: Arc<Tree>,
     pub folder: PathBuf,
-    pub files: Vec<ChartFile>,
+    /// Its own and those of its local dependencies: from where Helm will see each, to where the
+    /// repository has it.
+    pub files: BTreeMap<PathBuf, PathBuf>,
     pub to_fetch: Vec<RemoteDependency>,
     /// Its own `charts/` does not have all that it depends on.
     pub lacks_a_dependency: bool,
@@ -30,14 +33,6 @@ pub struct LocalChart {
     pub refusal: Option<Box<Finding>>,
     /// Those that the files came from. A file that comes or goes there changes the chart.
     folders: Vec<PathBuf>,
-}
-
-/// A file of a chart, or of one of its local dependencies.
-pub struct ChartFile {
-    /// Where Helm will see it.
-    pub in_chart: PathBuf,
-    /// Where the repository has it.
-    pub real: PathBuf,
 }
 
 /// A dependency that the repository has no copy of.
@@ -52,7 +47,7 @@ impl LocalChart {
         let mut chart = Self {
             tree: tree.clone(),
             folder: folder.into(),
-            files: Vec::new(),
+            files: BTreeMap::new(),
             to_fetch: Vec::new(),
             lacks_a_dependency: false,
             refusal: None,
@@ -64,15 +59,13 @@ impl LocalChart {
 
     pub fn inputs(&self) -> impl Iterator<Item = Input<'_>> {
         let tree = &self.tree;
-        let files = self.files.iter().map(|file| &file.real);
-        let paths = files.chain(&self.folders);
+        let paths = self.files.values().chain(&self.folders);
         paths.map(|path| Input { tree, path })
     }
 
     /// The file that Helm sees at `in_chart`.
     pub fn read(&self, in_chart: &Path) -> Option<Arc<SourceFile>> {
-        let file = self.files.iter().find(|file| file.in_chart == in_chart)?;
-        self.tree.read(&file.real).ok()
+        self.tree.read(self.files.get(in_chart)?).ok()
     }
 
     /// Adds the chart in the repository's `folder`, for Helm to see at `in_chart`.
@@ -97,7 +90,7 @@ impl LocalChart {
 
             let leads_back = folder.starts_with(&real);
             if self.tree.is_file(&real) {
-                self.files.push(ChartFile { in_chart, real });
+                self.files.insert(in_chart, real);
             } else if self.tree.is_dir(&real) && !leads_back && self.has_room() {
                 self.add_folder(&real, &in_chart);
             }
@@ -134,9 +127,8 @@ impl LocalChart {
 
     /// Whether the chart has a dependency already: in the folder `unpacked`, or as its archive.
     fn is_vendored(&self, unpacked: &Path) -> bool {
-        self.files.iter().any(|file| {
-            file.in_chart.starts_with(unpacked) || is_archive_of(&file.in_chart, unpacked)
-        })
+        let mut files = self.files.keys();
+        files.any(|file| file.starts_with(unpacked) || is_archive_of(file, unpacked))
     }
 
     fn has_room(&self) -> bool {

@@ -39,18 +39,18 @@ fn add_chart(chart: &LocalChart, secrets: &mut ChartSecrets) {
 
     let mut templates = Vec::new();
     let mut values_files = Vec::new();
-    for file in &chart.files {
-        let name = file.in_chart.file_name().unwrap_or_default();
+    for (in_chart, real) in &chart.files {
+        let name = in_chart.file_name().unwrap_or_default();
         let name = name.to_string_lossy();
-        let is_template = file.in_chart.iter().any(|folder| folder == "templates");
+        let is_template = in_chart.iter().any(|folder| folder == "templates");
 
         if name.ends_with(".tgz") {
             secrets.add_unseen_templates();
         } else if name == "values.yaml" {
-            values_files.extend(chart.tree.read(&file.real));
-        } else if is_template && let Ok(template) = chart.tree.read(&file.real) {
+            values_files.extend(chart.tree.read(real));
+        } else if is_template && let Ok(template) = chart.tree.read(real) {
             templates.push(ChartTemplate {
-                in_chart: file.in_chart.clone(),
+                in_chart: in_chart.clone(),
                 file: template,
             });
         }

@@ -96,9 +96,8 @@ impl Helm {
         }
 
         let folder = scratch.join("chart");
-        for file in &chart.files {
-            let copy = folder.join(&file.in_chart);
-            let copied = chart.tree.copy_out(&file.real, &copy);
+        for (in_chart, real) in &chart.files {
+            let copied = chart.tree.copy_out(real, &folder.join(in_chart));
             copied.map_err(staging_failed)?;
         }
         for dependency in &chart.to_fetch {
