@@ -84,35 +84,36 @@ fn waive(waivers: &[&Waiver], object: Option<&ObjectKey>, finding: &Finding) -> 
         return None;
     }
 
+    let names = object.map(names_of).unwrap_or_default();
     let waiver = waivers
         .iter()
-        .find(|waiver| waiver.covers(object, finding))?;
+        .find(|waiver| waiver.covers(&names, finding))?;
     Some(Waived {
         reason: waiver.reason.clone(),
         expires: waiver.expires.map(|date| date.to_string()),
     })
 }
 
+/// The two ways in which a waiver may name it.
+fn names_of(object: &ObjectKey) -> Vec<String> {
+    let ObjectKey { kind, name, .. } = object;
+    let mut names = vec![format!("{kind}/{name}")];
+    if let Some(namespace) = &object.namespace {
+        names.push(format!("{kind}/{namespace}/{name}"));
+    }
+    names
+}
+
 impl Waiver {
-    fn covers(&self, object: Option<&ObjectKey>, finding: &Finding) -> bool {
-        finding.rule == self.rule && self.covers_object(object) && self.covers_file(finding)
+    fn covers(&self, object_names: &[String], finding: &Finding) -> bool {
+        finding.rule == self.rule && self.covers_object(object_names) && self.covers_file(finding)
     }
 
-    fn covers_object(&self, object: Option<&ObjectKey>) -> bool {
+    fn covers_object(&self, names: &[String]) -> bool {
         let Some(pattern) = &self.object else {
             return true;
         };
-        let Some(object) = object else {
-            return false;
-        };
-
-        let ObjectKey { kind, name, .. } = object;
-        if let Some(namespace) = &object.namespace
-            && pattern.is_match(format!("{kind}/{namespace}/{name}"))
-        {
-            return true;
-        }
-        pattern.is_match(format!("{kind}/{name}"))
+        names.iter().any(|name| pattern.is_match(name))
     }
 
     fn covers_file(&self, finding: &Finding) -> bool {
@@ -202,7 +203,7 @@ mod tests {
         let waiver = waiver(json!({"rule": "refused", "object": object, "reason": "known"}));
         let key = ObjectKey::new("apps", "Deployment", Some("shop"), "web");
 
-        assert_eq!(waiver.covers_object(Some(&key)), is_covered);
+        assert_eq!(waiver.covers_object(&names_of(&key)), is_covered);
     }
 
     #[test]

@@ -54,6 +54,8 @@ struct Delta<'a> {
     declarations: HashSet<&'a ObjectKey>,
     /// The objects of the base that take a unit's objects with them.
     cascading: HashSet<&'a ObjectKey>,
+    /// The objects of the base that declare a unit, by the unit that deploys them.
+    declaring: HashMap<(&'a UnitId, &'a ObjectKey), &'a Value>,
 }
 
 /// `unknown` names the units that were not or could not be rendered at the head.
@@ -104,6 +106,7 @@ impl<'a> Delta<'a> {
         let cascading = base.iter().filter(|unit| unit.cascades);
         Self {
             base: by_identity(base),
+            declaring: declaring_objects(base),
             unknown,
             deployers,
             declarations: head
@@ -234,7 +237,7 @@ impl<'a> Delta<'a> {
         let declared_by = unit.declared_by.as_ref()?;
         let is_generated = declared_by != unit.id.declaration()?;
         // One that manages itself prunes its own declaration.
-        if !is_generated && let Some(object) = object_in(unit, declared_by) {
+        if !is_generated && let Some(object) = self.declaring.get(&(&unit.id, declared_by)) {
             let is_pruned = unit.prunes && !unit.deployer.spares(object, Removal::FromItsUnit);
             return Some(
                 Fate::Deleted.only_if(is_pruned && !self.declarations.contains(declared_by)),
@@ -260,7 +263,7 @@ impl<'a> Delta<'a> {
             return Some(Fate::Deleted.only_if(is_generated && !unit.outlives_its_generation));
         }
 
-        let object = object_in(parent, declared_by)?;
+        let object = self.declaring.get(&(&parent.id, declared_by))?;
         let deployer = &self.successor_of(parent).unwrap_or(parent).deployer;
         Some(fate.only_if(!deployer.spares(object, removal)))
     }
@@ -285,9 +288,21 @@ pub fn at_the_base(finding: Finding, origin: Option<&Origin>) -> Finding {
     }
 }
 
-fn object_in<'a>(unit: &'a Unit, key: &ObjectKey) -> Option<&'a Value> {
-    let mut objects = unit.manifests.iter().map(|manifest| &manifest.object);
-    objects.find(|object| unit.likely_key_of(object) == *key)
+fn declaring_objects(units: &[Unit]) -> HashMap<(&UnitId, &ObjectKey), &Value> {
+    let keys: HashSet<_> = units
+        .iter()
+        .filter_map(|unit| unit.declared_by.as_ref())
+        .collect();
+
+    let mut objects = HashMap::new();
+    for unit in units {
+        for Manifest { object, .. } in &unit.manifests {
+            if let Some(&key) = keys.get(&unit.likely_key_of(object)) {
+                objects.entry((&unit.id, key)).or_insert(object);
+            }
+        }
+    }
+    objects
 }
 
 fn by_identity<'a>(units: impl IntoIterator<Item = &'a Unit>) -> HashMap<UnitId, &'a Unit> {
