@@ -8,6 +8,9 @@ use crate::{
     model::{ClusterRef, Effect, Failure, Finding, Lookup, ObjectKey, Rule, Unread},
 };
 
+/// Of one cycle.
+const MOST_UNITS_SHOWN: usize = 6;
+
 /// The declared nodes, by the object that declares each.
 struct Declared<'a> {
     discovery: &'a Discovery<'a>,
@@ -152,14 +155,19 @@ impl<'a> Declared<'a> {
     fn cycle(&self, start: NodeId, came_from: &HashMap<NodeId, NodeId>) -> Finding {
         let label_of = |id: NodeId| format!("`{}`", self.discovery.nodes[id].draft.unit.label);
 
-        let mut labels = vec![label_of(start)];
-        let mut waiter = came_from[&start];
-        while waiter != start {
-            labels.push(label_of(waiter));
-            waiter = came_from[&waiter];
+        let mut members = vec![came_from[&start]];
+        while let Some(&last) = members.last()
+            && last != start
+        {
+            members.push(came_from[&last]);
+        }
+
+        let shown = members.iter().rev().take(MOST_UNITS_SHOWN);
+        let mut labels: Vec<_> = shown.copied().map(label_of).collect();
+        if members.len() > MOST_UNITS_SHOWN {
+            labels.push(format!("… ({} more)", members.len() - MOST_UNITS_SHOWN));
         }
         labels.push(label_of(start));
-        labels.reverse();
 
         let message = format!(
             "it is never applied, since its dependencies form a cycle: {}",

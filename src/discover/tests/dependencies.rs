@@ -77,3 +77,14 @@ async fn a_dependency_that_an_unread_source_may_declare_is_a_warning() {
 
     assert_eq!(endless_waits(scenario).await[0].0, Effect::Warning);
 }
+
+#[tokio::test]
+async fn a_long_cycle_is_named_by_its_start() {
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "a"];
+    let edges: Vec<_> = names.windows(2).map(|pair| (pair[0], pair[1])).collect();
+
+    let waits = endless_waits(waiting(&edges)).await;
+
+    let end = "`flux-system/f` waits for … (2 more) waits for `flux-system/a`";
+    assert!(waits[0].1.ends_with(end), "{waits:?}");
+}
