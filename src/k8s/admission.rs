@@ -1,5 +1,7 @@
 //! Which webhooks and policies apply to an object.
 
+use std::collections::HashMap;
+
 use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::Value;
@@ -46,6 +48,7 @@ pub fn covers_pods(rules: &[Value]) -> bool {
 }
 
 /// A ValidatingAdmissionPolicy, and one binding that puts it into force.
+#[derive(Clone, Copy)]
 pub struct BoundPolicy<'a> {
     pub policy: &'a Value,
     pub binding: &'a Value,
@@ -54,15 +57,17 @@ pub struct BoundPolicy<'a> {
 impl<'a> BoundPolicy<'a> {
     /// Without those that only warn or audit.
     pub fn all_denying(policies: &[&'a Value], bindings: &[&'a Value]) -> Vec<Self> {
+        let by_name: HashMap<_, _> = policies
+            .iter()
+            .map(|policy| (policy.name(), *policy))
+            .collect();
+
         let mut bound = Vec::new();
         for binding in bindings {
             let denies = binding
                 .texts("spec.validationActions")
                 .any(|action| action == "Deny");
-            let policy = policies
-                .iter()
-                .find(|policy| policy.name() == binding.text("spec.policyName"));
-            if denies && let Some(policy) = policy {
+            if denies && let Some(policy) = by_name.get(binding.text("spec.policyName")) {
                 bound.push(Self { policy, binding });
             }
         }

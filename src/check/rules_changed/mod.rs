@@ -12,7 +12,7 @@ use super::{Check, CheckContext, Findings};
 use crate::{
     cluster::Reads,
     dry_run::Review,
-    k8s::quota::Quota,
+    k8s::{admission::BoundPolicy, quota::Quota},
     model::{Action, Checker, Finding, Lookup, Rule, count},
     timeline::{
         Step, Timeline,
@@ -51,6 +51,7 @@ impl Check for RulesChanged {
             }
         }
 
+        let denying = policies::denying_after(context.timeline);
         for alteration in &context.reviews.alterations {
             if is_harmless(context.timeline, alteration) {
                 continue;
@@ -58,7 +59,15 @@ impl Check for RulesChanged {
             let in_reach = within
                 .get(&alteration.namespace())
                 .map_or(&[][..], Vec::as_slice);
-            let unjudged = judge_affected(context.timeline, alteration, in_reach, findings);
+            let policies =
+                policies::brought_into_force(context.timeline, denying.as_deref(), alteration);
+            let unjudged = judge_affected(
+                context.timeline,
+                alteration,
+                policies.as_deref(),
+                in_reach,
+                findings,
+            );
 
             let hint = match alteration.kind {
                 RuleKind::Webhooks => "deploy this on its own first to have the rest judged by it",
@@ -100,11 +109,10 @@ fn is_harmless(timeline: &Timeline<'_>, alteration: &Alteration<'_>) -> bool {
 fn judge_affected(
     timeline: &Timeline<'_>,
     alteration: &Alteration<'_>,
+    policies: Option<&[BoundPolicy<'_>]>,
     in_reach: &[(&Step<'_>, &Review)],
     findings: &mut Findings,
 ) -> usize {
-    let policies = policies::brought_into_force(timeline, alteration);
-
     let mut unjudged = 0;
     for &(step, review) in in_reach {
         // What was checked client-side has met no rules, old or new.
@@ -121,7 +129,7 @@ fn judge_affected(
         let outlook = match alteration.kind {
             RuleKind::Quota | RuleKind::LimitRange => limits::outlook(timeline, alteration, step),
             RuleKind::Policy | RuleKind::PolicyBinding | RuleKind::NamespaceLabels => {
-                policies::outlook(timeline, policies.as_deref(), step)
+                policies::outlook(timeline, policies, step)
             }
             // Whether these allow an object that nobody sends cannot be asked.
             RuleKind::Webhooks | RuleKind::PolicyParameter => Outlook::Allowed,

@@ -41,9 +41,22 @@ fn may_bring_into_force(timeline: &Timeline<'_>, step: &Step<'_>) -> bool {
     step.key.is(ADMISSION, POLICY) || step.key.is(ADMISSION, BINDING) || relabels(timeline, step)
 }
 
-/// The policies that deny anything because of the alteration, or `None` if they are not known.
+/// The policies that deny anything after the deploy, or `None` if they are not known.
+pub fn denying_after<'a>(timeline: &'a Timeline<'_>) -> Option<Vec<BoundPolicy<'a>>> {
+    let all_after = |kind| match timeline.kinds.preferred(ADMISSION, kind) {
+        Some(resource) => timeline.all_after(resource).known().ok()?,
+        None => Some(Vec::new()),
+    };
+    Some(BoundPolicy::all_denying(
+        &all_after(POLICY)?,
+        &all_after(BINDING)?,
+    ))
+}
+
+/// Those of the `denying` that do so because of the alteration, or `None` if they are not known.
 pub fn brought_into_force<'a>(
-    timeline: &'a Timeline<'_>,
+    timeline: &Timeline<'_>,
+    denying: Option<&[BoundPolicy<'a>]>,
     alteration: &Alteration<'_>,
 ) -> Option<Vec<BoundPolicy<'a>>> {
     let key = &alteration.step.key;
@@ -51,12 +64,8 @@ pub fn brought_into_force<'a>(
         // Nothing can be told of a mutating policy.
         return (key.group != ADMISSION).then(Vec::new);
     }
-    let all_after = |kind| match timeline.kinds.preferred(ADMISSION, kind) {
-        Some(resource) => timeline.all_after(resource).known().ok()?,
-        None => Some(Vec::new()),
-    };
 
-    let mut bound = BoundPolicy::all_denying(&all_after(POLICY)?, &all_after(BINDING)?);
+    let mut bound = denying?.to_vec();
     match (alteration.kind, timeline.live(alteration.step)) {
         (RuleKind::Policy, _) => bound.retain(|bound| bound.policy.name() == key.name),
         (RuleKind::PolicyBinding, _) => bound.retain(|bound| bound.binding.name() == key.name),
