@@ -1,6 +1,6 @@
 //! The server accepts a CRD whose names another CRD of its group has, and then never serves it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
@@ -22,40 +22,48 @@ enum CrdName {
     Kind(String),
 }
 
+/// The CRDs that have or want each name, in each group.
+type NameHolders<'a> = BTreeMap<(&'a str, CrdName), Vec<NameHolder>>;
+
+struct NameHolder {
+    crd: ObjectKey,
+    /// The index of the step that gives it the name, unless it has that already.
+    from_step: Option<usize>,
+}
+
 impl Check for CrdNames {
     fn needs(&self, timeline: &Timeline<'_>, reads: &mut Reads) {
-        for step in timeline
-            .checked_steps()
-            .filter(|step| !new_names(timeline, step).is_empty())
-        {
-            for key in live_siblings(timeline, step) {
-                let read = Read::Object(Resource::of::<CustomResourceDefinition>(), key);
-                reads.add_for_check(read, "whether a new CRD's names are free was not checked");
-            }
+        for (_, key) in live_siblings(timeline) {
+            let read = Read::Object(Resource::of::<CustomResourceDefinition>(), key);
+            reads.add_for_check(read, "whether a new CRD's names are free was not checked");
         }
     }
 
     fn run(&self, context: &CheckContext<'_>, findings: &mut Findings) {
         let timeline = context.timeline;
-        let crds: Vec<_> = timeline
-            .steps
-            .iter()
-            .filter(|step| step.object().is_crd())
-            .collect();
+        let holders = holders(timeline);
 
         for (step, _) in context.admitted() {
-            let wanted = new_names(timeline, step);
-            if wanted.is_empty() {
-                continue;
-            }
-            for (holder, held) in holders(timeline, &crds, step) {
-                if let Some(name) = wanted.intersection(&held).next() {
-                    findings.add(step, conflict(timeline, step, name, &holder));
+            for name in new_names(timeline, step) {
+                let wanted = (group_defined_by(step), name);
+                let mut rivals = holders.get(&wanted).into_iter().flatten();
+                if let Some(holder) = rivals.find(|holder| holder.is_ahead_of(step)) {
+                    findings.add(step, conflict(timeline, step, &wanted.1, &holder.crd));
                     break;
                 }
             }
         }
     }
+}
+
+impl NameHolder {
+    fn is_ahead_of(&self, step: &Step<'_>) -> bool {
+        self.crd != step.key && self.from_step.is_none_or(|index| index < step.index)
+    }
+}
+
+fn group_defined_by<'a>(crd: &Step<'a>) -> &'a str {
+    crd.object().text("spec.group")
 }
 
 fn names_of(crd: &Value) -> BTreeSet<CrdName> {
@@ -94,50 +102,52 @@ fn new_names(timeline: &Timeline<'_>, step: &Step<'_>) -> BTreeSet<CrdName> {
     names
 }
 
-/// The other CRDs of the step's group that the cluster serves, and the change leaves alone.
-fn live_siblings(timeline: &Timeline<'_>, step: &Step<'_>) -> BTreeSet<ObjectKey> {
-    let group = step.object().text("spec.group");
-    let served = timeline
-        .kinds
-        .all()
-        .filter(|resource| resource.group == group);
+/// In the groups that get new names, the CRDs that the cluster serves and the change leaves alone.
+fn live_siblings<'a>(timeline: &'a Timeline<'_>) -> BTreeSet<(&'a str, ObjectKey)> {
+    let renaming = timeline
+        .checked_steps()
+        .filter(|step| !new_names(timeline, step).is_empty());
+    let groups: BTreeSet<_> = renaming.map(group_defined_by).collect();
 
     let crds = Resource::of::<CustomResourceDefinition>();
-    let keys = served.map(|resource| crds.key(None, &resource.qualified_name()));
-    keys.filter(|key| timeline.altering(key).next().is_none())
-        .collect()
+    let mut siblings = BTreeSet::new();
+    for resource in timeline.kinds.all() {
+        if let Some(&group) = groups.get(resource.group.as_str()) {
+            siblings.insert((group, crds.key(None, &resource.qualified_name())));
+        }
+    }
+    siblings.retain(|(_, key)| timeline.altering(key).next().is_none());
+    siblings
 }
 
-/// The CRDs that have their names before the step's does.
-fn holders(
-    timeline: &Timeline<'_>,
-    crds: &[&Step<'_>],
-    step: &Step<'_>,
-) -> Vec<(ObjectKey, BTreeSet<CrdName>)> {
-    let mut holders = Vec::new();
-    for key in live_siblings(timeline, step) {
-        if let Lookup::Found(live) = timeline
-            .facts
-            .object(&Resource::of::<CustomResourceDefinition>(), &key)
-        {
-            holders.push((key, names_of(&live)));
+fn holders<'a>(timeline: &'a Timeline<'_>) -> NameHolders<'a> {
+    let mut holders = NameHolders::new();
+    let mut add = |group, name, crd: &ObjectKey, from_step| {
+        let crd = crd.clone();
+        holders
+            .entry((group, name))
+            .or_default()
+            .push(NameHolder { crd, from_step });
+    };
+
+    let crds = Resource::of::<CustomResourceDefinition>();
+    for (group, key) in live_siblings(timeline) {
+        if let Lookup::Found(live) = timeline.facts.object(&crds, &key) {
+            for name in names_of(&live) {
+                add(group, name, &key, None);
+            }
         }
     }
 
-    let group = step.object().text("spec.group");
-    for other in crds
-        .iter()
-        .filter(|other| other.is_checked() && other.key != step.key)
+    for step in timeline
+        .checked_steps()
+        .filter(|step| step.object().is_crd())
     {
-        if other.object().text("spec.group") != group {
-            continue;
+        let new = new_names(timeline, step);
+        for name in names_of(step.object()) {
+            let from_step = new.contains(&name).then_some(step.index);
+            add(group_defined_by(step), name, &step.key, from_step);
         }
-        let mut names = names_of(other.object());
-        if other.index > step.index {
-            let not_yet = new_names(timeline, other);
-            names.retain(|name| !not_yet.contains(name));
-        }
-        holders.push((other.key.clone(), names));
     }
     holders
 }
@@ -152,9 +162,9 @@ fn conflict(
     let crd = step.object();
     let kind = crd.text("spec.names.kind");
     let is_used = timeline
-        .steps
-        .iter()
-        .any(|other| other.key.is(crd.text("spec.group"), kind));
+        .steps_of_kind(group_defined_by(step), kind)
+        .next()
+        .is_some();
 
     let (effect, consequence) = match (timeline.live(step), is_used) {
         (Lookup::Absent, true) => (Effect::Rejects, format!("{kind} is never served")),

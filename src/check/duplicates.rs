@@ -17,10 +17,9 @@ impl Check for DuplicateObjects {
         for (step, review) in context.reviewed() {
             // Said once, on the later one, unless the other gets no result.
             let mut twins = context.timeline.duplicates_of(step);
-            twins.retain(|twin| !takes_turns(step) && !takes_turns(twin));
-            if let Some(twin) = twins
-                .iter()
-                .find(|twin| twin.index < step.index || !twin.is_checked())
+            let is_reported_here = |twin: &Step<'_>| twin.index < step.index || !twin.is_checked();
+            if let Some(twin) = twins.find(|twin| is_reported_here(twin) && !takes_turns(twin))
+                && !takes_turns(step)
             {
                 findings.add(step, finding(step, twin, review.conduct().duplicates));
             }

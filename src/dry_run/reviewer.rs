@@ -87,8 +87,8 @@ impl DryRunner<'_> {
             && self
                 .timeline
                 .duplicates_of(step)
-                .iter()
-                .any(|twin| twin.index > step.index)
+                .next_back()
+                .is_some_and(|last| last.index > step.index)
         {
             write = write.skipped(why);
         }
@@ -135,7 +135,7 @@ impl DryRunner<'_> {
         step: &Step<'_>,
         planned: &mut Planned,
     ) -> Result<(), Failure> {
-        let mut parts = self.timeline.other_parts_of(step);
+        let mut parts = Vec::from_iter(self.timeline.other_parts_of(step));
         parts.retain(|part| part.index < step.index);
         let Some(resource) = step.resource() else {
             return Ok(());

@@ -67,12 +67,10 @@ pub fn opaque_units_before(timeline: &Timeline<'_>, step: &Step<'_>) -> Option<S
 
 /// Gatekeeper makes a CRD from each ConstraintTemplate. Only its metadata can be checked.
 pub fn schema_from_gatekeeper(timeline: &Timeline<'_>, object: &Value) -> Option<KindSchema> {
-    let is_its_template = |step: &Step<'_>| {
-        step.key.is("templates.gatekeeper.sh", "ConstraintTemplate")
-            && step.object().text("spec.crd.spec.names.kind") == object.kind()
-    };
-    if object.group() != "constraints.gatekeeper.sh" || !timeline.steps.iter().any(is_its_template)
-    {
+    let mut templates = timeline.steps_of_kind("templates.gatekeeper.sh", "ConstraintTemplate");
+    let is_its_own =
+        |step: &Step<'_>| step.object().text("spec.crd.spec.names.kind") == object.kind();
+    if object.group() != "constraints.gatekeeper.sh" || !templates.any(is_its_own) {
         return None;
     }
 
@@ -129,10 +127,11 @@ fn may_yet_be_installed(
 /// A CRD that no manifest holds comes from an operator, or from an object that an operator acts on.
 fn has_installer(timeline: &Timeline<'_>) -> bool {
     let may_install = |step: &Step<'_>| {
-        let is_custom = step.key.group.contains('.') && !step.key.group.ends_with(".k8s.io");
         let has_pods =
             step.object().at("spec.template.spec.containers").is_array() || step.key.is("", "Pod");
-        step.resource().is_some() && !declares_units(step.object()) && (is_custom || has_pods)
+        step.resource().is_some()
+            && !declares_units(step.object())
+            && (step.key.is_custom() || has_pods)
     };
     timeline.steps.iter().any(may_install) || timeline.units.iter().any(|unit| unit.is_opaque)
 }

@@ -25,7 +25,8 @@ pub use hinted::HintedError;
 pub use lookup::{Lookup, Unread};
 pub use manifest::{Before, Manifest, Origin, Role, SECRET_PLACEHOLDER, SourceFile};
 pub use object::{
-    Object, ObjectKey, bare_namespace, is_addressable, merge, plain, with_go_escapes,
+    Object, ObjectKey, bare_namespace, is_addressable, is_custom_group, merge, plain,
+    with_go_escapes,
 };
 pub use pattern::pattern;
 pub use report::{

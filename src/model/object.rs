@@ -192,6 +192,10 @@ impl ObjectKey {
         Self::new("", "Namespace", None, name)
     }
 
+    pub fn is_custom(&self) -> bool {
+        is_custom_group(&self.group)
+    }
+
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.kind == kind && self.group == group
     }
@@ -209,6 +213,11 @@ impl fmt::Display for ObjectKey {
 /// Whether a URL can name an object so. No object has any other name.
 pub fn is_addressable(name: &str) -> bool {
     !name.contains(['/', '%']) && name != "." && name != ".."
+}
+
+/// It is neither Kubernetes' own, nor that of one of its projects.
+pub fn is_custom_group(group: &str) -> bool {
+    group.contains('.') && !group.ends_with(".k8s.io")
 }
 
 /// A Namespace with nothing but its name.

@@ -15,6 +15,7 @@ mod relief;
 #[cfg(test)]
 pub mod sample;
 mod step;
+mod twins;
 mod viewpoint;
 
 use std::{
@@ -39,7 +40,7 @@ use crate::{
     cluster::{Facts, Read, Reads},
     deployer::{Removal, Unit},
     k8s::{kyverno, promises::promised_secrets},
-    model::{Kinds, Lookup, Object, ObjectKey, Resource, Role, UnitId},
+    model::{Kinds, Lookup, Object, ObjectKey, Resource, UnitId},
 };
 
 /// All that one run deploys to one cluster.
@@ -57,6 +58,8 @@ pub struct Timeline<'a> {
     pub kyverno: KyvernoUse,
     by_key: HashMap<ObjectKey, Vec<usize>>,
     by_namespace: HashMap<String, Vec<usize>>,
+    /// By group and kind.
+    by_kind: HashMap<&'a str, HashMap<&'a str, Vec<usize>>>,
     /// The steps from which an operator makes a Secret.
     by_promised_secret: HashMap<ObjectKey, Vec<usize>>,
     deletions_by_key: HashMap<ObjectKey, Vec<usize>>,
@@ -66,6 +69,7 @@ pub struct Timeline<'a> {
     /// The core group's steps, by kind and namespace.
     by_place: HashMap<(String, String), Vec<usize>>,
     crds: step::CrdIndex<'a>,
+    twins: twins::Twins<'a>,
 }
 
 /// What the deploy starts from.
@@ -120,6 +124,8 @@ impl<'a> Timeline<'a> {
             },
             by_key: HashMap::new(),
             by_namespace: HashMap::new(),
+            by_kind: HashMap::new(),
+            twins: twins::Twins::default(),
             by_promised_secret: HashMap::new(),
             deletions_by_key: HashMap::new(),
             deletions_by_namespace: HashMap::new(),
@@ -130,6 +136,7 @@ impl<'a> Timeline<'a> {
         for unit in timeline.units.clone() {
             timeline.add_steps(unit, default_namespace);
         }
+        timeline.twins = twins::Twins::among(&timeline);
         for loss in losses {
             timeline.add_deletions(loss, default_namespace);
         }
@@ -149,6 +156,11 @@ impl<'a> Timeline<'a> {
                 kind,
             };
 
+            let kinds = self.by_kind.entry(manifest.object.group()).or_default();
+            kinds
+                .entry(manifest.object.kind())
+                .or_default()
+                .push(step.index);
             if step.has_name() {
                 self.by_key
                     .entry(step.key.clone())
@@ -186,10 +198,10 @@ impl<'a> Timeline<'a> {
         for leaving in &loss.objects {
             let deletion = Deletion::new(loss, leaving, self.kinds, default_namespace);
             // Only the cluster can tell that a kind has no namespace, and so that the object stays.
-            let keeps_it = |step: &Step<'_>| {
-                step.unit.id == loss.unit.id && leaving.manifest.is_kept_by(step.manifest)
-            };
-            if loss.removal == Removal::FromItsUnit && self.writing(&deletion.key).any(keeps_it) {
+            let keeps_it = |step: &Step<'_>| leaving.manifest.is_kept_by(step.manifest);
+            if loss.removal == Removal::FromItsUnit
+                && self.writing_in(&loss.unit.id, &deletion.key).any(keeps_it)
+            {
                 continue;
             }
             let indices = self.deletions_by_key.entry(deletion.key.clone());
@@ -236,8 +248,19 @@ impl<'a> Timeline<'a> {
         self.at(self.by_namespace.get(namespace))
     }
 
+    pub fn steps_of_kind(
+        &self,
+        group: &str,
+        kind: &str,
+    ) -> impl Iterator<Item = &Step<'a>> + use<'_, 'a> {
+        self.at(self.by_kind.get(group).and_then(|kinds| kinds.get(kind)))
+    }
+
     /// The steps that write this object.
-    pub fn writing(&self, key: &ObjectKey) -> impl Iterator<Item = &Step<'a>> + use<'_, 'a> {
+    pub fn writing(
+        &self,
+        key: &ObjectKey,
+    ) -> impl DoubleEndedIterator<Item = &Step<'a>> + use<'_, 'a> {
         self.at(self.by_key.get(key))
     }
 
@@ -304,20 +327,6 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// The other manifests of the step's object that its unit applies as the same field manager.
-    pub fn duplicates_of(&self, step: &Step<'_>) -> Vec<&Step<'a>> {
-        let mut twins = self.twins_of(step);
-        twins.retain(|twin| twin.own_manager() == step.own_manager());
-        twins
-    }
-
-    /// The manifests with which other field managers complete the step's object.
-    pub fn other_parts_of(&self, step: &Step<'_>) -> Vec<&Step<'a>> {
-        let mut twins = self.twins_of(step);
-        twins.retain(|twin| twin.own_manager() != step.own_manager());
-        twins
-    }
-
     /// The objects of a cluster-scoped kind after the deploy, if the live ones were listed.
     pub fn all_after(&self, resource: &Resource) -> Lookup<Vec<&Value>> {
         self.facts.list(resource, None).map(|live| {
@@ -327,11 +336,7 @@ impl<'a> Timeline<'a> {
                     objects.insert(object.name(), object);
                 }
             }
-            for step in self
-                .steps
-                .iter()
-                .filter(|step| step.key.is(&resource.group, &resource.kind))
-            {
+            for step in self.steps_of_kind(&resource.group, &resource.kind) {
                 objects
                     .entry(step.key.name.as_str())
                     .or_insert(step.object());
@@ -364,18 +369,6 @@ impl<'a> Timeline<'a> {
         namespace
     }
 
-    fn twins_of(&self, step: &Step<'_>) -> Vec<&Step<'a>> {
-        if step.manifest.role == Role::Implied {
-            return Vec::new();
-        }
-        let is_twin = |other: &&Step<'_>| {
-            other.index != step.index
-                && other.manifest.role != Role::Implied
-                && other.shares_unit_with(step)
-        };
-        self.writing(&step.key).filter(is_twin).collect()
-    }
-
     fn of_kind_in(
         &self,
         kind: &str,
@@ -384,7 +377,10 @@ impl<'a> Timeline<'a> {
         self.at(self.by_place.get(&(kind.into(), namespace.into())))
     }
 
-    fn at<'t>(&'t self, indices: Option<&'t Vec<usize>>) -> impl Iterator<Item = &'t Step<'a>> {
+    fn at<'t>(
+        &'t self,
+        indices: Option<&'t Vec<usize>>,
+    ) -> impl DoubleEndedIterator<Item = &'t Step<'a>> {
         indices
             .into_iter()
             .flatten()

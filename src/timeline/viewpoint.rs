@@ -41,6 +41,13 @@ impl<'a> Viewpoint<'a> {
 
     /// The step that brings the object soonest.
     pub fn provider(&self, key: &ObjectKey) -> Option<Provider<'a>> {
+        // Every other unit may write it too, and none of those comes sooner.
+        let own = self.timeline.writing_in(&self.step.unit.id, key);
+        if let Some(own) = self.soonest(own.map(Event::Write))
+            && own.order == Order::Before
+        {
+            return Some(own);
+        }
         self.soonest(self.timeline.writing(key).map(Event::Write))
     }
 
@@ -62,16 +69,33 @@ impl<'a> Viewpoint<'a> {
         self.soonest(events.filter(|event| condition(event.result())))
     }
 
+    /// The last of the events, unless any of them comes in time.
+    pub fn all_too_late(&self, events: impl Iterator<Item = Event<'a>>) -> Option<Provider<'a>> {
+        let mut last = None;
+        for event in events.filter(|event| self.counts(*event)) {
+            let provider = self.see(event);
+            if provider.order != Order::Never {
+                return None;
+            }
+            last = Some(provider);
+        }
+        last
+    }
+
     /// Of two that come as soon, the later manifest counts, as it does in the cluster.
     pub fn soonest(&self, events: impl Iterator<Item = Event<'a>>) -> Option<Provider<'a>> {
         let mut soonest: Option<Provider<'_>> = None;
-        for event in events.filter(|event| event.happens() && self.still_holds(*event)) {
+        for event in events.filter(|event| self.counts(*event)) {
             let provider = self.see(event);
             if soonest.is_none_or(|soonest| provider.order <= soonest.order) {
                 soonest = Some(provider);
             }
         }
         soonest
+    }
+
+    fn counts(&self, event: Event<'_>) -> bool {
+        event.happens() && self.still_holds(event)
     }
 
     /// A deployer may take an object away again before it gets to this step.

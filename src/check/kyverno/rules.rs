@@ -12,7 +12,7 @@ use crate::{
         selector::selects,
         workload::Workload,
     },
-    model::{Object, pattern},
+    model::{Object, is_custom_group, pattern},
     repo::glob::{self, Star},
     source::kyverno::WITNESS,
     timeline::Step,
@@ -220,7 +220,7 @@ impl KyvernoRule<'_> {
     fn is_for_a_custom_kind(&self) -> bool {
         let rules = self.body.list("matchConstraints.resourceRules").iter();
         let mut groups = rules.flat_map(|rule| rule.texts("apiGroups"));
-        groups.any(|group| group.contains('.') && !group.ends_with(".k8s.io"))
+        groups.any(is_custom_group)
     }
 }
 

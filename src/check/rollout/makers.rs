@@ -69,8 +69,7 @@ pub fn may_bring_workloads(key: &ObjectKey) -> bool {
 }
 
 fn is_for_an_operator(key: &ObjectKey) -> bool {
-    let is_custom = key.group.contains('.') && !key.group.ends_with(".k8s.io");
-    is_custom && !ONLY_CONFIGURATION.iter().any(|end| key.kind.ends_with(end))
+    key.is_custom() && !ONLY_CONFIGURATION.iter().any(|end| key.kind.ends_with(end))
 }
 
 /// Operators name their work after the object or its kind, unless the object says the name.

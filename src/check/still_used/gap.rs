@@ -1,6 +1,6 @@
 //! What a deploy takes away: whole objects, or keys of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     check::CheckContext,
@@ -29,12 +29,14 @@ pub enum Extent<'a> {
 
 pub fn gaps_of<'a>(context: &CheckContext<'a>) -> Gaps<'a> {
     let timeline = context.timeline;
+    let custom_names = names_of_custom_objects(timeline);
 
     let mut gaps = Gaps::new();
     for (key, deletion) in lost_objects(timeline) {
+        let holds_data = key.is("", "Secret") || key.is("", "ConfigMap");
         let gap = Gap {
             extent: Extent::Whole(deletion),
-            has_namesake: timeline.checked_steps().any(|step| may_make(step, &key)),
+            has_namesake: holds_data && custom_names.contains(&(&key.namespace, key.name.as_str())),
         };
         gaps.insert(key, gap);
     }
@@ -81,11 +83,14 @@ pub fn lost_objects<'a>(timeline: &'a Timeline<'a>) -> Vec<(ObjectKey, &'a Delet
     lost
 }
 
-fn may_make(step: &Step<'_>, key: &ObjectKey) -> bool {
-    let group = &step.key.group;
-    let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
-    let holds_data = key.is("", "Secret") || key.is("", "ConfigMap");
-    holds_data && is_custom && step.key.name == key.name && step.key.namespace == key.namespace
+/// An operator may make a Secret or a ConfigMap with the name of its own object.
+fn names_of_custom_objects<'a>(
+    timeline: &'a Timeline<'_>,
+) -> HashSet<(&'a Option<String>, &'a str)> {
+    let custom = timeline.checked_steps().filter(|step| step.key.is_custom());
+    custom
+        .map(|step| (&step.key.namespace, step.key.name.as_str()))
+        .collect()
 }
 
 impl Gap<'_> {

@@ -109,9 +109,7 @@ fn check_the_repository<'a>(context: &CheckContext<'a>, gaps: &Gaps<'a>, finding
                 continue;
             };
             let is_of_another_unit = gap.unit().id != step.unit.id;
-            let has_its_own = timeline
-                .writing(target)
-                .any(|own| own.shares_unit_with(step));
+            let has_its_own = timeline.writing_in(&step.unit.id, target).next().is_some();
             let is_served = has_its_own && (is_of_another_unit || ends_before(context, step, gap));
             if !has_pods_to_come(context, step) || is_served {
                 continue;
@@ -243,8 +241,7 @@ fn takes_others_along(timeline: &Timeline<'_>, gap: &Gap<'_>) -> Option<Finding>
 
     let mut steps: Vec<_> = if object.is_crd() {
         let (group, kind) = (object.text("spec.group"), object.text("spec.names.kind"));
-        let all = timeline.steps.iter();
-        all.filter(|step| step.key.is(group, kind)).collect()
+        timeline.steps_of_kind(group, kind).collect()
     } else if object.is("", "Namespace") {
         timeline.steps_in(object.name()).collect()
     } else {
