@@ -6,6 +6,7 @@
 )]
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::PoisonError,
 };
@@ -22,6 +23,12 @@ pub enum Listing {
     TopLevel,
     /// Leaves out what `.gitignore` matches, unless git tracks it all the same.
     Committable,
+}
+
+/// All that a tree could commit, each list in the order of its texts.
+pub struct TreePaths {
+    pub files: Vec<String>,
+    pub folders: Vec<String>,
 }
 
 impl Tree {
@@ -61,6 +68,18 @@ impl Tree {
         let by_name = self.memo.by_name.lock();
         let mut by_name = by_name.unwrap_or_else(PoisonError::into_inner);
         by_name.entry(name).or_insert_with(search).clone()
+    }
+
+    /// For matching many patterns against. The tree is walked once.
+    pub fn committable_paths(&self) -> &TreePaths {
+        self.memo.paths.get_or_init(|| {
+            let files = self.list(Path::new(""), Listing::Committable).into_iter();
+            let mut files: Vec<_> = files.map(|file| file.display().to_string()).collect();
+            files.sort();
+
+            let folders = folders_of(&files).into_iter().map(Into::into).collect();
+            TreePaths { files, folders }
+        })
     }
 
     fn committable(&self, folder: &Path, walk: &mut WalkBuilder) -> Vec<PathBuf> {
@@ -116,6 +135,16 @@ impl Tree {
         files.sort();
         files
     }
+}
+
+fn folders_of(files: &[String]) -> BTreeSet<&str> {
+    let mut folders = BTreeSet::new();
+    for file in files {
+        for (slash, _) in file.match_indices('/') {
+            folders.insert(&file[..slash]);
+        }
+    }
+    folders
 }
 
 fn listed_path(entry: Result<DirEntry, ignore::Error>) -> Option<PathBuf> {

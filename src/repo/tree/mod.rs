@@ -24,7 +24,7 @@ pub use self::{
     listing::Listing,
     view::{PathKind, Sieve, View},
 };
-use self::{overlay::Overlay, view::Presence};
+use self::{listing::TreePaths, overlay::Overlay, view::Presence};
 use super::{Change, Focus, Git, git::Committed, read_source};
 use crate::{
     model::{Finding, SourceFile},
@@ -58,6 +58,7 @@ struct TreeMemo {
     /// `None` if git does not say.
     tracked_though_ignored: OnceLock<Option<Vec<PathBuf>>>,
     by_name: Mutex<HashMap<&'static str, Vec<PathBuf>>>,
+    paths: OnceLock<TreePaths>,
 }
 
 impl Tree {

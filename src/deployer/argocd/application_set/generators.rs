@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{
-    git::Listings,
     parameters::flatten,
     spec::{ListGenerator, MatrixGenerator, MergeGenerator},
     template::Templates,
@@ -57,7 +56,6 @@ pub struct Generators<'a> {
     pub(super) templates: &'a Templates,
     pub(super) context: &'a DeclareContext<'a>,
     pub(super) installation: &'a Installation<'a>,
-    pub(super) listings: Listings,
     /// The folders that a git generator excludes.
     pub left_out: RefCell<BTreeSet<PathBuf>>,
     /// A clusters generator has selected no cluster.
@@ -74,7 +72,6 @@ impl<'a> Generators<'a> {
             templates,
             context,
             installation,
-            listings: Listings::default(),
             left_out: RefCell::default(),
             lacks_clusters: Cell::new(false),
         }

@@ -1,13 +1,7 @@
 //! The git generator: a row for each folder, or for each entry of each file, that a pattern
 //! matches.
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeSet, HashMap},
-    path::Path,
-    rc::Rc,
-    slice,
-};
+use std::{path::Path, slice};
 
 use globset::GlobSet;
 use serde_json::{Value, json};
@@ -23,43 +17,18 @@ use crate::{
         go_template::{limits::SetLimit, normalize},
     },
     model::merge,
-    repo::{Listing, Obstacle, Tree},
+    repo::{Obstacle, Tree},
     yaml,
 };
 
 /// Matching a path is cheap beside making a value.
 const FILES_PER_STEP: usize = 16;
 
-/// The paths of each tree. A matrix asks for them again for each of its rows.
-#[derive(Default)]
-pub struct Listings(RefCell<HashMap<*const Tree, Rc<TreePaths>>>);
-
-/// Each in the order of their texts.
-struct TreePaths {
-    files: Vec<String>,
-    folders: Vec<String>,
-}
-
-impl Listings {
-    fn of(&self, tree: &Tree) -> Rc<TreePaths> {
-        let mut listings = self.0.borrow_mut();
-        let listing = listings.entry(tree).or_insert_with(|| {
-            let files = tree.list(Path::new(""), Listing::Committable).into_iter();
-            let mut files: Vec<_> = files.map(|file| file.display().to_string()).collect();
-            files.sort();
-
-            let folders = folders_of(&files).into_iter().map(Into::into).collect();
-            Rc::new(TreePaths { files, folders })
-        });
-        listing.clone()
-    }
-}
-
 impl Generators<'_> {
     pub(super) fn git(&self, generator: &GitGenerator) -> Generated {
         let revision = &generator.revision;
         let tree = self.context.tree_at(&generator.repo_url, revision)?;
-        let paths = self.listings.of(&tree);
+        let paths = tree.committable_paths();
 
         if !generator.directories.is_empty() {
             let folders = self.candidates(&paths.folders, &generator.directories)?;
@@ -176,16 +145,6 @@ impl Generators<'_> {
             None => parameters,
         }
     }
-}
-
-fn folders_of(files: &[String]) -> BTreeSet<&str> {
-    let mut folders = BTreeSet::new();
-    for file in files {
-        for (slash, _) in file.match_indices('/') {
-            folders.insert(&file[..slash]);
-        }
-    }
-    folders
 }
 
 fn literal_start(pattern: &str) -> &str {
