@@ -163,14 +163,12 @@ fn claims_before_their_pods<'a>(
     let mut early = Vec::new();
     for claim in claims {
         let viewpoint = viewpoint_of_health(timeline, claim);
-        let is_behind = |step| viewpoint.see(Event::Write(step)).order == Order::Never;
-
         let consumers = consumers.get(&claim.key).into_iter().flatten().copied();
         match viewpoint.soonest(consumers) {
             Some(first) if first.order == Order::Never => {
                 early.push((claim, Some(first.event.key())));
             }
-            None if timeline.checked_steps().any(is_behind) => early.push((claim, None)),
+            None if viewpoint.holds_up_a_step() => early.push((claim, None)),
             Some(_) | None => {}
         }
     }

@@ -58,6 +58,7 @@ pub struct Timeline<'a> {
     pub kyverno: KyvernoUse,
     by_key: HashMap<ObjectKey, Vec<usize>>,
     by_namespace: HashMap<String, Vec<usize>>,
+    by_unit: HashMap<&'a UnitId, Vec<usize>>,
     /// By group and kind.
     by_kind: HashMap<&'a str, HashMap<&'a str, Vec<usize>>>,
     /// The steps from which an operator makes a Secret.
@@ -124,6 +125,7 @@ impl<'a> Timeline<'a> {
             },
             by_key: HashMap::new(),
             by_namespace: HashMap::new(),
+            by_unit: HashMap::new(),
             by_kind: HashMap::new(),
             twins: twins::Twins::default(),
             by_promised_secret: HashMap::new(),
@@ -145,6 +147,9 @@ impl<'a> Timeline<'a> {
     }
 
     fn add_steps(&mut self, unit: &'a Unit, default_namespace: &str) {
+        let indices = self.steps.len()..self.steps.len() + unit.manifests.len();
+        self.by_unit.entry(&unit.id).or_default().extend(indices);
+
         let destination = unit.namespace.as_deref().unwrap_or(default_namespace);
         for manifest in &unit.manifests {
             let kind = KindStatus::of(&manifest.object, self.kinds, &self.crds);

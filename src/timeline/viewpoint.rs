@@ -118,6 +118,18 @@ impl<'a> Viewpoint<'a> {
         Provider { event, order }
     }
 
+    /// Whether any step that is judged comes only after this one.
+    pub fn holds_up_a_step(&self) -> bool {
+        let is_held_up = |step: &'a Step<'a>| {
+            step.is_checked() && self.see(Event::Write(step)).order == Order::Never
+        };
+        if self.conduct.waits_for_dependencies {
+            return self.timeline.steps.iter().any(is_held_up);
+        }
+        let own = self.timeline.by_unit.get(&self.step.unit.id);
+        self.timeline.at(own).any(is_held_up)
+    }
+
     /// Whether the deployer gets to the event only once this step's object is healthy.
     fn is_behind_a_gate(&self, event: Event<'_>) -> bool {
         let Self { step, conduct, .. } = *self;
