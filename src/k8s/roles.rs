@@ -1,32 +1,43 @@
 //! What the roles among some manifests let a ServiceAccount do.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::model::{Object, ObjectKey};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// `target` is of the core group, and `objects` are those of the account's namespace and of none.
-pub fn may_do(account: &str, verb: &str, target: &ObjectKey, objects: &[&Value]) -> bool {
+/// The roles that are bound to each ServiceAccount, by its name. `objects` are those of one namespace
+/// and of none.
+pub fn by_account<'a>(
+    objects: impl Iterator<Item = &'a Value>,
+) -> HashMap<&'a str, Vec<&'a Value>> {
+    let objects: Vec<_> = objects.filter(|object| object.group() == RBAC).collect();
+    let named: HashMap<_, _> = objects
+        .iter()
+        .map(|object| ((object.kind(), object.name()), *object))
+        .collect();
+
+    let mut roles = HashMap::<_, Vec<_>>::new();
+    for binding in objects {
+        let role = named.get(&(binding.text("roleRef.kind"), binding.text("roleRef.name")));
+        for subject in binding.list("subjects") {
+            if subject["kind"] == "ServiceAccount" {
+                roles.entry(subject.text("name")).or_default().extend(role);
+            }
+        }
+    }
+    roles
+}
+
+/// `target` is of the core group.
+pub fn allows(role: &Value, verb: &str, target: &ObjectKey) -> bool {
     let plural = format!("{}s", target.kind.to_lowercase());
-    let allows = |rule: &Value| {
+    role.list("rules").iter().any(|rule| {
         let lists = |key, word: &str| rule.texts(key).any(|own| own == word || own == "*");
         let covers_the_name =
             rule.list("resourceNames").is_empty() || lists("resourceNames", &target.name);
         lists("verbs", verb) && lists("resources", &plural) && covers_the_name
-    };
-
-    let mut bindings = objects.iter().filter(|object| binds(object, account));
-    bindings.any(|binding| {
-        let (kind, name) = (binding.text("roleRef.kind"), binding.text("roleRef.name"));
-        let mut roles = objects
-            .iter()
-            .filter(|role| role.is(RBAC, kind) && role.name() == name);
-        roles.any(|role| role.list("rules").iter().any(allows))
     })
-}
-
-fn binds(object: &Value, account: &str) -> bool {
-    let is_it = |subject: &Value| subject["kind"] == "ServiceAccount" && subject["name"] == account;
-    object.group() == RBAC && object.list("subjects").iter().any(is_it)
 }

@@ -1,17 +1,22 @@
 //! The cluster as the deploy leaves it: the live objects, overlaid with all its steps.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{
+    borrow::Cow,
+    cell::OnceCell,
+    collections::{BTreeMap, HashSet},
+};
 
 use k8s_openapi::api::core::v1::Node;
 use serde_json::Value;
 
-use super::makers::may_make_objects;
+use super::makers::{Makers, may_make_objects};
 use crate::{
     check::{CheckContext, Findings},
     cluster::{Facts, Read, Reads},
     dry_run::Review,
     k8s::{
         image::ImageName,
+        references::pull_secrets_of,
         scheduling::{Host, NODE_POOL},
     },
     model::{Action, Finding, Lookup, Object, ObjectKey, Related, Resource},
@@ -30,7 +35,8 @@ pub struct ClusterAfter<'a> {
     /// The steps that are sent.
     by_namespace: BTreeMap<&'a str, Vec<&'a Step<'a>>>,
     /// Those of them that may make other objects.
-    makers: BTreeMap<&'a str, Vec<&'a Step<'a>>>,
+    makers: BTreeMap<&'a str, Makers<'a>>,
+    live_pull_secrets: OnceCell<HashSet<ObjectKey>>,
 }
 
 /// Where Pods can run.
@@ -44,14 +50,14 @@ pub struct Hosts {
 impl<'a> ClusterAfter<'a> {
     pub fn new(context: &'a CheckContext<'a>) -> Self {
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
-        let mut makers = BTreeMap::<_, Vec<_>>::new();
+        let mut makers = BTreeMap::<_, Makers<'_>>::new();
         for step in &context.timeline.steps {
             let review = context.reviews.get(step);
             if review.map_or_else(|| step.is_sent(), Review::deployer_sends_it) {
                 let namespace = step.namespace().unwrap_or_default();
                 by_namespace.entry(namespace).or_default().push(step);
                 if may_make_objects(step) {
-                    makers.entry(namespace).or_default().push(step);
+                    makers.entry(namespace).or_default().steps.push(step);
                 }
             }
         }
@@ -62,6 +68,7 @@ impl<'a> ClusterAfter<'a> {
             images: BTreeMap::new(),
             by_namespace,
             makers,
+            live_pull_secrets: OnceCell::new(),
         }
     }
 
@@ -82,9 +89,22 @@ impl<'a> ClusterAfter<'a> {
         steps.map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn makers_in(&self, namespace: Option<&str>) -> &[&'a Step<'a>] {
-        let steps = self.makers.get(namespace.unwrap_or_default());
-        steps.map_or(&[], Vec::as_slice)
+    pub(super) fn makers_in(&self, namespace: Option<&str>) -> Option<&Makers<'a>> {
+        self.makers.get(namespace.unwrap_or_default())
+    }
+
+    /// Those that the live versions of the steps name.
+    pub(super) fn live_pull_secrets(&self) -> &HashSet<ObjectKey> {
+        self.live_pull_secrets.get_or_init(|| {
+            let mut secrets = HashSet::new();
+            for step in self.steps() {
+                if let Lookup::Found(live) = self.timeline.live(step) {
+                    let named = pull_secrets_of(&live, step.namespace()).into_iter();
+                    secrets.extend(named.map(|reference| reference.target));
+                }
+            }
+            secrets
+        })
     }
 
     pub(super) fn is_changed(&self, step: &Step<'_>) -> bool {

@@ -1,10 +1,15 @@
 //! What may make an object that no manifest has: an operator, a Job or a StatefulSet of the deploy.
 
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, HashSet},
+};
+
 use serde_json::Value;
 
 use super::ClusterAfter;
 use crate::{
-    k8s::{promises::promised_secrets, roles::may_do, workload::Workload},
+    k8s::{promises::promised_secrets, roles, workload::Workload},
     model::{Object, ObjectKey},
     timeline::Step,
 };
@@ -24,16 +29,42 @@ const ONLY_CONFIGURATION: [&str; 11] = [
     "VirtualService",
 ];
 
+/// The steps of one namespace that may make other objects. What follows from them is worked out once
+/// an object is missing.
+#[derive(Default)]
+pub(super) struct Makers<'a> {
+    pub steps: Vec<&'a Step<'a>>,
+    names: OnceCell<MadeNames>,
+    /// The index of each Job's step, with each role of its account.
+    roles_of_jobs: OnceCell<Vec<(usize, Value)>>,
+}
+
+/// Operators name their work after the object or its kind, unless the object says the name.
+#[derive(Default)]
+struct MadeNames {
+    /// By their lengths.
+    parts: BTreeMap<usize, HashSet<String>>,
+    whole: HashSet<String>,
+    /// The claims of StatefulSets, up to their ordinals.
+    claim_stems: HashSet<String>,
+}
+
 impl ClusterAfter<'_> {
     /// Whether Pods may come to the namespace that no template of the deploy shows.
     pub(super) fn has_an_operator_in(&self, namespace: Option<&str>) -> bool {
-        let mut steps = self.makers_in(namespace).iter();
+        let mut steps = self
+            .makers_in(namespace)
+            .into_iter()
+            .flat_map(|makers| &makers.steps);
         steps.any(|step| may_bring_workloads(&step.key))
     }
 
     pub(super) fn has_a_maker_for(&self, target: &ObjectKey) -> bool {
-        let mut steps = self.makers_in(target.namespace.as_deref()).iter();
-        steps.any(|step| may_be_made_from(target, step) || is_a_claim_of(target, step))
+        let Some(makers) = self.makers_in(target.namespace.as_deref()) else {
+            return false;
+        };
+        let names = makers.names.get_or_init(|| MadeNames::of(&makers.steps));
+        names.include(target)
     }
 
     /// Many charts have a Job make a certificate or a password. It cannot do so for itself.
@@ -44,19 +75,66 @@ impl ClusterAfter<'_> {
         user: &Step<'_>,
     ) -> bool {
         let namespace = target.namespace.as_deref();
-        let makers = self.makers_in(namespace).iter();
-        let mut jobs = makers.filter(|step| step.key.is("batch", "Job")).peekable();
-        if jobs.peek().is_none() {
+        let Some(makers) = self.makers_in(namespace) else {
             return false;
-        }
+        };
 
-        let all = self.steps_in(namespace).iter().chain(self.steps_in(None));
-        let objects: Vec<_> = all.map(|step| step.object()).collect();
-        jobs.any(|job| {
-            let account = job.object().text("spec.template.spec.serviceAccountName");
-            job.index != user.index && may_do(account, verb, target, &objects)
-        })
+        let roles = makers.roles_of_jobs.get_or_init(|| {
+            let steps = self.steps_in(namespace).iter().chain(self.steps_in(None));
+            roles_of_jobs(&makers.steps, steps.map(|step| step.object()))
+        });
+        let mut roles = roles.iter();
+        roles.any(|(job, role)| *job != user.index && roles::allows(role, verb, target))
     }
+}
+
+impl MadeNames {
+    fn of(steps: &[&Step<'_>]) -> Self {
+        let mut names = Self::default();
+        for step in steps {
+            if makes_unknown_objects(step) {
+                for part in [step.key.name.clone(), step.key.kind.to_lowercase()] {
+                    names.parts.entry(part.len()).or_default().insert(part);
+                }
+                add_texts(&step.object()["spec"], &mut names.whole);
+            }
+            if let Some(workload) = Workload::of(step.object()) {
+                for template in workload.claim_templates() {
+                    let stem = format!("{}-{}", template.name(), step.key.name);
+                    names.claim_stems.insert(stem);
+                }
+            }
+        }
+        names
+    }
+
+    fn include(&self, target: &ObjectKey) -> bool {
+        let name = target.name.as_str();
+        let (stem, _ordinal) = name.rsplit_once('-').unwrap_or_default();
+        let is_a_claim = target.is("", "PersistentVolumeClaim") && self.claim_stems.contains(stem);
+
+        let has_a_part = self.parts.iter().any(|(length, parts)| {
+            let mut slices = (0..name.len()).filter_map(|start| name.get(start..start + length));
+            slices.any(|slice| parts.contains(slice))
+        });
+        is_a_claim || has_a_part || self.whole.contains(name)
+    }
+}
+
+fn roles_of_jobs<'a>(
+    steps: &[&Step<'_>],
+    objects: impl Iterator<Item = &'a Value>,
+) -> Vec<(usize, Value)> {
+    let by_account = roles::by_account(objects);
+
+    let mut roles = Vec::new();
+    for job in steps.iter().filter(|step| step.key.is("batch", "Job")) {
+        let account = job.object().text("spec.template.spec.serviceAccountName");
+        for role in by_account.get(account).into_iter().flatten() {
+            roles.push((job.index, (*role).clone()));
+        }
+    }
+    roles
 }
 
 pub fn may_make_objects(step: &Step<'_>) -> bool {
@@ -72,35 +150,26 @@ fn is_for_an_operator(key: &ObjectKey) -> bool {
     key.is_custom() && !ONLY_CONFIGURATION.iter().any(|end| key.kind.ends_with(end))
 }
 
-/// Operators name their work after the object or its kind, unless the object says the name.
-fn may_be_made_from(target: &ObjectKey, step: &Step<'_>) -> bool {
+fn makes_unknown_objects(step: &Step<'_>) -> bool {
     let object = step.object();
     let is_understood = !promised_secrets(object, None).is_empty();
     // One that is laid out like a Deployment, such as a Rollout, makes only Pods.
     let is_a_workload = !object.list("spec.template.spec.containers").is_empty();
-    if !is_for_an_operator(&step.key) || is_understood || is_a_workload {
-        return false;
-    }
-    target.name.contains(&step.key.name)
-        || target.name.contains(&step.key.kind.to_lowercase())
-        || has_text(&object["spec"], &target.name)
+    is_for_an_operator(&step.key) && !is_understood && !is_a_workload
 }
 
-fn has_text(value: &Value, text: &str) -> bool {
+fn add_texts(value: &Value, texts: &mut HashSet<String>) {
     match value {
-        Value::Array(items) => items.iter().any(|item| has_text(item, text)),
-        Value::Object(entries) => entries.values().any(|item| has_text(item, text)),
-        other => other == text,
+        Value::Array(items) => {
+            for item in items {
+                add_texts(item, texts);
+            }
+        }
+        Value::Object(entries) => {
+            for entry in entries.values() {
+                add_texts(entry, texts);
+            }
+        }
+        other => texts.extend(other.as_str().map(String::from)),
     }
-}
-
-fn is_a_claim_of(target: &ObjectKey, step: &Step<'_>) -> bool {
-    let (Some(set), Some((stem, _ordinal))) =
-        (Workload::of(step.object()), target.name.rsplit_once('-'))
-    else {
-        return false;
-    };
-    let mut templates = set.claim_templates().iter();
-    target.is("", "PersistentVolumeClaim")
-        && templates.any(|template| stem == format!("{}-{}", template.name(), step.key.name))
 }

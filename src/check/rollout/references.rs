@@ -134,14 +134,7 @@ impl Referrer<'_> {
 
     /// Whether a live workload beside it names the pull secret, and so has done without it.
     fn is_dispensable(&self, pull_secret: &ObjectKey) -> bool {
-        let namespace = self.step.namespace();
-        self.after.steps_in(namespace).iter().any(|step| {
-            let Lookup::Found(live) = self.after.timeline.live(step) else {
-                return false;
-            };
-            let mut named = pull_secrets_of(&live, namespace).into_iter();
-            named.any(|reference| reference.target == *pull_secret)
-        })
+        self.after.live_pull_secrets().contains(pull_secret)
     }
 
     fn missing_object(&self, reference: &Reference) -> Option<Finding> {
