@@ -1,13 +1,19 @@
 //! Measures what a program takes.
 
 use std::{
-    fs,
+    fs, io,
     process::Command,
     thread,
     time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
 const MEMORY_POLL: Duration = Duration::from_millis(20);
+
+// Where a pair of user and system times stands in a process's `stat`, counted from after its name.
+const OF_ITSELF: usize = 11;
+const OF_ENDED_CHILDREN: usize = 13;
 
 /// What one run takes.
 #[derive(Clone, Copy)]
@@ -15,6 +21,7 @@ pub struct Cost {
     pub seconds: f64,
     /// With that of all that it starts.
     pub cpu_seconds: f64,
+    pub own_cpu_seconds: f64,
     /// Zero where the system does not tell.
     pub peak_kilobytes: u64,
 }
@@ -31,6 +38,7 @@ impl Cost {
         Self {
             seconds: median_of(costs.iter().map(|cost| cost.seconds)),
             cpu_seconds: median_of(costs.iter().map(|cost| cost.cpu_seconds)),
+            own_cpu_seconds: median_of(costs.iter().map(|cost| cost.own_cpu_seconds)),
             peak_kilobytes: costs.iter().map(|cost| cost.peak_kilobytes).max().unwrap(),
         }
     }
@@ -38,22 +46,25 @@ impl Cost {
 
 /// A run counts only if it succeeds and prints `proof`.
 pub fn measure_once(command: &mut Command, proof: &str) -> Cost {
-    let cpu_before = cpu_seconds_of_ended_children();
+    let cpu_before = cpu_seconds("self", OF_ENDED_CHILDREN);
     let started = Instant::now();
-    let child = command.spawn().unwrap();
+    let mut child = command.spawn().unwrap();
     let id = child.id();
     let watcher = thread::spawn(move || watch_memory(id));
-    let output = child.wait_with_output().unwrap();
-    let seconds = started.elapsed().as_secs_f64();
+    let printed = io::read_to_string(child.stdout.take().unwrap()).unwrap();
 
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        output.status.success() && printed.contains(proof),
-        "{printed}"
-    );
+    // What a process has taken can be read only until it is reaped.
+    let has_ended = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    waitid(WaitId::Pid(Pid::from_child(&child)), has_ended).unwrap();
+    let seconds = started.elapsed().as_secs_f64();
+    let own_cpu_seconds = cpu_seconds(&id.to_string(), OF_ITSELF);
+
+    let status = child.wait().unwrap();
+    assert!(status.success() && printed.contains(proof), "{printed}");
     Cost {
         seconds,
-        cpu_seconds: cpu_seconds_of_ended_children() - cpu_before,
+        cpu_seconds: cpu_seconds("self", OF_ENDED_CHILDREN) - cpu_before,
+        own_cpu_seconds,
         peak_kilobytes: watcher.join().unwrap(),
     }
 }
@@ -75,14 +86,12 @@ fn high_water_mark(process: u32) -> Option<u64> {
 }
 
 /// Zero where the system does not tell.
-fn cpu_seconds_of_ended_children() -> f64 {
+fn cpu_seconds(process: &str, first_field: usize) -> f64 {
     const TICKS_PER_SECOND: f64 = 100.0;
-    /// From the process's name to `cutime`, which `cstime` follows.
-    const FIELDS_BEFORE: usize = 13;
 
-    let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
     let (_, fields) = stat.rsplit_once(')').unwrap_or_default();
-    let ticks = fields.split_whitespace().skip(FIELDS_BEFORE).take(2);
+    let ticks = fields.split_whitespace().skip(first_field).take(2);
     ticks
         .map(|ticks| ticks.parse::<f64>().unwrap())
         .sum::<f64>()

@@ -10,6 +10,7 @@
 
 mod cost;
 mod delay;
+mod growth;
 mod monorepo;
 #[expect(
     dead_code,
@@ -64,6 +65,10 @@ fn main() {
     }
     if is_chosen("rehearsal") {
         rehearsal(&bench);
+    }
+    // Last, since it adds kinds to the cluster.
+    if is_chosen("growth") {
+        growth::measure_all(&bench);
     }
     bench.plane.stop();
 }

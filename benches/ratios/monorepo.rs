@@ -122,7 +122,7 @@ fn documents_of(number: usize) -> Vec<String> {
         .collect()
 }
 
-fn write(path: &Path, text: &str) {
+pub fn write(path: &Path, text: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, text).unwrap();
 }
