@@ -81,7 +81,8 @@ pub struct RenderContext<'a> {
 #[derive(Clone, Default)]
 pub struct Rendered {
     pub contents: Contents,
-    /// Each manifest as the renderer printed it, where a deployer goes on to edit that text.
+    /// Each manifest as the renderer printed it, where a deployer goes on to edit that text. Empty
+    /// if there is nothing to edit.
     pub texts: Vec<String>,
 }
 

@@ -63,8 +63,8 @@ pub struct Flags {
     pub inflates_charts: bool,
     /// The deployer may have plugins, so needing one is not known to be an error.
     pub may_have_plugins: bool,
-    /// The deployer has Kustomize built in, so the one on `PATH` is run only if there is work for it.
-    pub is_built_in: bool,
+    /// Flux builds with a library, so the program on `PATH` is run only where it has work to do.
+    pub may_skip_the_build: bool,
 }
 
 impl Flags {
@@ -73,13 +73,13 @@ impl Flags {
         reads_above_root: true,
         inflates_charts: true,
         may_have_plugins: true,
-        is_built_in: false,
+        may_skip_the_build: false,
     };
     pub const FLUX: Self = Self {
         reads_above_root: true,
         inflates_charts: false,
         may_have_plugins: false,
-        is_built_in: true,
+        may_skip_the_build: true,
     };
 }
 
@@ -103,7 +103,8 @@ impl Source for Kustomize {
             if let Some(refusal) = &self.closure.refusal {
                 return Err(refusal.clone());
             }
-            if self.flags.is_built_in
+            if self.flags.may_skip_the_build
+                && context.stop.reason().is_none()
                 && let Some(contents) = self.plain_manifests()
             {
                 return Ok(contents.into());

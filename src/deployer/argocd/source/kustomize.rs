@@ -111,7 +111,8 @@ impl RepoServer<'_> {
         Flags {
             reads_above_root: given.contains("LoadRestrictionsNone"),
             inflates_charts: given.contains("--enable-helm"),
-            ..Flags::BARE
+            may_have_plugins: true,
+            may_skip_the_build: false,
         }
     }
 }

@@ -9,6 +9,7 @@ mod tests;
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::Deserialize;
@@ -16,10 +17,16 @@ use serde_json::Value;
 
 use super::Kustomize;
 use crate::{
-    model::{Manifest, Object},
+    model::{Manifest, Object, SourceFile},
     source::files::built_in,
     yaml::{self, Contents, Dialect},
 };
+
+/// Of all the listed files together.
+const MAX_BYTES: usize = 4 << 20;
+
+/// A label or an annotation below this may keep an object from the server.
+const FLUX_DOMAIN: &str = "kustomize.toolkit.fluxcd.io/";
 
 /// Annotations below these are orders to Kustomize, or its own notes, which it removes.
 const OWN_DOMAINS: [&str; 2] = ["config.kubernetes.io/", "config.k8s.io/"];
@@ -42,7 +49,7 @@ struct ResourceList {
 }
 
 impl Kustomize {
-    /// The objects of the listed files, if a build would give the very same.
+    /// The objects of the listed files, in their order there, if a build would give the same ones.
     pub(super) fn plain_manifests(&self) -> Option<Contents> {
         let list = ResourceList::deserialize(&self.top).ok()?;
         if !list.is_usual() {
@@ -50,32 +57,25 @@ impl Kustomize {
         }
 
         let mut contents = Contents::default();
-        let mut names = HashSet::new();
+        let mut bytes = 0;
         for entry in &list.resources {
-            for manifest in self.documents_of(entry)? {
-                // Whether namesakes collide depends on their scope, which Kustomize has to say.
-                let object = &manifest.object;
-                let is_first = names.insert([object.kind(), object.name()].map(String::from));
-                if !is_first || !manifest.findings.is_empty() || !is_passed_on(object) {
-                    return None;
-                }
-                contents.manifests.push(manifest);
+            let file = self.file_as_saved(entry)?;
+            // Only a build is held to `--render-timeout`, and to a limit on what it gives.
+            bytes += file.text.len();
+            if bytes > MAX_BYTES || !yaml::is_simple(&file.text) {
+                return None;
             }
+            contents.extend(yaml::read_documents(&file, Dialect::Kustomize));
         }
-        Some(contents)
+        are_passed_on(&contents).then_some(contents)
     }
 
-    /// `None` unless the entry is a file that Kustomize's parser reads as kubevet's does.
-    fn documents_of(&self, entry: &Path) -> Option<Vec<Manifest>> {
+    /// `None` if kubevet had to decode it, which Kustomize does in its own way.
+    fn file_as_saved(&self, entry: &Path) -> Option<Arc<SourceFile>> {
         let path = self.tree.resolve(&self.folder, entry).ok()?.real;
         let file = self.tree.read(&path).ok()?;
         let is_as_saved = self.tree.read_bytes(&path).ok()? == file.text.as_bytes();
-        if !is_as_saved || !yaml::is_simple(&file.text) {
-            return None;
-        }
-
-        let documents = yaml::read_documents(&file, Dialect::Kustomize);
-        documents.findings.is_empty().then_some(documents.manifests)
+        is_as_saved.then_some(file)
     }
 }
 
@@ -86,6 +86,21 @@ impl ResourceList {
             && matches!(kind, None | Some("Kustomization"))
             && !self.resources.is_empty()
     }
+}
+
+fn are_passed_on(contents: &Contents) -> bool {
+    let mut names = HashSet::new();
+    for Manifest {
+        object, findings, ..
+    } in &contents.manifests
+    {
+        // Whether namesakes collide depends on their scope, which Kustomize has to say.
+        let is_first = names.insert((object.kind(), object.name()));
+        if !is_first || !findings.is_empty() || !is_passed_on(object) {
+            return false;
+        }
+    }
+    contents.findings.is_empty()
 }
 
 /// Whether the object comes out of a build as it went in.
@@ -124,7 +139,13 @@ fn has_usual_references(object: &Value) -> bool {
     let api_version = object.api_version();
     let is_built_in =
         api_version == built_in::CORE_VERSION || built_in::has_named_group(api_version);
-    is_built_in && !binds_to_a_null_namespace(object)
+    is_built_in && !may_not_be_sent(object) && !binds_to_a_null_namespace(object)
+}
+
+fn may_not_be_sent(object: &Value) -> bool {
+    let labels = object.entries("metadata.labels");
+    let mut marks = labels.chain(object.entries("metadata.annotations"));
+    marks.any(|(key, _)| key.starts_with(FLUX_DOMAIN))
 }
 
 /// The server takes that for none, and Kustomize refuses it.
@@ -133,7 +154,7 @@ fn binds_to_a_null_namespace(binding: &Value) -> bool {
     subjects.any(|subject| subject.get("namespace").is_some_and(Value::is_null))
 }
 
-/// Flux substitutes in the text that Kustomize prints, whose quotes are not the author's.
+/// Flux substitutes in the text that Kustomize prints, and without a build there is no such text.
 fn may_have_a_variable(object: &Value) -> bool {
     let text = object.to_string();
     text.contains("${") || text.contains("$$")

@@ -94,6 +94,10 @@ fn plain_manifests_are_those_of_a_build(#[case] text: String) {
 #[case::no_annotations(with_metadata("name: a, annotations: {}"))]
 #[case::namesake_of_a_kind(of_kind("shop.example/v1", "Job", "spec: {template: a}"))]
 #[case::subject_with_no_namespace(binding("namespace: ~"))]
+#[case::bad_reference_that_is_never_sent(
+    of_kind("v1", "ServiceAccount", "imagePullSecrets: [b]")
+        .replace("name: a", "name: a, labels: {kustomize.toolkit.fluxcd.io/ssa: Ignore}")
+)]
 #[case::time(with_data("a: 2024-01-02 03:04:05"))]
 #[case::quoted_merge_key(with_data("'<<': {a: b}"))]
 #[case::query_in_brackets(with_data("a: [http://shop?b]"))]
@@ -133,4 +137,14 @@ fn what_flux_may_substitute_in_is_built(#[values("${A}", "$${A}", "a$$b")] value
 #[case::nothing(json!({"resources": []}), false)]
 fn only_a_mere_list_of_files_needs_no_build(#[case] kustomization: Value, #[case] is_read: bool) {
     assert_eq!(read_under(kustomization, SETTINGS).is_some(), is_read);
+}
+
+#[rstest]
+#[case(3, true)]
+#[case(5, false)]
+fn much_text_is_left_to_a_build_and_its_limits(#[case] entries: usize, #[case] is_read: bool) {
+    let mebibyte = format!("#{}\n", "a".repeat(1 << 20));
+    let kustomization = json!({"resources": vec!["a.yaml"; entries]});
+
+    assert_eq!(read_under(kustomization, &mebibyte).is_some(), is_read);
 }
