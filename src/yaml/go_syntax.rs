@@ -2,10 +2,12 @@
 
 use std::sync::LazyLock;
 
+use granit_parser::Event;
 use regex::Regex;
 use serde::de::IgnoredAny;
 
 use super::{
+    Dialect,
     locate::{place_of, position_at},
     written::{self, Written},
 };
@@ -15,22 +17,27 @@ use crate::model::{Finding, Origin, Rule, pattern};
 static CLUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\?|\\/|\\u[dD]|[\[{,\s]:"));
 
 /// The first such place in a document.
-pub fn refusal_of(origin: &Origin) -> Option<Finding> {
-    let text = origin.text();
-    if !CLUE.is_match(text) || is_json(text) {
+pub fn refusal_of(origin: &Origin, dialect: Dialect) -> Option<Finding> {
+    if !CLUE.is_match(origin.text()) || (dialect == Dialect::Kubectl && is_read_as_json(origin)) {
         return None;
     }
 
-    let mut events = written::events(text).map_while(Result::ok);
-    events.find_map(|written| {
-        let position = position_at(written.at, written.text.chars().count());
-        Some(objection_to(&written)?.at(place_of(position, origin)))
-    })
+    for written in written::events(origin.text()).map_while(Result::ok) {
+        if matches!(written.event, Event::DocumentEnd { .. }) {
+            break;
+        }
+        if let Some(finding) = objection_to(&written) {
+            let position = position_at(written.at, written.text.chars().count());
+            return Some(finding.at(place_of(position, origin)));
+        }
+    }
+    None
 }
 
-/// JSON goes to another parser.
-fn is_json(text: &str) -> bool {
-    serde_json::from_str::<IgnoredAny>(text).is_ok()
+/// kubectl picks its parser by the start of the file.
+fn is_read_as_json(origin: &Origin) -> bool {
+    origin.file.text.trim_start().starts_with('{')
+        && serde_json::from_str::<IgnoredAny>(origin.text()).is_ok()
 }
 
 fn objection_to(written: &Written<'_>) -> Option<Finding> {
@@ -78,9 +85,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        model::SourceFile,
+        model::{Effect, SourceFile},
         system::{files, program},
-        yaml::{Dialect, read_manifests},
+        yaml::read_manifests,
     };
 
     const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
@@ -90,7 +97,13 @@ mod tests {
             text: text.into(),
             ..SourceFile::default()
         });
-        read_manifests(&file, Dialect::Kubectl).findings
+        let manifests = read_manifests(&file, Dialect::Kubectl)
+            .manifests
+            .into_iter();
+        let findings = manifests.flat_map(|manifest| manifest.findings);
+        findings
+            .filter(|finding| finding.effect == Effect::Rejects)
+            .collect()
     }
 
     fn is_read_by_kubectl(text: &str) -> bool {
@@ -115,6 +128,7 @@ mod tests {
     #[case::query_outside_brackets("http://shop/cart?id=1", true)]
     #[case::query_after_brackets("\n- [a, {b: c}]\n- a?b", true)]
     #[case::quoted_query("['a?b', \":80\"]", true)]
+    #[case::after_the_end("{}\n...\n[a?]", true)]
     #[case::explicit_key("{? a : b}", true)]
     #[case::colon_inside("[a:b, http://shop]", true)]
     #[case::value_left_out("{a : , b: }", true)]
@@ -128,13 +142,16 @@ mod tests {
         assert_eq!(findings_in(&text).is_empty(), is_read);
     }
 
-    #[test]
-    fn json_may_have_its_own_escapes() {
-        let text = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"},
+    #[rstest]
+    #[case::as_a_file("", true)]
+    #[case::as_a_yaml_document("---\n", false)]
+    fn json_may_have_its_own_escapes(#[case] start: &str, #[case] is_read: bool) {
+        let json = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"},
             "data": {"a": "\/\ud83d\ude00"}}"#;
+        let text = format!("{start}{json}");
 
-        assert!(is_read_by_kubectl(text));
-        assert!(findings_in(text).is_empty());
+        assert_eq!(is_read_by_kubectl(&text), is_read);
+        assert_eq!(findings_in(&text).is_empty(), is_read);
     }
 
     #[test]

@@ -36,11 +36,12 @@ impl From<Finding> for Contents {
 /// The objects of a file, with each List replaced by its items.
 pub fn read_manifests(file: &Arc<SourceFile>, dialect: Dialect) -> Contents {
     let mut contents = read_documents(file, dialect);
-    for document in std::mem::take(&mut contents.manifests) {
-        match document.origin.as_ref().and_then(go_syntax::refusal_of) {
-            Some(refusal) => contents.findings.push(refusal),
-            None => add_document(document, dialect, &mut contents),
+    for mut document in std::mem::take(&mut contents.manifests) {
+        if let Some(origin) = &document.origin {
+            let refusal = go_syntax::refusal_of(origin, dialect);
+            document.findings.extend(refusal);
         }
+        add_document(document, dialect, &mut contents);
     }
     contents
 }

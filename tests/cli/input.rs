@@ -54,6 +54,23 @@ fn a_bad_file_gets_one_message_with_its_place_and_hides_no_other(
 }
 
 #[test]
+fn what_only_the_deployers_parser_refuses_is_rejected() {
+    let project = with_a_good_file();
+    let settings = object(
+        "v1",
+        "ConfigMap",
+        "name: a",
+        "data: {url: http://shop?id=1}",
+    );
+    project.write("bad.yaml", &settings);
+
+    let run = project.check(&[]).exits(1).finds(&["parse-error"]);
+
+    assert_eq!(run.place_of("parse-error"), "bad.yaml:5");
+    assert_eq!(run.column("verdict"), ["rejected", "accepted"]);
+}
+
+#[test]
 fn an_absent_file_is_named_and_hides_no_other() {
     let project = with_a_good_file();
 
