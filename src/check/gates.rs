@@ -91,7 +91,7 @@ fn late_needs<'a>(timeline: &'a Timeline<'a>) -> Vec<LateNeed<'a>> {
             let providers = timeline
                 .bringing(&reference.target)
                 .filter(|other| may_have_key(other, &reference));
-            if let Some(provider) = viewpoint.all_too_late(providers.map(Event::Write)) {
+            if let Some(provider) = viewpoint.last_if_all_are_late(providers.map(Event::Write)) {
                 late.push(LateNeed {
                     step,
                     reference,

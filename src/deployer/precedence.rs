@@ -40,8 +40,8 @@ impl Precedence {
         self.direct.push(comes_after);
     }
 
-    /// For each unit, the most of those that count on any one way to it. Outside a cycle, that is more
-    /// than for any unit that counts and comes before it.
+    /// The length of the longest chain before each unit, of those for which `counts` holds. Outside
+    /// a cycle, a unit is deeper than any such one that it comes after.
     pub fn depths(&self, counts: impl Fn(usize) -> bool) -> Vec<usize> {
         let mut depths = vec![0; self.direct.len()];
         for position in self.earliest_first() {

@@ -135,15 +135,12 @@ impl DryRunner<'_> {
         step: &Step<'_>,
         planned: &mut Planned,
     ) -> Result<(), Failure> {
+        let mut parts = self.timeline.other_parts_of(step);
+        parts.retain(|part| part.index < step.index);
         let Some(resource) = step.resource() else {
             return Ok(());
         };
-        if !planned.live.is_absent() || !planned.write.is_server_side() {
-            return Ok(());
-        }
-        let parts = self.timeline.other_parts_of(step);
-        let parts: Vec<_> = parts.filter(|part| part.index < step.index).collect();
-        if parts.is_empty() {
+        if parts.is_empty() || !planned.live.is_absent() || !planned.write.is_server_side() {
             return Ok(());
         }
 

@@ -1,14 +1,18 @@
 //! Several steps that write one object: within a unit, or one in each of many units, as with a
 //! namespace that they share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Step, Timeline};
 use crate::model::{ObjectKey, Role, UnitId};
 
-/// The steps of each object that has more than one, by their units.
+/// The objects that have more than one step.
 #[derive(Default)]
-pub(super) struct Twins<'a>(HashMap<ObjectKey, HashMap<&'a UnitId, Vec<usize>>>);
+pub(super) struct Twins<'a> {
+    by_unit: HashMap<ObjectKey, HashMap<&'a UnitId, Vec<usize>>>,
+    /// Those of which a manifest names its own field manager.
+    in_parts: HashSet<ObjectKey>,
+}
 
 impl<'a> Twins<'a> {
     pub fn among(timeline: &Timeline<'a>) -> Self {
@@ -17,10 +21,13 @@ impl<'a> Twins<'a> {
             if indices.len() == 1 {
                 continue;
             }
-            let by_unit = twins.0.entry(key.clone()).or_default();
+            let by_unit = twins.by_unit.entry(key.clone()).or_default();
             for &index in indices {
-                let unit = timeline.steps[index].unit;
-                by_unit.entry(&unit.id).or_default().push(index);
+                let step = &timeline.steps[index];
+                by_unit.entry(&step.unit.id).or_default().push(index);
+                if step.own_manager().is_some() {
+                    twins.in_parts.insert(key.clone());
+                }
             }
         }
         twins
@@ -34,7 +41,7 @@ impl<'a> Timeline<'a> {
         unit: &'t UnitId,
         key: &ObjectKey,
     ) -> impl DoubleEndedIterator<Item = &'t Step<'a>> + use<'t, 'a> {
-        let indices = match self.twins.0.get(key) {
+        let indices = match self.twins.by_unit.get(key) {
             Some(by_unit) => by_unit.get(unit),
             None => self.by_key.get(key),
         };
@@ -52,10 +59,14 @@ impl<'a> Timeline<'a> {
     }
 
     /// The manifests with which other field managers complete the step's object.
-    pub fn other_parts_of<'t>(&'t self, step: &'t Step<'_>) -> impl Iterator<Item = &'t Step<'a>> {
-        let manager = step.own_manager();
-        self.twins_of(step)
-            .filter(move |twin| twin.own_manager() != manager)
+    pub fn other_parts_of<'t>(&'t self, step: &'t Step<'_>) -> Vec<&'t Step<'a>> {
+        if !self.twins.in_parts.contains(&step.key) {
+            return Vec::new();
+        }
+        let twins = self.twins_of(step);
+        twins
+            .filter(|twin| twin.own_manager() != step.own_manager())
+            .collect()
     }
 
     fn twins_of<'t>(&'t self, step: &'t Step<'_>) -> impl DoubleEndedIterator<Item = &'t Step<'a>> {

@@ -41,7 +41,8 @@ impl<'a> Viewpoint<'a> {
 
     /// The step that brings the object soonest.
     pub fn provider(&self, key: &ObjectKey) -> Option<Provider<'a>> {
-        // Every other unit may write it too, and none of those comes sooner.
+        // The unit's own write overrides those before it, so the many that may share the object
+        // need no look.
         let own = self.timeline.writing_in(&self.step.unit.id, key);
         if let Some(own) = self.soonest(own.map(Event::Write))
             && own.order == Order::Before
@@ -69,8 +70,10 @@ impl<'a> Viewpoint<'a> {
         self.soonest(events.filter(|event| condition(event.result())))
     }
 
-    /// The last of the events, unless any of them comes in time.
-    pub fn all_too_late(&self, events: impl Iterator<Item = Event<'a>>) -> Option<Provider<'a>> {
+    pub fn last_if_all_are_late(
+        &self,
+        events: impl Iterator<Item = Event<'a>>,
+    ) -> Option<Provider<'a>> {
         let mut last = None;
         for event in events.filter(|event| self.counts(*event)) {
             let provider = self.see(event);

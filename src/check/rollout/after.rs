@@ -89,7 +89,12 @@ impl<'a> ClusterAfter<'a> {
         steps.map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn makers_in(&self, namespace: Option<&str>) -> Option<&Makers<'a>> {
+    pub(super) fn makers_in(&self, namespace: Option<&str>) -> &[&'a Step<'a>] {
+        self.makers_of(namespace)
+            .map_or(&[], |makers| &makers.steps)
+    }
+
+    pub(super) fn makers_of(&self, namespace: Option<&str>) -> Option<&Makers<'a>> {
         self.makers.get(namespace.unwrap_or_default())
     }
 

@@ -42,8 +42,9 @@ pub(super) struct Makers<'a> {
 /// Operators name their work after the object or its kind, unless the object says the name.
 #[derive(Default)]
 struct MadeNames {
-    /// By their lengths.
+    /// The names and kinds of the operators' objects, by their lengths.
     parts: BTreeMap<usize, HashSet<String>>,
+    /// Each text in the specs of those objects.
     whole: HashSet<String>,
     /// The claims of StatefulSets, up to their ordinals.
     claim_stems: HashSet<String>,
@@ -52,19 +53,16 @@ struct MadeNames {
 impl ClusterAfter<'_> {
     /// Whether Pods may come to the namespace that no template of the deploy shows.
     pub(super) fn has_an_operator_in(&self, namespace: Option<&str>) -> bool {
-        let mut steps = self
-            .makers_in(namespace)
-            .into_iter()
-            .flat_map(|makers| &makers.steps);
+        let mut steps = self.makers_in(namespace).iter();
         steps.any(|step| may_bring_workloads(&step.key))
     }
 
     pub(super) fn has_a_maker_for(&self, target: &ObjectKey) -> bool {
-        let Some(makers) = self.makers_in(target.namespace.as_deref()) else {
+        let Some(makers) = self.makers_of(target.namespace.as_deref()) else {
             return false;
         };
         let names = makers.names.get_or_init(|| MadeNames::of(&makers.steps));
-        names.include(target)
+        names.covers(target)
     }
 
     /// Many charts have a Job make a certificate or a password. It cannot do so for itself.
@@ -75,7 +73,7 @@ impl ClusterAfter<'_> {
         user: &Step<'_>,
     ) -> bool {
         let namespace = target.namespace.as_deref();
-        let Some(makers) = self.makers_in(namespace) else {
+        let Some(makers) = self.makers_of(namespace) else {
             return false;
         };
 
@@ -108,7 +106,7 @@ impl MadeNames {
         names
     }
 
-    fn include(&self, target: &ObjectKey) -> bool {
+    fn covers(&self, target: &ObjectKey) -> bool {
         let name = target.name.as_str();
         let (stem, _ordinal) = name.rsplit_once('-').unwrap_or_default();
         let is_a_claim = target.is("", "PersistentVolumeClaim") && self.claim_stems.contains(stem);

@@ -235,8 +235,7 @@ impl TouchedService<'_> {
 
     /// The Pods of a custom resource that is new or changed are not known.
     fn has_a_changing_operator(&self, after: &ClusterAfter<'_>) -> bool {
-        let makers = after.makers_in(self.cause.namespace.as_deref());
-        let mut makers = makers.into_iter().flat_map(|makers| &makers.steps);
+        let mut makers = after.makers_in(self.cause.namespace.as_deref()).iter();
         makers.any(|step| {
             may_bring_workloads(&step.key)
                 && after.is_changed(step)
