@@ -35,10 +35,12 @@ pub fn measure(runs: usize, command: &mut Command, proof: &str) -> Cost {
 
 impl Cost {
     pub fn typical_of(costs: &[Self]) -> Self {
+        // The system counts in ticks, of which a short run has few. A mean is finer than that.
+        let all_own_cpu: f64 = costs.iter().map(|cost| cost.own_cpu_seconds).sum();
         Self {
             seconds: median_of(costs.iter().map(|cost| cost.seconds)),
             cpu_seconds: median_of(costs.iter().map(|cost| cost.cpu_seconds)),
-            own_cpu_seconds: median_of(costs.iter().map(|cost| cost.own_cpu_seconds)),
+            own_cpu_seconds: all_own_cpu / costs.len() as f64,
             peak_kilobytes: costs.iter().map(|cost| cost.peak_kilobytes).max().unwrap(),
         }
     }

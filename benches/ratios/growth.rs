@@ -1,6 +1,6 @@
 //! What ten times the input costs kubevet itself, for inputs of many shapes.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
 use crate::{
     BINARY, Bench, RUNS_OF_SLOW_STEPS, application, commit_and_then,
@@ -15,6 +15,7 @@ const FLUX: &str = "kustomize.toolkit.fluxcd.io/v1";
 
 /// So small that it costs only the start-up.
 const LEAST_SIZE: usize = 4;
+const RUNS_OF_SHORT_STEPS: usize = 10;
 
 /// Writes a repository of some size into a folder.
 type Shape = fn(&Path, usize);
@@ -35,8 +36,10 @@ pub fn measure_all(bench: &Bench) {
     install_crds(bench);
 
     for (index, (name, shape, size)) in SHAPES.into_iter().enumerate() {
-        let cost_of = |size| cost_of(bench, index, shape, size);
-        let [start, small, large] = [LEAST_SIZE, size, 10 * size].map(cost_of);
+        let cost_of = |size, runs| measure(runs, &mut check(bench, index, shape, size), "passed");
+        let start = cost_of(LEAST_SIZE, RUNS_OF_SHORT_STEPS);
+        let small = cost_of(size, RUNS_OF_SHORT_STEPS);
+        let large = cost_of(10 * size, RUNS_OF_SLOW_STEPS);
 
         let ratio = |of: fn(&Cost) -> f64| (of(&large) - of(&start)) / (of(&small) - of(&start));
         println!(
@@ -49,7 +52,7 @@ pub fn measure_all(bench: &Bench) {
 }
 
 /// Without the cache, since that would serve every run but the first.
-fn cost_of(bench: &Bench, index: usize, shape: Shape, size: usize) -> Cost {
+fn check(bench: &Bench, index: usize, shape: Shape, size: usize) -> Command {
     let folder = bench.plane.folder.join(format!("growth-{index}-{size}"));
     fs::create_dir(&folder).unwrap();
     shape(&folder, size);
@@ -57,7 +60,7 @@ fn cost_of(bench: &Bench, index: usize, shape: Shape, size: usize) -> Cost {
 
     let mut check = bench.command(BINARY, bench.plane.port, &folder);
     check.args(["check", "--no-render-cache", "--diff"]);
-    measure(RUNS_OF_SLOW_STEPS, &mut check, "passed")
+    check
 }
 
 fn install_crds(bench: &Bench) {
