@@ -1,7 +1,8 @@
 //! A kustomization that only lists plain manifests gives them as they are written, so they can be
 //! read without a build.
 //!
-//! Nothing here imitates Kustomize. Whatever it would edit, drop or refuse is left to the real one.
+//! Nothing here imitates Kustomize. Whatever it would edit or drop, or refuse where the server does
+//! not, is left to the real one.
 
 #[cfg(test)]
 mod tests;
