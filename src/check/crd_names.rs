@@ -139,10 +139,8 @@ fn holders<'a>(timeline: &'a Timeline<'_>) -> NameHolders<'a> {
         }
     }
 
-    for step in timeline
-        .checked_steps()
-        .filter(|step| step.object().is_crd())
-    {
+    let steps = timeline.steps_of_kind(&crds.group, &crds.kind);
+    for step in steps.filter(|step| step.is_checked()) {
         let new = new_names(timeline, step);
         for name in names_of(step.object()) {
             let from_step = new.contains(&name).then_some(step.index);

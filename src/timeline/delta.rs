@@ -293,6 +293,9 @@ fn declaring_objects(units: &[Unit]) -> HashMap<(&UnitId, &ObjectKey), &Value> {
         .iter()
         .filter_map(|unit| unit.declared_by.as_ref())
         .collect();
+    if keys.is_empty() {
+        return HashMap::new();
+    }
 
     let mut objects = HashMap::new();
     for unit in units {

@@ -262,10 +262,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// The steps that write this object.
-    pub fn writing(
-        &self,
-        key: &ObjectKey,
-    ) -> impl DoubleEndedIterator<Item = &Step<'a>> + use<'_, 'a> {
+    pub fn writing(&self, key: &ObjectKey) -> impl Iterator<Item = &Step<'a>> + use<'_, 'a> {
         self.at(self.by_key.get(key))
     }
 
